@@ -1,0 +1,112 @@
+# make          builds build/dnprof
+# make deps     installs what the build needs (as root)
+# make demo     sets up, and profiles a sample service (as root)
+# make test     sets up, and runs all tests (as root)
+# make bench    compares dnprof with perf (as root)
+# make lint     checks formatting and runs the linters; `make format` fixes the formatting
+
+BUILD := build
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PYTHON ?= /usr/bin/python3
+JOBS := $(shell nproc)
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef
+COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/bpf $(WARNINGS) $(if $(WERROR),-Werror)
+BPF_FLAGS := -target bpf -O2 -g -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Wextra -Werror
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson
+
+SOURCES := $(shell find base ipc symbolizer userspace -name '*.c')
+LIBRARY_SOURCES := $(filter-out userspace/main.c,$(SOURCES))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+TOOLS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/tools/*.c))
+C_FILES := $(shell find base bpf ipc symbolizer userspace vmlinux tests -name '*.[ch]')
+SCRIPTS := .ci/run $(wildcard scripts/*)
+SKELETON := $(BUILD)/bpf/sampler.skel.h
+
+.PHONY: all deps demo test test-programs bench lint tidy format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/dnprof
+
+$(BUILD)/bpf/sampler.bpf.o: bpf/sampler.bpf.c bpf/records.h vmlinux/vmlinux.h
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c $< -o $@.full
+	$(BPFTOOL) gen object $@ $@.full
+
+$(SKELETON): $(BUILD)/bpf/sampler.bpf.o
+	$(BPFTOOL) gen skeleton $< name sampler_bpf > $@
+
+$(BUILD)/release/userspace/capture/sampler.o $(BUILD)/sanitized/userspace/capture/sampler.o: $(SKELETON)
+
+$(BUILD)/release/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/dnprof: $(SOURCES:%.c=$(BUILD)/release/%.o)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(COMMON_FLAGS) $(SANITIZE) -MMD -MP -c $< -o $@
+
+$(BUILD)/sanitized/libdnprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/sanitized/dnprof: $(BUILD)/sanitized/userspace/main.o $(BUILD)/sanitized/libdnprof.a
+	$(CC) $(SANITIZE) $^ $(LDLIBS) -o $@
+
+$(TOOLS): %: %.o $(BUILD)/sanitized/libdnprof.a
+	$(CC) $(SANITIZE) $^ $(LDLIBS) -o $@
+
+$(UNIT_TESTS): %: %.o $(UNIT_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libdnprof.a
+	$(CC) $(SANITIZE) $^ $(LDLIBS) -lcmocka -o $@
+
+test-programs: all $(BUILD)/sanitized/dnprof $(UNIT_TESTS) $(TOOLS)
+
+deps:
+	scripts/install-packages build
+	scripts/install-dotnet any
+
+demo: deps
+	scripts/install-packages demo
+	$(MAKE) -j$(JOBS) all
+	scripts/demo
+
+test:
+	scripts/install-packages build demo test
+	scripts/install-dotnet all
+	$(MAKE) -j$(JOBS) test-programs
+	$(PYTHON) -m pytest $(TESTS)
+
+bench:
+	scripts/install-packages build demo test bench
+	scripts/install-dotnet all
+	$(MAKE) -j$(JOBS) all
+	PYTHONPATH=tests $(PYTHON) tests/bench/compare.py
+
+lint:
+	scripts/install-packages build test lint
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck $(SCRIPTS)
+	$(PYTHON) -m flake8 tests
+	$(MAKE) -j$(JOBS) -Otarget tidy
+
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
+	clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))
+	@mkdir -p $(@D) && touch $@
+
+format:
+	clang-format -i $(C_FILES)
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

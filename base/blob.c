@@ -1,0 +1,128 @@
+#include "base/blob.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/io.h"
+#include "base/macros.h"
+
+#define PAGE_BYTES ((uint64_t)4096)
+
+struct blob {
+    struct blob_source source;
+    uint64_t size;
+    uint64_t loaded_bytes;
+    uint8_t *bytes;
+    uint8_t loaded[]; /* a bit per page */
+};
+
+int blob_new(struct blob_source source, uint64_t size, struct blob **ret_blob)
+{
+    int result = size == 0 ? -ENODATA : -EFBIG;
+    if (size > 0 && size <= BLOB_MAX_SIZE) {
+        struct blob *blob = calloc(1, sizeof(*blob) + size / PAGE_BYTES / 8 + 1);
+        if (blob) {
+            blob->source = source;
+            blob->size = size;
+            *ret_blob = blob;
+            return 0;
+        }
+        result = -ENOMEM;
+    }
+    if (source.close)
+        source.close(&source);
+    return result;
+}
+
+static ssize_t read_fd(const struct blob_source *source, uint64_t offset, void *buffer, size_t size)
+{
+    return io_pread(source->fd, buffer, size, offset);
+}
+
+static void close_source_fd(struct blob_source *source)
+{
+    close_fd(&source->fd);
+}
+
+int blob_from_fd(int fd, uint64_t size, struct blob **ret_blob)
+{
+    return blob_new((struct blob_source){.read = read_fd, .close = close_source_fd, .fd = fd}, size, ret_blob);
+}
+
+static ssize_t read_bytes(const struct blob_source *source, uint64_t offset, void *buffer, size_t size)
+{
+    memcpy(buffer, (const uint8_t *)source->context + offset, size);
+    return (ssize_t)size;
+}
+
+int blob_from_bytes(const void *bytes, size_t size, struct blob **ret_blob)
+{
+    return blob_new((struct blob_source){.read = read_bytes, .context = (void *)bytes}, size, ret_blob);
+}
+
+void blob_free(struct blob *blob)
+{
+    if (!blob)
+        return;
+    if (blob->source.close)
+        blob->source.close(&blob->source);
+    if (blob->bytes)
+        (void)munmap(blob->bytes, blob->size);
+    free(blob);
+}
+
+uint64_t blob_size(const struct blob *blob)
+{
+    return blob->size;
+}
+
+uint8_t *blob_bytes(struct blob *blob)
+{
+    if (!blob->bytes) {
+        void *bytes =
+            mmap(NULL, blob->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (bytes == MAP_FAILED)
+            return NULL;
+        (void)madvise(bytes, blob->size, MADV_NOHUGEPAGE); /* else one byte could cost 2 MB */
+        blob->bytes = bytes;
+    }
+    return blob->bytes;
+}
+
+static bool is_loaded(const struct blob *blob, uint64_t page)
+{
+    return blob->loaded[page / 8] & 1U << page % 8;
+}
+
+static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
+{
+    const uint64_t offset = first * PAGE_BYTES;
+    const size_t size = MIN(end * PAGE_BYTES, blob->size) - offset;
+    if (size > BLOB_MAX_LOADED - blob->loaded_bytes ||
+        blob->source.read(&blob->source, blob->source.origin + offset, blob->bytes + offset, size) != (ssize_t)size)
+        return false;
+    blob->loaded_bytes += size;
+    for (uint64_t page = first; page < end; page++)
+        blob->loaded[page / 8] |= (uint8_t)(1U << page % 8);
+    return true;
+}
+
+struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size)
+{
+    if (offset > blob->size || size > blob->size - offset || !blob_bytes(blob))
+        return cursor_failed();
+    const uint64_t end = (offset + size + PAGE_BYTES - 1) / PAGE_BYTES;
+    for (uint64_t page = offset / PAGE_BYTES; page < end; page++) {
+        const uint64_t first = page;
+        while (page < end && !is_loaded(blob, page))
+            page++;
+        if (page > first && !load_pages(blob, first, page))
+            return cursor_failed();
+    }
+    return cursor_over(blob->bytes + offset, size);
+}
+
+struct cursor blob_up_to(struct blob *blob, uint64_t offset, uint64_t size)
+{
+    return offset < blob->size ? blob_range(blob, offset, MIN(size, blob->size - offset)) : cursor_failed();
+}

@@ -1,0 +1,36 @@
+/* A large run of bytes (a file, an image in another process) whose pages are read when a parser first asks for them.
+ * It costs memory only for those pages, as a mapping would, but a file that shrinks cannot raise SIGBUS. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/cursor.h"
+
+#define BLOB_MAX_SIZE ((uint64_t)16 << 30)
+#define BLOB_MAX_LOADED ((uint64_t)1 << 30)
+
+struct blob_source {
+    /* The number of bytes read, or a negative errno. */
+    ssize_t (*read)(const struct blob_source *source, uint64_t offset, void *buffer, size_t size);
+    void (*close)(struct blob_source *source); /* may be NULL */
+    void *context;
+    uint64_t origin; /* added to every offset */
+    int fd;
+};
+
+struct blob;
+
+/* Each takes over its source, and closes it on failure too. -EFBIG past BLOB_MAX_SIZE, -ENODATA if empty. */
+int blob_new(struct blob_source source, uint64_t size, struct blob **ret_blob);
+int blob_from_fd(int fd, uint64_t size, struct blob **ret_blob);
+/* `bytes` must outlive the blob. */
+int blob_from_bytes(const void *bytes, size_t size, struct blob **ret_blob);
+void blob_free(struct blob *blob);
+
+uint64_t blob_size(const struct blob *blob);
+/* Exactly that range, valid as long as the blob; a failed cursor if it is out of bounds or unreadable. */
+struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size);
+/* The same, cut at the blob's end. */
+struct cursor blob_up_to(struct blob *blob, uint64_t offset, uint64_t size);
+/* The start of the blob's copy, for a library that wants the whole. Ranges that were not asked for read as zeros. */
+uint8_t *blob_bytes(struct blob *blob);

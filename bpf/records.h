@@ -1,0 +1,37 @@
+/* What the BPF programs and user space exchange. */
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+    RECORD_PAGE_BYTES = 4096,
+    RECORD_REGISTERS = 17, /* in DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip */
+    RECORD_CODE_BYTES = 32,
+    RECORD_MAX_KERNEL_FRAMES = 127,
+    RECORD_MAX_STACK_BYTES = 512 * 1024,
+    RECORD_MAX_WATCHED = 16384,
+};
+
+/* A sample in the ring buffer. `stack` holds `signal_stack_size` bytes of the alternate signal stack, if the thread is
+ * on it, and then `stack_size` bytes of the ordinary one. A page that was not resident reads as zeros. */
+struct sample_record {
+    __u64 time;
+    __u32 pid, tid; /* in dnprof's pid namespace */
+    char thread_name[16];
+    __u64 registers[RECORD_REGISTERS];
+    __u64 stack_start, signal_stack_start;
+    __u64 first_sp; /* the main thread's, at the process's first instruction */
+    __u32 stack_size, signal_stack_size;
+    __u16 kernel_depth;
+    __u8 has_user_stack;
+    __u8 code_size;
+    __u8 code[RECORD_CODE_BYTES]; /* at rip, as it was when the sample was taken */
+    __u64 kernel_stack[RECORD_MAX_KERNEL_FRAMES];
+    __u8 stack[];
+};
+
+/* The context of the program that names a kernel address. */
+struct kernel_name_query {
+    __u64 address;
+    char name[248];
+};

@@ -1,0 +1,69 @@
+#include "symbolizer/address_space.h"
+
+static size_t first_ending_above(const struct address_space *space, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = space->regions.count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (space->regions.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool holds_same_code(const struct region *old, const struct region *new)
+{
+    return old->module == new->module && !old->path == !new->path &&
+           (!old->path || region_file_offset(old, new->start) == new->file_offset);
+}
+
+int address_space_add(struct address_space *space, const struct region *region)
+{
+    if (region->end <= region->start || space->regions.count >= ADDRESS_SPACE_MAX_REGIONS)
+        return -EINVAL;
+    if (ARRAY_RESERVE(&space->regions, space->regions.count + 2) < 0)
+        return -ENOMEM;
+    struct region *regions = space->regions.items;
+    const size_t first = first_ending_above(space, region->start);
+    size_t end = first;
+    bool is_changed = false;
+    for (; end < space->regions.count && regions[end].start < region->end; end++)
+        is_changed |= !holds_same_code(&regions[end], region);
+
+    /* The overlapped regions give way to what sticks out on the left, the new one, and what sticks out on the right. */
+    struct region pieces[3];
+    size_t count = 0;
+    if (end > first && regions[first].start < region->start) {
+        pieces[count] = regions[first];
+        pieces[count++].end = region->start;
+    }
+    pieces[count++] = *region;
+    if (end > first && regions[end - 1].end > region->end) {
+        pieces[count] = regions[end - 1];
+        pieces[count].file_offset = region_file_offset(&regions[end - 1], region->end);
+        pieces[count++].start = region->end;
+    }
+    memmove(regions + first + count, regions + end, (space->regions.count - end) * sizeof(*regions));
+    memcpy(regions + first, pieces, count * sizeof(*regions));
+    space->regions.count += count - (end - first);
+    return is_changed;
+}
+
+const struct region *address_space_next(const struct address_space *space, uint64_t address)
+{
+    const size_t index = first_ending_above(space, address);
+    return index < space->regions.count ? &space->regions.items[index] : NULL;
+}
+
+const struct region *address_space_find(const struct address_space *space, uint64_t address)
+{
+    const struct region *region = address_space_next(space, address);
+    return region && region->start <= address ? region : NULL;
+}
+
+void address_space_done(struct address_space *space)
+{
+    ARRAY_DONE(&space->regions);
+}

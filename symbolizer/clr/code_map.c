@@ -1,0 +1,327 @@
+#include "symbolizer/clr/code_map.h"
+
+#include "base/macros.h"
+
+enum {
+    FLAG_COLLECTIBLE = 1,
+    FLAG_CODE_HEAP = 2,
+    FLAG_RANGE_LIST = 4,
+    FLAG_INTERPRETED = 8,
+
+    MAP_LEVELS = 5,
+    MAP_FAN_OUT = 256,
+    MAP_LEAF_SHIFT = 17,
+    LAST_STUB_KIND = 15,
+    BYTES_PER_NIBBLE = 32,
+    BYTES_PER_WORD = 8 * BYTES_PER_NIBBLE,
+
+    /* Limits, each far above any real process. */
+    MAX_LISTED_SECTIONS = 16384,
+    MAX_FRAGMENTS_PER_LEAF = 64,
+    MAX_SCAN_READS = 200000,
+    MAX_METHOD_BYTES = 16 << 20,
+    MAX_VISITED_HEAP_BYTES = 1 << 20,
+};
+
+struct fragment {
+    uint64_t next, start, end, section;
+};
+
+/* Bit 0 of a pointer in the map is a flag. */
+static uint64_t untagged(uint64_t pointer)
+{
+    return pointer & ~(uint64_t)1;
+}
+
+static int find_in_map(const struct clr_runtime *runtime, uint64_t address, uint64_t *ret_section)
+{
+    uint64_t node = runtime->code_root;
+    for (int level = MAP_LEVELS - 1; level >= 0 && node; level--) {
+        const uint64_t index = address >> (MAP_LEAF_SHIFT + 8 * level) & (MAP_FAN_OUT - 1);
+        if (target_read(runtime->target, node + 8 * index, &node, sizeof(node)) < 0)
+            return -EFAULT;
+        node = untagged(node);
+    }
+    for (unsigned count = 0; node; count++) {
+        struct fragment fragment;
+        if (count == MAX_FRAGMENTS_PER_LEAF)
+            return -EBADMSG;
+        if (target_read(runtime->target, node, &fragment, sizeof(fragment)) < 0)
+            return -EFAULT;
+        if (address >= fragment.start && address < fragment.end) {
+            *ret_section = fragment.section;
+            return 0;
+        }
+        node = untagged(fragment.next);
+    }
+    return -ENOENT;
+}
+
+static int find_in_list(const struct clr_runtime *runtime, uint64_t address, uint64_t *ret_section)
+{
+    uint64_t section;
+    if (target_read(runtime->target, runtime->code_root, &section, sizeof(section)) < 0)
+        return -EFAULT;
+    /* The list runs from high addresses to low ones, which a cycle could not keep up. */
+    uint64_t previous_start = UINT64_MAX;
+    for (unsigned count = 0; section; count++) {
+        uint8_t bytes[64];
+        const struct cursor in = target_read_up_to(runtime->target, section, bytes, sizeof(bytes));
+        const uint64_t start = cursor_field(in, 0, 8);
+        if (in.failed)
+            return -EFAULT;
+        if (start >= previous_start || count == MAX_LISTED_SECTIONS)
+            return -EBADMSG;
+        if (address >= start) {
+            *ret_section = section;
+            return address < cursor_field(in, 8, 8) ? 0 : -ENOENT;
+        }
+        previous_start = start;
+        section = cursor_field(in, runtime->layout.section_next, 8);
+    }
+    return -ENOENT;
+}
+
+static int read_section(const struct clr_runtime *runtime, uint64_t address, struct clr_section *ret_section)
+{
+    const struct clr_layout *layout = &runtime->layout;
+    const struct target *target = runtime->target;
+    uint8_t bytes[128];
+    const struct cursor in = target_read_up_to(target, address, bytes, sizeof(bytes));
+    if (in.failed)
+        return -EFAULT;
+    const uint64_t flags = cursor_field(in, layout->section_flags, 4);
+    struct clr_section section = {
+        .start = cursor_field(in, 0, 8), .end = cursor_field(in, 8, 8), .is_collectible = flags & FLAG_COLLECTIBLE};
+
+    if (flags & FLAG_INTERPRETED) {
+        section.kind = CLR_CODE_NONE;
+    } else if (flags & FLAG_CODE_HEAP) {
+        const uint64_t heap = cursor_field(in, layout->section_heap, 8);
+        section.kind = CLR_CODE_METHOD;
+        section.map_base = target_follow(target, heap, layout->heap_map_base);
+        section.nibble_map = target_follow(target, heap, layout->heap_nibble_map);
+        if (!section.map_base || !section.nibble_map)
+            return -EBADMSG;
+    } else if (flags & FLAG_RANGE_LIST && !layout->has_section_list) {
+        const uint64_t range_list = cursor_field(in, layout->section_range_list, 8);
+        section.kind = CLR_CODE_STUB;
+        if (runtime->is_known_version)
+            section.stub_kind = (uint32_t)target_follow(target, range_list, layout->range_list_kind);
+    } else {
+        section.kind = CLR_CODE_PRECOMPILED;
+        section.module = cursor_field(in, layout->section_module, 8);
+    }
+    *ret_section = section;
+    return 0;
+}
+
+static int find_section(struct clr_code_map *map, uint64_t address, struct clr_section *ret_section)
+{
+    ARRAY_FOREACH(section, &map->lasting_sections) {
+        if (address >= section->start && address < section->end) {
+            *ret_section = *section;
+            return 0;
+        }
+    }
+    if (!clr_runtime_code_root(map->runtime))
+        return -EFAULT;
+
+    uint64_t found = 0;
+    int result = map->runtime->layout.has_section_list ? find_in_list(map->runtime, address, &found)
+                                                       : find_in_map(map->runtime, address, &found);
+    if (result == 0)
+        result = read_section(map->runtime, found, ret_section);
+    if (result < 0)
+        return result;
+    if (address < ret_section->start || address >= ret_section->end)
+        return -EBADMSG;
+    if (!ret_section->is_collectible && map->lasting_sections.count < MAX_LISTED_SECTIONS)
+        (void)ARRAY_PUSH(&map->lasting_sections, *ret_section);
+    return 0;
+}
+
+/* The last start, at or before `limit`, that a word of the nibble map records. Both count from the map's base. */
+static bool start_in_word(uint32_t word, uint64_t word_index, uint64_t limit, uint64_t *ret_start)
+{
+    /* From .NET 10 on, a word that lies wholly inside a method points at the method's start. */
+    if ((word & 15) > 8) {
+        *ret_start = (word & ~15U) + 4 * ((word & 15) - 9);
+        return *ret_start <= limit;
+    }
+    for (int bucket = 7; word; bucket--, word >>= 4) {
+        *ret_start = word_index * BYTES_PER_WORD + (uint64_t)bucket * BYTES_PER_NIBBLE + 4 * (uint64_t)(word & 15) - 4;
+        if (word & 15 && *ret_start <= limit)
+            return true;
+    }
+    return false;
+}
+
+static int find_start(const struct target *target, const struct clr_section *section, uint64_t address,
+                      uint64_t *ret_start)
+{
+    if (address < section->map_base)
+        return -ENOENT;
+    const uint64_t limit = address - section->map_base;
+    uint64_t end = limit / BYTES_PER_WORD + 1;
+    while (end > 0 && limit / BYTES_PER_WORD + 1 - end < MAX_METHOD_BYTES / BYTES_PER_WORD) {
+        uint32_t words[256];
+        const uint64_t count = MIN(end, COUNT_OF(words));
+        end -= count;
+        if (target_read(target, section->nibble_map + end * sizeof(*words), words, count * sizeof(*words)) < 0)
+            return -EFAULT;
+        for (uint64_t i = count; i-- > 0;) {
+            if (start_in_word(words[i], end + i, limit, ret_start)) {
+                *ret_start += section->map_base;
+                return 0;
+            }
+        }
+    }
+    return -ENOENT;
+}
+
+static int find_in_heap(const struct target *target, const struct clr_section *section, uint64_t address,
+                        struct clr_code *code)
+{
+    uint64_t header;
+    const int result = find_start(target, section, address, &code->method_start);
+    if (result == -ENOENT) {
+        code->kind = CLR_CODE_NONE;
+        return 0;
+    }
+    if (result < 0 || target_read(target, code->method_start - sizeof(header), &header, sizeof(header)) < 0)
+        return -EFAULT;
+    if (header <= LAST_STUB_KIND) {
+        code->kind = CLR_CODE_STUB;
+        code->stub_kind = (unsigned)header;
+    }
+    return 0;
+}
+
+int clr_code_map_find(struct clr_code_map *map, uint64_t address, struct clr_code *ret_code)
+{
+    struct clr_section section = {.kind = CLR_CODE_NONE};
+    const int result = find_section(map, address, &section);
+    if (result < 0 && result != -ENOENT)
+        return result;
+    *ret_code = (struct clr_code){
+        .kind = section.kind,
+        .is_collectible = section.is_collectible,
+        .section_start = section.start,
+        .stub_kind = section.stub_kind,
+        .module = section.module,
+    };
+    return section.kind == CLR_CODE_METHOD ? find_in_heap(map->runtime->target, &section, address, ret_code) : 0;
+}
+
+/* A visit of every section that can be freed. A result other than 0 ends it. */
+struct scan {
+    const struct clr_runtime *runtime;
+    int (*visit)(struct scan *scan, const struct clr_section *section);
+    clr_method_visitor_fn *visit_method;
+    void *context;
+    unsigned reads;
+    uint64_t last_section; /* a section has a fragment for every 128 KB */
+};
+
+static int scan_read(struct scan *scan, uint64_t address, void *buffer, size_t size)
+{
+    return ++scan->reads > MAX_SCAN_READS ? -EBADMSG : target_read(scan->runtime->target, address, buffer, size);
+}
+
+static int scan_section(struct scan *scan, uint64_t address)
+{
+    if (address == scan->last_section)
+        return 0;
+    scan->last_section = address;
+    struct clr_section section;
+    const int result = read_section(scan->runtime, address, &section);
+    return result == 0 && section.is_collectible ? scan->visit(scan, &section) : result;
+}
+
+static int scan_fragments(struct scan *scan, uint64_t first)
+{
+    struct fragment fragment = {.next = first};
+    int result = 0;
+    while (untagged(fragment.next) && result == 0) {
+        result = scan_read(scan, untagged(fragment.next), &fragment, sizeof(fragment));
+        if (result == 0)
+            result = scan_section(scan, fragment.section);
+    }
+    return result;
+}
+
+static int scan_level(struct scan *scan, uint64_t node, int levels_left) // NOLINT(misc-no-recursion): five deep
+{
+    if (levels_left == 0)
+        return scan_fragments(scan, node);
+    uint64_t children[MAP_FAN_OUT];
+    int result = scan_read(scan, node, children, sizeof(children));
+    for (size_t i = 0; i < MAP_FAN_OUT && result == 0; i++)
+        if (untagged(children[i]))
+            result = scan_level(scan, untagged(children[i]), levels_left - 1);
+    return result;
+}
+
+static int scan_sections(struct clr_runtime *runtime, struct scan *scan)
+{
+    const uint64_t root = clr_runtime_code_root(runtime);
+    scan->runtime = runtime;
+    if (!root)
+        return -EFAULT;
+    if (!runtime->layout.has_section_list)
+        return scan_level(scan, root, MAP_LEVELS);
+
+    uint64_t section;
+    int result = scan_read(scan, root, &section, sizeof(section));
+    while (result == 0 && section) {
+        result = scan_section(scan, section);
+        if (result == 0)
+            result = scan_read(scan, section + runtime->layout.section_next, &section, sizeof(section));
+    }
+    return result;
+}
+
+/* Each collectible assembly has stubs of its own. Dynamic methods have only a heap. */
+static int is_of_collectible_assembly(struct scan *scan, const struct clr_section *section)
+{
+    (void)scan;
+    return section->kind == CLR_CODE_STUB;
+}
+
+int clr_code_map_has_collectible_assembly(struct clr_code_map *map)
+{
+    struct scan scan = {.visit = is_of_collectible_assembly};
+    return scan_sections(map->runtime, &scan);
+}
+
+static int visit_heap(struct scan *scan, const struct clr_section *section)
+{
+    uint32_t words[MAX_VISITED_HEAP_BYTES / BYTES_PER_WORD];
+    if (section->kind != CLR_CODE_METHOD)
+        return 0;
+    const size_t count = MIN((section->end - section->map_base) / BYTES_PER_WORD, COUNT_OF(words));
+    const int result = scan_read(scan, section->nibble_map, words, count * sizeof(*words));
+    for (size_t i = 0; i < count && result == 0; i++) {
+        struct clr_code code = {.kind = CLR_CODE_METHOD, .is_collectible = true, .section_start = section->start};
+        uint64_t start = (i + 1) * BYTES_PER_WORD;
+        while (start > i * BYTES_PER_WORD && start_in_word(words[i], i, start - 1, &start) &&
+               start >= i * BYTES_PER_WORD) {
+            code.method_start = section->map_base + start;
+            if (!scan->visit_method(scan->context, &code))
+                return 1;
+        }
+    }
+    return result;
+}
+
+void clr_code_map_visit_freeable(struct clr_code_map *map, clr_method_visitor_fn *visit, void *context)
+{
+    struct scan scan = {.visit = visit_heap, .visit_method = visit, .context = context};
+    (void)scan_sections(map->runtime, &scan);
+}
+
+void clr_code_map_done(struct clr_code_map *map)
+{
+    ARRAY_DONE(&map->lasting_sections);
+}

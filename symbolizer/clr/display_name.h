@@ -1,0 +1,19 @@
+/* The name that a C# developer would give a method. Every source of names comes through here, so a method reads the
+ * same in every tier, process and runtime version. Each function fills a cleared `name`. */
+#pragma once
+
+#include "symbolizer/frame.h"
+
+/* `type` is in the runtime's notation: Namespace.Outer`1+Inner[Arguments]. The raw name becomes
+ * `[assembly] type::method`, for the caller to add to. */
+void display_name_set_method(struct frame_name *name, const char *assembly, const char *type, const char *method);
+/* For a DynamicMethod, or a stub that the runtime has written in IL. */
+void display_name_set_dynamic(struct frame_name *name, const char *method);
+/* `kind` may be NULL. */
+void display_name_set_stub(struct frame_name *name, const char *kind);
+/* From the text of a perf map or jitdump entry, which becomes the raw name. Text of a JIT other than .NET's or Mono's
+ * is shown as it is. */
+void display_name_set_listed(struct frame_name *name, const char *text);
+
+/* The name of one of the runtime's StubCodeBlockKind values, or NULL. */
+const char *display_name_of_stub_kind(unsigned kind);

@@ -1,0 +1,58 @@
+#include "symbolizer/clr/method_desc.h"
+
+enum {
+    CLASSIFICATION_MASK = 7,
+    CLASSIFICATION_DYNAMIC = 7,
+    METHOD_DESC_ALIGNMENT = 8,
+    ROW_BITS = 24,
+    IMAGE_LAYOUT_BASE_OFFSET = 8,
+    IMAGE_FLAG_MAPPED = 1,
+};
+
+int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct method_desc *ret_method)
+{
+    const struct clr_layout *layout = &runtime->layout;
+    uint8_t method_bytes[64];
+    const struct cursor method = target_read_up_to(runtime->target, address, method_bytes, sizeof(method_bytes));
+    if (method.failed || address % METHOD_DESC_ALIGNMENT != 0)
+        return -EFAULT;
+    if ((cursor_field(method, layout->method_flags, 2) & CLASSIFICATION_MASK) == CLASSIFICATION_DYNAMIC) {
+        *ret_method = (struct method_desc){.dynamic_name = cursor_field(method, layout->method_dynamic_name, 8)};
+        return ret_method->dynamic_name ? 0 : -EBADMSG;
+    }
+
+    /* Methods come in chunks. The chunk holds their type and the high bits of their rows. */
+    uint8_t chunk_bytes[64];
+    uint8_t type_bytes[64];
+    const uint64_t chunk_address =
+        address - layout->chunk_size - METHOD_DESC_ALIGNMENT * cursor_field(method, layout->method_chunk_index, 1);
+    const struct cursor chunk = target_read_up_to(runtime->target, chunk_address, chunk_bytes, sizeof(chunk_bytes));
+    const struct cursor type =
+        target_read_up_to(runtime->target, cursor_field(chunk, 0, 8), type_bytes, sizeof(type_bytes));
+    const unsigned low_bits = layout->token_remainder_bits;
+    const uint64_t row = cursor_field(chunk, layout->chunk_token_range, 2) << low_bits |
+                         (cursor_field(method, 0, 2) & ((1U << low_bits) - 1));
+    *ret_method = (struct method_desc){
+        .module = cursor_field(type, layout->type_module, 8),
+        .method_row = (uint32_t)row & ((1U << ROW_BITS) - 1),
+        .type_row = (uint32_t)cursor_field(type, layout->type_flags2, 4) >> layout->type_row_shift,
+    };
+    return ret_method->module && ret_method->method_row ? 0 : -EBADMSG;
+}
+
+int method_desc_module_image(const struct clr_runtime *runtime, uint64_t module, struct module_image *ret_image)
+{
+    const struct target *target = runtime->target;
+    const uint64_t pe_assembly = target_follow(target, module, runtime->layout.module_pe_assembly);
+    const uint64_t image = target_follow(target, pe_assembly, runtime->layout.pe_assembly_image);
+    if (!image)
+        return pe_assembly ? -ENOENT : -EFAULT;
+
+    uint8_t bytes[16];
+    const uint64_t loaded = target_follow(target, image, runtime->layout.image_loaded_layout);
+    struct cursor in = target_read_up_to(target, loaded + IMAGE_LAYOUT_BASE_OFFSET, bytes, sizeof(bytes));
+    ret_image->base = cursor_u64(&in);
+    ret_image->size = cursor_u32(&in);
+    ret_image->is_mapped = cursor_u32(&in) & IMAGE_FLAG_MAPPED;
+    return in.failed ? -EFAULT : 0;
+}

@@ -1,0 +1,51 @@
+#include "symbolizer/frame.h"
+
+struct frame *frame_set_get(struct frame_set *set, frame_describe_fn *describe, void *owner, uint64_t key)
+{
+    struct frame *frame = hash_map_pointer(&set->by_key, key);
+    if (frame)
+        return frame;
+    frame = arena_alloc(&set->storage, sizeof(*frame));
+    if (!frame || hash_map_set_pointer(&set->by_key, key, frame) < 0)
+        return NULL;
+    *frame = (struct frame){.describe = describe, .owner = owner, .key = key};
+    return frame;
+}
+
+void frame_set_done(struct frame_set *set)
+{
+    hash_map_done(&set->by_key);
+    arena_done(&set->storage);
+}
+
+void frame_describe(const struct frame *frame, struct frame_name *name)
+{
+    frame_name_clear(name);
+    frame->describe(frame, name);
+    if (name->raw.length == 0)
+        text_add(&name->raw, text_string(&name->display));
+}
+
+void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where)
+{
+    name->kind = kind;
+    name->is_placeholder = true;
+    text_clear(&name->display);
+    text_printf(&name->display, "[%s]", where);
+}
+
+void frame_name_clear(struct frame_name *name)
+{
+    name->kind = FRAME_MANAGED;
+    name->is_placeholder = false;
+    text_clear(&name->display);
+    text_clear(&name->raw);
+    text_clear(&name->module);
+}
+
+void frame_name_done(struct frame_name *name)
+{
+    text_done(&name->display);
+    text_done(&name->raw);
+    text_done(&name->module);
+}

@@ -1,0 +1,50 @@
+/* A frame is what a stack is made of: a function that the unwinder has identified, and that is named later, once,
+ * however many samples it is in. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/hash_map.h"
+#include "base/text.h"
+
+enum frame_kind {
+    FRAME_MANAGED,
+    FRAME_STUB,
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+    FRAME_MARKER, /* no code: [truncated], or a label put at the root */
+};
+
+struct frame_name {
+    enum frame_kind kind;
+    bool is_placeholder; /* it says where the code is, not which function */
+    struct text display;
+    struct text raw;    /* all that is known; the display name if left empty */
+    struct text module; /* the assembly or the file, if known */
+};
+
+struct frame;
+typedef void frame_describe_fn(const struct frame *frame, struct frame_name *name);
+
+struct frame {
+    frame_describe_fn *describe;
+    void *owner;
+    uint64_t key;
+    uint32_t mark; /* zero at first; it belongs to whoever counts the stacks */
+};
+
+/* The frames of one owner, by key. A zeroed set is empty. */
+struct frame_set {
+    struct hash_map by_key;
+    struct arena storage;
+};
+
+/* Finds or makes the frame with that key. NULL if memory has run out. */
+struct frame *frame_set_get(struct frame_set *set, frame_describe_fn *describe, void *owner, uint64_t key);
+void frame_set_done(struct frame_set *set);
+
+/* Replaces `name`, whose buffers are reused. */
+void frame_describe(const struct frame *frame, struct frame_name *name);
+/* Sets the name `[WHERE]`, for code of an unknown function. */
+void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where);
+void frame_name_clear(struct frame_name *name);
+void frame_name_done(struct frame_name *name);

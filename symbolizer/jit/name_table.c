@@ -1,0 +1,87 @@
+#include "symbolizer/jit/name_table.h"
+
+#include <string.h>
+
+#include "base/macros.h"
+
+enum {
+    MAX_CANDIDATES = 4096,
+    INDEX_BYTES_PER_ENTRY = 64,
+};
+
+int name_table_add(struct name_table *table, const struct name_entry *entry, size_t text_length)
+{
+    if (table->texts.total_bytes + table->entries.count * (sizeof(*entry) + INDEX_BYTES_PER_ENTRY) >
+        NAME_TABLE_MAX_BYTES)
+        return -EFBIG;
+    struct name_entry copy = *entry;
+    copy.text = arena_copy(&table->texts, entry->text, MIN(text_length, NAME_MAX_BYTES));
+    if (!copy.text || ARRAY_PUSH(&table->entries, copy) < 0)
+        return -ENOMEM;
+    return range_index_add(&table->index, entry->start, entry->size, (uint32_t)table->entries.count - 1);
+}
+
+static bool covers(const struct name_entry *entry, uint64_t address)
+{
+    return address - entry->start < entry->size;
+}
+
+static const struct name_entry *newest_born_by(const struct name_table *table, uint64_t address, uint64_t time)
+{
+    const struct name_entry *newest = NULL;
+    struct range_search search = {.address = address};
+    uint32_t id;
+    for (unsigned tried = 0; range_index_next(&table->index, &search, &id); tried++) {
+        const struct name_entry *entry = &table->entries.items[id];
+        if (tried == MAX_CANDIDATES)
+            return NULL;
+        if (newest && entry < newest) {
+            range_search_skip_older(&search);
+        } else if (covers(entry, address) && entry->born_by <= time) {
+            newest = entry;
+            range_search_skip_older(&search);
+        }
+    }
+    return newest;
+}
+
+const struct name_entry *name_table_newest(const struct name_table *table, uint64_t address)
+{
+    return newest_born_by(table, address, UINT64_MAX);
+}
+
+struct name_owner name_table_owner(const struct name_table *table, uint64_t address, uint64_t time)
+{
+    const struct name_owner undecided = {0};
+    if (time < table->complete_since)
+        return undecided;
+
+    /* Each later entry that may have been born by then is a rival, unless it only repeats the name. */
+    const struct name_entry *settled = newest_born_by(table, address, time);
+    struct name_owner owner = {.entry = settled};
+    struct range_search search = {.address = address};
+    uint32_t id;
+    for (unsigned tried = 0; range_index_next(&table->index, &search, &id); tried++) {
+        const struct name_entry *entry = &table->entries.items[id];
+        if (tried == MAX_CANDIDATES)
+            return undecided;
+        if (settled && entry <= settled)
+            range_search_skip_older(&search);
+        else if (!covers(entry, address))
+            continue;
+        else if (entry->born_after > time)
+            owner.is_superseded = true;
+        else if (!owner.entry)
+            owner.entry = entry;
+        else if (owner.entry->start != entry->start || strcmp(owner.entry->text, entry->text) != 0)
+            return undecided;
+    }
+    return owner;
+}
+
+void name_table_done(struct name_table *table)
+{
+    ARRAY_DONE(&table->entries);
+    range_index_done(&table->index);
+    arena_done(&table->texts);
+}

@@ -1,0 +1,115 @@
+#include "symbolizer/loaded_assemblies.h"
+
+#include "symbolizer/clr/display_name.h"
+#include "symbolizer/clr/emitted_module.h"
+#include "symbolizer/jit/name_table.h"
+
+#define MAX_MODULES 16384
+
+static void loaded_assembly_done(struct loaded_assembly *loaded)
+{
+    if (loaded->memory)
+        assembly_free(loaded->assembly);
+    blob_free(loaded->memory);
+}
+
+/* Where the image's code is mapped from tells where in that file the image starts, so a bundle's own table of contents
+ * is never needed. */
+static struct assembly *find_in_file(const struct address_space *space, const struct module_image *image,
+                                     struct blob *memory)
+{
+    const struct region *region = address_space_next(space, image->base);
+    struct pe_image headers;
+    if (!image->is_mapped || !region || !region->module || region->end - image->base > image->size + 64 * KIB ||
+        pe_image_init(&headers, memory, 0, true) < 0)
+        return NULL;
+
+    uint64_t offset;
+    const uint64_t middle = region->start + (region->end - region->start) / 2;
+    if (!pe_image_offset_of_rva(&headers, middle - image->base, &offset))
+        return NULL;
+    struct assembly *assembly = module_assembly(region->module, region_file_offset(region, middle) - offset);
+    return assembly && memcmp(assembly->pe.sections, headers.sections, sizeof(headers.sections)) == 0 ? assembly : NULL;
+}
+
+static int load(const struct loaded_assemblies *loaded, uint64_t module, bool may_share, struct loaded_assembly *ret)
+{
+    struct module_image image;
+    int result = method_desc_module_image(loaded->runtime, module, &image);
+    *ret = (struct loaded_assembly){.is_emitted = result == -ENOENT};
+    if (result == 0)
+        result = target_memory_blob(loaded->runtime->target, image.base, image.size, &ret->memory);
+    if (result < 0)
+        return ret->is_emitted ? 0 : result;
+
+    ret->base = image.base;
+    ret->assembly = may_share ? find_in_file(loaded->space, &image, ret->memory) : NULL;
+    if (ret->assembly)
+        blob_free(TAKE(ret->memory));
+    else
+        (void)assembly_new(ret->memory, 0, image.is_mapped, "precompiled", &ret->assembly);
+    return 0;
+}
+
+const struct loaded_assembly *loaded_assemblies_get(struct loaded_assemblies *loaded, uint64_t module)
+{
+    const struct loaded_assembly *known = hash_map_pointer(&loaded->by_module, module);
+    if (known || loaded->by_module.count >= MAX_MODULES || !loaded->runtime->is_known_version)
+        return known;
+    AUTO_FREE struct loaded_assembly *added = malloc(sizeof(*added));
+    if (!added || load(loaded, module, true, added) < 0)
+        return NULL;
+    if (hash_map_set_pointer(&loaded->by_module, module, added) < 0) {
+        loaded_assembly_done(added);
+        return NULL;
+    }
+    return TAKE(added);
+}
+
+static bool name_in(const struct clr_runtime *runtime, const struct loaded_assembly *loaded,
+                    const struct method_desc *method, struct frame_name *name)
+{
+    if (loaded->is_emitted)
+        return emitted_module_name_method(runtime, method, name);
+    return loaded->assembly && assembly_name_method(loaded->assembly, method->method_row, name);
+}
+
+static bool name_dynamic(const struct target *target, uint64_t address, struct frame_name *name)
+{
+    char buffer[NAME_MAX_BYTES];
+    const char *text = target_read_string(target, address, buffer, sizeof(buffer));
+    if (!text)
+        return false;
+    display_name_set_dynamic(name, text);
+    return true;
+}
+
+bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t method_desc, bool is_collectible,
+                                   struct frame_name *name, bool *ret_is_dynamic)
+{
+    const struct clr_runtime *runtime = loaded->runtime;
+    struct method_desc method;
+    *ret_is_dynamic = true;
+    if (!runtime->is_known_version || method_desc_read(runtime, method_desc, &method) < 0)
+        return false;
+    if (method.dynamic_name)
+        return name_dynamic(runtime->target, method.dynamic_name, name);
+
+    *ret_is_dynamic = false;
+    if (!is_collectible) {
+        const struct loaded_assembly *lasting = loaded_assemblies_get(loaded, method.module);
+        return lasting && name_in(runtime, lasting, &method, name);
+    }
+    /* The next assembly may get the same Module, so nothing of this one is kept. */
+    AUTO(loaded_assembly_done) struct loaded_assembly passing = {0};
+    return load(loaded, method.module, false, &passing) == 0 && name_in(runtime, &passing, &method, name);
+}
+
+void loaded_assemblies_done(struct loaded_assemblies *loaded)
+{
+    HASH_MAP_FOREACH(slot, &loaded->by_module) {
+        loaded_assembly_done(slot->pointer);
+        free(slot->pointer);
+    }
+    hash_map_done(&loaded->by_module);
+}

@@ -1,0 +1,27 @@
+/* The assemblies that a runtime has loaded, by their Module. Precompiled ones are read from the file that is mapped,
+ * which other processes share. All others are read from the target's memory, so it does not matter where they came
+ * from: a deleted file, a compressed bundle, an array of bytes. */
+#pragma once
+
+#include "symbolizer/address_space.h"
+
+struct loaded_assembly {
+    struct assembly *assembly; /* NULL if it is damaged or was emitted */
+    uint64_t base;
+    bool is_emitted;
+    struct blob *memory; /* if set, both it and the assembly are this process's own */
+};
+
+/* Set `runtime` and `space`, and leave the rest zero. */
+struct loaded_assemblies {
+    const struct clr_runtime *runtime;
+    const struct address_space *space;
+    struct hash_map by_module;
+};
+
+/* For a module that is never unloaded. NULL if the runtime's structures cannot be read. */
+const struct loaded_assembly *loaded_assemblies_get(struct loaded_assemblies *loaded, uint64_t module);
+/* Fills a cleared `name` for the method with that MethodDesc. `ret_is_dynamic` is set even if it has no name. */
+bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t method_desc, bool is_collectible,
+                                   struct frame_name *name, bool *ret_is_dynamic);
+void loaded_assemblies_done(struct loaded_assemblies *loaded);

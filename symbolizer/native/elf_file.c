@@ -1,0 +1,165 @@
+#include "symbolizer/native/elf_file.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+
+#include "base/macros.h"
+
+/* libelf reads the tables of headers straight from the blob's copy, so they must be there first. */
+static int load_headers(struct blob *bytes)
+{
+    Elf64_Ehdr header;
+    const struct cursor in = blob_range(bytes, 0, sizeof(header));
+    if (in.failed)
+        return -ENOEXEC;
+    memcpy(&header, in.at, sizeof(header));
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return -ENOEXEC;
+    /* These two say that the true count is elsewhere and may be in the millions. No loadable file needs that. */
+    if (header.e_phnum == PN_XNUM || (header.e_shnum == 0 && header.e_shoff != 0))
+        return -ENOTSUP;
+    if (header.e_phoff % 8 != 0 || header.e_shoff % 8 != 0 ||
+        blob_range(bytes, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr)).failed)
+        return -EBADMSG;
+    (void)blob_range(bytes, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+    return 0;
+}
+
+static bool read_segment(const struct elf_file *file, size_t index, Elf64_Phdr *ret_segment)
+{
+    return gelf_getphdr(file->elf, (int)index, ret_segment) != NULL;
+}
+
+int elf_file_init(struct elf_file *file, struct blob *bytes)
+{
+    *file = (struct elf_file){.bytes = bytes};
+    const int result = load_headers(bytes);
+    if (result < 0)
+        return result;
+    (void)elf_version(EV_CURRENT);
+    file->elf = elf_memory((char *)blob_bytes(bytes), blob_size(bytes));
+    if (!file->elf)
+        return -EBADMSG;
+
+    size_t names;
+    if (elf_getshdrstrndx(file->elf, &names) == 0)
+        (void)elf_file_section_at(file, names);
+    Elf64_Phdr segment;
+    for (size_t i = 0; read_segment(file, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && ARRAY_PUSH(&file->code_segments, segment) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+void elf_file_done(struct elf_file *file)
+{
+    (void)elf_end(file->elf);
+    ARRAY_DONE(&file->code_segments);
+    *file = (struct elf_file){0};
+}
+
+bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *ret_address)
+{
+    ARRAY_FOREACH(segment, &file->code_segments) {
+        if (offset - segment->p_offset < segment->p_filesz) {
+            *ret_address = segment->p_vaddr + (offset - segment->p_offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct cursor load_section(const struct elf_file *file, const Elf64_Shdr *header)
+{
+    if (header->sh_type == SHT_NOBITS || header->sh_flags & SHF_COMPRESSED || header->sh_size > ELF_MAX_SECTION_BYTES)
+        return cursor_failed();
+    return blob_range(file->bytes, header->sh_offset, header->sh_size);
+}
+
+struct cursor elf_file_section_at(const struct elf_file *file, size_t index)
+{
+    Elf64_Shdr header;
+    return gelf_getshdr(elf_getscn(file->elf, index), &header) ? load_section(file, &header) : cursor_failed();
+}
+
+struct cursor elf_file_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)
+{
+    size_t names_index;
+    if (elf_getshdrstrndx(file->elf, &names_index) != 0)
+        return cursor_failed();
+    const struct cursor names = elf_file_section_at(file, names_index);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        Elf64_Shdr header;
+        if (!gelf_getshdr(section, &header))
+            continue;
+        struct cursor found = cursor_at(names, header.sh_name);
+        if (cursor_accept(&found, name, strlen(name) + 1)) {
+            if (ret_header)
+                *ret_header = header;
+            return load_section(file, &header);
+        }
+    }
+    return cursor_failed();
+}
+
+static struct cursor load_unwind_index(const struct elf_file *file, uint64_t *ret_address)
+{
+    Elf64_Phdr segment;
+    for (size_t i = 0; read_segment(file, i, &segment); i++) {
+        if (segment.p_type == PT_GNU_EH_FRAME && segment.p_filesz <= ELF_MAX_SECTION_BYTES) {
+            *ret_address = segment.p_vaddr;
+            return blob_range(file->bytes, segment.p_offset, segment.p_filesz);
+        }
+    }
+    return cursor_failed();
+}
+
+bool elf_file_load_unwind_tables(const struct elf_file *file)
+{
+    uint64_t address;
+    (void)load_unwind_index(file, &address);
+    return !elf_file_section(file, ".eh_frame", NULL).failed;
+}
+
+uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address)
+{
+    /* The encodings that every linker uses. */
+    static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                    DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    uint64_t index_address = 0;
+    struct cursor index = load_unwind_index(file, &index_address);
+    if (!cursor_accept(&index, usual, sizeof(usual)))
+        return address;
+    cursor_skip(&index, 4);
+    const uint64_t count = cursor_u32(&index);
+
+    uint64_t found = address;
+    for (uint64_t low = 0, high = MIN(count, index.left / 8); low < high;) {
+        const uint64_t middle = (low + high) / 2;
+        const uint64_t start = index_address + (uint64_t)(int32_t)cursor_field(index, middle * 8, 4);
+        if (start <= address) {
+            found = start;
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return found;
+}
+
+struct cursor elf_file_build_id(const struct elf_file *file)
+{
+    const void *id = NULL;
+    const ssize_t size =
+        elf_file_section(file, ".note.gnu.build-id", NULL).failed ? 0 : dwelf_elf_gnu_build_id(file->elf, &id);
+    return cursor_over(id, size > 0 && size <= ELF_MAX_BUILD_ID_BYTES ? (size_t)size : 0);
+}
+
+const char *elf_file_debug_link(const struct elf_file *file, uint32_t *ret_crc)
+{
+    struct cursor link = elf_file_section(file, ".gnu_debuglink", NULL);
+    *ret_crc = (uint32_t)cursor_field(link, link.left - 4, 4);
+    const char *name = cursor_string(&link);
+    return name && name[0] && !strchr(name, '/') ? name : NULL;
+}

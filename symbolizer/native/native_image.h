@@ -1,0 +1,34 @@
+/* A native library or executable: its unwind rules, its frames and their names. */
+#pragma once
+
+#include "symbolizer/frame.h"
+#include "symbolizer/native/symbols.h"
+#include "symbolizer/target.h"
+#include "symbolizer/unwind/cfi.h"
+
+struct native_image {
+    const char *name;
+    struct elf_file file;
+    struct elf_file debug_file; /* its `bytes` are the image's own; NULL if there is none */
+    Dwarf_CFI *cfi;
+    struct symbol_table symbols;
+    struct frame_set frames;
+    bool has_tried_cfi, has_tried_symbols, has_tried_local_debug_files;
+};
+
+/* `name` and `bytes` must outlive the image. */
+int native_image_new(const char *name, struct blob *bytes, struct native_image **ret_image);
+void native_image_free(struct native_image *image);
+
+/* Addresses are in the file's own address space. */
+int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule);
+struct frame *native_image_frame(struct native_image *image, uint64_t address);
+
+/* Whether samples have been in the image, and neither it nor a debug file has a full symbol table. */
+bool native_image_wants_debug_file(const struct native_image *image);
+/* Takes over `bytes`. -ESTALE if they are not the debug file of this very build. */
+int native_image_adopt_debug_file(struct native_image *image, struct blob *bytes);
+/* Looks once in the usual places, under the target's root and then the host's. `path` is the image's, in the target. */
+void native_image_find_debug_file(struct native_image *image, const struct target *target, const char *path);
+/* Appends the build id in hex; nothing if there is none. */
+void native_image_add_build_id(const struct native_image *image, struct text *out);

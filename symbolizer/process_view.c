@@ -1,0 +1,173 @@
+#include "symbolizer/process_view.h"
+
+#include "symbolizer/site.h"
+
+#define INTERRUPTED_KEY_BIT ((uint64_t)1 << 63)
+#define MAX_CACHED_SITES 500000
+/* The runtime has several times this much code, which spares most libraries the search for its export. */
+#define MIN_RUNTIME_CODE_BYTES (2 * MIB)
+
+struct site_search {
+    struct process_view *view;
+    const struct thread_state *thread;
+    struct unwind_site settled;
+};
+
+int process_view_new(const struct target *target, struct module_cache *module_cache, struct process_view **ret_view)
+{
+    struct process_view *view = calloc(1, sizeof(*view));
+    if (!view)
+        return -ENOMEM;
+    view->target = target;
+    view->module_cache = module_cache;
+    view->code_map.runtime = &view->runtime;
+    view->assemblies = (struct loaded_assemblies){.runtime = &view->runtime, .space = &view->space};
+    listed_names_init(&view->listed);
+    view->methods = (struct jit_methods){.assemblies = &view->assemblies, .listed = &view->listed};
+    *ret_view = view;
+    return 0;
+}
+
+static void forget_sites(struct process_view *view)
+{
+    hash_map_done(&view->site_by_pc);
+    arena_done(&view->sites);
+}
+
+void process_view_free(struct process_view *view)
+{
+    if (!view)
+        return;
+    forget_sites(view);
+    frame_set_done(&view->fixed_frames);
+    jit_methods_done(&view->methods);
+    listed_names_done(&view->listed);
+    loaded_assemblies_done(&view->assemblies);
+    clr_code_map_done(&view->code_map);
+    address_space_done(&view->space);
+    string_table_done(&view->paths);
+    HASH_MAP_FOREACH(slot, &view->modules)
+        module_unref(slot->pointer);
+    hash_map_done(&view->modules);
+    free(view);
+}
+
+static bool is_generated_code(const struct mapping *mapping)
+{
+    if (!mapping->inode)
+        return strcmp(mapping->path, "[vdso]") != 0;
+    /* With W^X the runtime maps one piece of shared memory twice. */
+    return string_after(mapping->path, "/memfd:doublemapper") || string_after(mapping->path, "/dev/zero");
+}
+
+static struct module *hold_module(struct process_view *view, const struct mapping *mapping)
+{
+    struct module *module;
+    if (module_open(view->module_cache, view->target, mapping, &module) < 0)
+        return NULL;
+    const bool is_held = hash_map_pointer(&view->modules, (uintptr_t)module) != NULL;
+    if (!is_held && hash_map_set_pointer(&view->modules, (uintptr_t)module, module) == 0)
+        return module;
+    module_unref(module);
+    return is_held ? module : NULL;
+}
+
+static void look_for_runtime(struct process_view *view, const struct region *region)
+{
+    if (view->runtime_module || !region->module || region->module->identity.size < MIN_RUNTIME_CODE_BYTES)
+        return;
+    const struct clr_file *file = module_runtime(region->module);
+    const uint64_t middle = region->start + (region->end - region->start) / 2;
+    uint64_t file_address;
+    if (file && elf_file_code_address(&region->module->native->file, region_file_offset(region, middle), &file_address)) {
+        clr_runtime_init(&view->runtime, view->target, file, middle - file_address);
+        view->runtime_module = region->module;
+    }
+}
+
+int process_view_add_mapping(struct process_view *view, const struct mapping *mapping)
+{
+    struct region region = {.start = mapping->start, .end = mapping->end, .file_offset = mapping->file_offset};
+    if (!is_generated_code(mapping)) {
+        uint32_t path;
+        if (string_table_intern(&view->paths, mapping->path, &path) < 0)
+            return -ENOMEM;
+        region.path = string_table_get(&view->paths, path);
+        region.module = hold_module(view, mapping);
+    }
+    const int result = address_space_add(&view->space, &region);
+    if (result < 0)
+        return result;
+    if (result > 0)
+        forget_sites(view);
+    view->mapping_count++;
+    look_for_runtime(view, &region);
+    return 0;
+}
+
+void process_view_prepare(struct process_view *view)
+{
+    if (view->runtime_module)
+        jit_methods_read_ahead(&view->methods, &view->code_map);
+}
+
+/* Changes whenever something is learnt that could improve on a provisional site. */
+static uint32_t knowledge(const struct process_view *view)
+{
+    return view->mapping_count + (uint32_t)listed_names_count(&view->listed);
+}
+
+static bool is_valid(struct process_view *view, const struct site *site, uint64_t time)
+{
+    if (site->life == SITE_PROVISIONAL)
+        return site->knowledge == knowledge(view);
+    return site->life == SITE_LASTING ||
+           (site->method && jit_methods_is_current(&view->methods, site->method, time));
+}
+
+static struct site *cached_site(struct process_view *view, const struct thread_state *thread, uint64_t pc,
+                                bool is_interrupted)
+{
+    if (pc & INTERRUPTED_KEY_BIT)
+        return NULL;
+    const uint64_t key = pc | (is_interrupted ? INTERRUPTED_KEY_BIT : 0);
+    struct site *site = hash_map_pointer(&view->site_by_pc, key);
+    if (site && is_valid(view, site, thread->time))
+        return site;
+
+    struct site found;
+    if (!site_find(view, thread, pc, is_interrupted, &found))
+        return NULL;
+    if (!site)
+        site = arena_alloc(&view->sites, sizeof(*site));
+    if (!site || hash_map_set_pointer(&view->site_by_pc, key, site) < 0)
+        return NULL;
+    *site = found;
+    site->knowledge = knowledge(view);
+    return site;
+}
+
+static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_interrupted)
+{
+    struct site_search *search = context;
+    const struct site *site = cached_site(search->view, search->thread, pc, is_interrupted);
+    if (!site || site->life != SITE_FREEABLE)
+        return site ? &site->unwind : NULL;
+
+    search->settled = site->unwind;
+    search->settled.frame =
+        jit_methods_settle(&search->view->methods, site->method, pc - !is_interrupted, search->thread->time);
+    if (!site->method || search->settled.frame != &site->method->frame) {
+        search->settled.is_guess = true;
+        search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
+    }
+    return search->settled.frame ? &search->settled : NULL;
+}
+
+void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk)
+{
+    if (view->site_by_pc.count > MAX_CACHED_SITES)
+        forget_sites(view);
+    struct site_search search = {.view = view, .thread = thread};
+    walker_run(thread, find_site, &search, walk);
+}

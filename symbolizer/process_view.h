@@ -1,0 +1,37 @@
+/* The symbolizer's entry: everything that is known of one process, from which its samples become frames. */
+#pragma once
+
+#include "base/string_table.h"
+#include "symbolizer/jit_methods.h"
+#include "symbolizer/unwind/walker.h"
+
+struct process_view {
+    const struct target *target;
+    struct module_cache *module_cache;
+    struct hash_map modules; /* a reference to each that has been mapped, as frames may outlast a mapping */
+    struct string_table paths;
+    struct address_space space;
+    unsigned mapping_count;
+
+    const struct module *runtime_module; /* NULL if no .NET runtime is mapped */
+    struct clr_runtime runtime;
+    struct clr_code_map code_map;
+    struct loaded_assemblies assemblies;
+    struct listed_names listed;
+    struct jit_methods methods;
+
+    struct frame_set fixed_frames; /* those that stand for a kind of stub or an unreadable file */
+    struct hash_map site_by_pc;
+    struct arena sites;
+};
+
+/* `target` and `module_cache` must outlive the view, and the view its frames. */
+int process_view_new(const struct target *target, struct module_cache *module_cache, struct process_view **ret_view);
+void process_view_free(struct process_view *view);
+
+/* Opens the mapped file now, while it is there. */
+int process_view_add_mapping(struct process_view *view, const struct mapping *mapping);
+/* For when the mappings are known and sampling is about to start. */
+void process_view_prepare(struct process_view *view);
+/* Replaces `walk`. Mappings and listed names up to the sample's time must have been added. */
+void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk);

@@ -1,0 +1,28 @@
+/* The few things that the unwinder learns from machine code, where no table tells them. */
+#pragma once
+
+#include "base/cursor.h"
+#include "symbolizer/unwind/rule.h"
+
+enum {
+    CODE_BYTES_BEFORE = 9,
+    CODE_BYTES_AFTER = 32,
+};
+
+/* The code around a pc. Either side may be short or empty. */
+struct code_window {
+    uint64_t pc;
+    struct cursor before; /* ends at pc */
+    struct cursor after;  /* starts at pc */
+};
+
+/* Whether a call instruction ends at the pc, as one does at every true return address. */
+bool instructions_follow_call(const struct code_window *code);
+/* Whether the pc is in the trampoline that a signal handler returns to. */
+bool instructions_return_from_signal(const struct code_window *code);
+/* If the pc is in an epilogue of the function [begin, end), gives the rule that the rest of it amounts to. */
+bool instructions_epilogue_rule(const struct code_window *code, uint64_t begin, uint64_t end,
+                                struct unwind_rule *ret_rule);
+/* For code without tables: the rule after `executed` bytes of a function that opens with `prologue`, if that is one of
+ * the plain forms that Mono's JIT writes. */
+bool instructions_prologue_rule(struct cursor prologue, uint64_t executed, struct unwind_rule *ret_rule);

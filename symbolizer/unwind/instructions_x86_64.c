@@ -1,0 +1,180 @@
+#include "symbolizer/unwind/instructions.h"
+
+#define ACCEPT(in, literal) cursor_accept(in, literal, sizeof(literal) - 1)
+
+enum {
+    OPCODE_POP = 0x58,
+    OPCODE_CALL = 0xe8,
+    OPCODE_INDIRECT = 0xff,
+    INDIRECT_CALL = 2,
+    INDIRECT_JUMP = 4,
+    REX_W = 0x48,
+    MAX_FRAME_BYTES = 1 << 30,
+};
+
+static unsigned modrm_operation(uint8_t modrm)
+{
+    return modrm >> 3 & 7;
+}
+
+static bool modrm_is_register(uint8_t modrm)
+{
+    return modrm >> 6 == 3;
+}
+
+/* The length of a ModRM byte with its SIB byte and displacement. */
+static size_t operand_length(struct cursor in)
+{
+    const uint8_t modrm = cursor_u8(&in);
+    if (modrm_is_register(modrm))
+        return 1;
+    const unsigned mode = modrm >> 6;
+    const bool has_sib = (modrm & 7) == 4;
+    const unsigned base = (has_sib ? cursor_u8(&in) : modrm) & 7;
+    const bool has_long_displacement = mode == 2 || (mode == 0 && base == 5);
+    return 1 + has_sib + (has_long_displacement ? 4 : mode);
+}
+
+bool instructions_follow_call(const struct code_window *code)
+{
+    for (size_t length = 2; length <= 7 && length <= code->before.left; length++) {
+        struct cursor in = cursor_at(code->before, code->before.left - length);
+        const uint8_t opcode = cursor_u8(&in);
+        if (opcode == OPCODE_CALL && length == 5)
+            return true;
+        if (opcode == OPCODE_INDIRECT && modrm_operation((uint8_t)cursor_field(in, 0, 1)) == INDIRECT_CALL &&
+            operand_length(in) == length - 1)
+            return true;
+    }
+    return false;
+}
+
+bool instructions_return_from_signal(const struct code_window *code)
+{
+    static const char trampoline[] = "\x48\xc7\xc0\x0f\x00\x00\x00" /* mov rax, SYS_rt_sigreturn */
+                                     "\x0f\x05";                    /* syscall */
+    static const size_t boundaries[] = {0, 7, 9};
+    for (size_t i = 0; i < sizeof(boundaries) / sizeof(boundaries[0]); i++) {
+        const size_t done = boundaries[i];
+        struct cursor before = cursor_at(code->before, code->before.left - done);
+        struct cursor after = code->after;
+        if ((done == 0 || cursor_accept(&before, trampoline, done)) &&
+            cursor_accept(&after, trampoline + done, sizeof(trampoline) - 1 - done))
+            return true;
+    }
+    return false;
+}
+
+/* An instruction that starts with `opcode` and has a one-byte or a four-byte immediate. */
+static bool accept_immediate(struct cursor *in, const char *short_opcode, const char *long_opcode, int64_t *ret_value)
+{
+    if (cursor_accept(in, short_opcode, strlen(short_opcode)))
+        *ret_value = (int64_t)(int8_t)cursor_u8(in);
+    else if (cursor_accept(in, long_opcode, strlen(long_opcode)))
+        *ret_value = (int32_t)cursor_u32(in);
+    else
+        return false;
+    return true;
+}
+
+static bool accept_pop(struct cursor *in, unsigned *ret_number)
+{
+    struct cursor next = *in;
+    const unsigned high = ACCEPT(&next, "\x41") ? 8 : 0;
+    const uint8_t opcode = cursor_u8(&next);
+    if ((opcode & ~7) != OPCODE_POP)
+        return false;
+    *ret_number = high + (opcode & 7);
+    *in = next;
+    return true;
+}
+
+/* Whether the instruction at `in`, whose address is `pc`, leaves the function. `is_unwound` says that an epilogue has
+ * been seen before it. */
+static bool leaves_function(struct cursor in, uint64_t pc, uint64_t begin, uint64_t end, bool is_unwound)
+{
+    if (ACCEPT(&in, "\xc3") || ACCEPT(&in, "\xf3\xc3"))
+        return true;
+
+    const size_t left = in.left;
+    int64_t distance;
+    if (accept_immediate(&in, "\xeb", "\xe9", &distance)) {
+        const uint64_t destination = pc + (left - in.left) + (uint64_t)distance;
+        return !in.failed && (destination <= begin || destination >= end);
+    }
+
+    /* A switch jumps through a register too. The JIT marks the tail calls among those jumps with REX.W. */
+    const uint8_t first = cursor_u8(&in);
+    const uint8_t opcode = (first & 0xf0) == 0x40 ? cursor_u8(&in) : first;
+    const uint8_t modrm = cursor_u8(&in);
+    return opcode == OPCODE_INDIRECT && modrm_operation(modrm) == INDIRECT_JUMP &&
+           (is_unwound || !modrm_is_register(modrm) || (first & 0xf8) == REX_W);
+}
+
+bool instructions_epilogue_rule(const struct code_window *code, uint64_t begin, uint64_t end,
+                                struct unwind_rule *ret_rule)
+{
+    struct cursor in = code->after;
+    struct unwind_rule rule = {0};
+    uint8_t base = REGISTER_SP;
+    int64_t offset = 0;
+
+    if (accept_immediate(&in, "\x48\x8d\x65", "\x48\x8d\xa5", &offset) || /* lea rsp, [rbp + n] */
+        ACCEPT(&in, "\x48\x8b\xe5"))                                      /* mov rsp, rbp */
+        base = REGISTER_FP;
+    for (;;) {
+        int64_t bytes;
+        unsigned number;
+        if (offset <= -MAX_FRAME_BYTES || offset >= MAX_FRAME_BYTES)
+            return false;
+        if (accept_immediate(&in, "\x48\x83\xc4", "\x48\x81\xc4", &bytes)) { /* add rsp, n */
+            offset += bytes;
+        } else if (accept_pop(&in, &number)) {
+            unwind_rule_note_save(&rule, number, unwind_saved_at(base, (int32_t)offset));
+            offset += 8;
+        } else {
+            break;
+        }
+    }
+
+    const size_t passed = code->after.left - in.left;
+    if (!leaves_function(in, code->pc + passed, begin, end, passed > 0))
+        return false;
+    unwind_rule_return_from(&rule, base, (int32_t)offset);
+    *ret_rule = rule;
+    return true;
+}
+
+bool instructions_prologue_rule(struct cursor prologue, uint64_t executed, struct unwind_rule *ret_rule)
+{
+    struct cursor in = prologue;
+    struct unwind_rule rule = {0};
+    int64_t frame_bytes = 0;
+
+    if (executed == 0) {
+        unwind_rule_return_from(&rule, REGISTER_SP, 0);
+    } else if (ACCEPT(&in, "\x55\x48\x8b\xec")) { /* push rbp; mov rbp, rsp */
+        const uint8_t base = executed < 4 ? REGISTER_SP : REGISTER_FP;
+        rule.fp = unwind_saved_at(base, 0);
+        unwind_rule_return_from(&rule, base, 8);
+    } else if (accept_immediate(&in, "\x48\x83\xec", "\x48\x81\xec", &frame_bytes) && /* sub rsp, n */
+               frame_bytes > 0 && frame_bytes < MAX_FRAME_BYTES) {
+        /* Saves follow in the order of the registers' numbers, so only rbx's can come before rbp's. */
+        for (uint8_t number = 3; number <= 5; number += 2) {
+            const uint8_t at_sp[] = {REX_W, 0x89, (uint8_t)(0x04 | number << 3), 0x24};
+            const uint8_t above_sp[] = {REX_W, 0x89, (uint8_t)(0x44 | number << 3), 0x24};
+            int32_t offset = 0;
+            if (cursor_accept(&in, above_sp, sizeof(above_sp)))
+                offset = cursor_u8(&in);
+            else if (!cursor_accept(&in, at_sp, sizeof(at_sp)))
+                continue;
+            if (prologue.left - in.left <= executed)
+                unwind_rule_note_save(&rule, number, unwind_saved_at(REGISTER_SP, offset));
+        }
+        unwind_rule_return_from(&rule, REGISTER_SP, (int32_t)frame_bytes);
+    } else {
+        return false;
+    }
+    *ret_rule = rule;
+    return true;
+}

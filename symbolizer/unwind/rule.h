@@ -1,0 +1,68 @@
+/* How to get from a frame to its caller at one exact pc. Every kind of unwind table is reduced to this. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Numbered as in DWARF for x86-64. */
+enum unwind_register {
+    REGISTER_RBX = 3,
+    REGISTER_FP = 6,
+    REGISTER_SP = 7,
+    REGISTER_PC = 16,
+    REGISTER_COUNT,
+    /* Not a register: the canonical frame address, which is the caller's stack pointer. */
+    REGISTER_CFA = REGISTER_COUNT,
+};
+
+enum unwind_kind {
+    UNWIND_NO_TABLE, /* only the frame pointer is left to try */
+    UNWIND_TABLE,    /* the fields of the rule hold */
+    UNWIND_STUB,     /* the return address is at or near the stack pointer */
+    UNWIND_SIGNAL,   /* the stack pointer is at the registers that a signal interrupted */
+    UNWIND_ENTRY,    /* the thread starts here */
+};
+
+enum unwind_place_kind {
+    PLACE_UNCHANGED,
+    PLACE_MEMORY, /* at base + offset */
+    PLACE_VALUE,  /* is base + offset */
+};
+
+struct unwind_place {
+    int32_t offset;
+    uint8_t kind;
+    uint8_t base;
+};
+
+struct unwind_rule {
+    uint8_t kind;
+    /* The frame address is `cfa`, whose base has `index` × `scale` added, plus `cfa_addend`. */
+    uint8_t cfa_index, cfa_scale;
+    int32_t cfa_addend;
+    struct unwind_place cfa;
+    /* No other register is ever the base of a frame that has called on. */
+    struct unwind_place return_address, fp, rbx;
+};
+
+static inline struct unwind_place unwind_saved_at(uint8_t base, int32_t offset)
+{
+    return (struct unwind_place){.kind = PLACE_MEMORY, .base = base, .offset = offset};
+}
+
+/* Completes a rule whose return address lies at base + offset, with the caller's frame right above it. */
+static inline void unwind_rule_return_from(struct unwind_rule *rule, uint8_t base, int32_t offset)
+{
+    rule->kind = UNWIND_TABLE;
+    rule->return_address = unwind_saved_at(base, offset);
+    rule->cfa = (struct unwind_place){.kind = PLACE_VALUE, .base = base, .offset = offset + 8};
+}
+
+/* Notes where a register is saved. `number` is the one in x86 instructions, which Windows unwind data uses too. */
+static inline void unwind_rule_note_save(struct unwind_rule *rule, unsigned number, struct unwind_place place)
+{
+    if (number == 3)
+        rule->rbx = place;
+    else if (number == 5)
+        rule->fp = place;
+}

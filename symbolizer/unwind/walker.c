@@ -1,0 +1,191 @@
+#include "symbolizer/unwind/walker.h"
+
+enum {
+    WORD_BYTES = 8,
+    /* Dispatch stubs and import thunks push up to two words before they jump on. */
+    STUB_MAX_PUSHES = 3,
+    UCONTEXT_REGISTERS_OFFSET = 40,
+    ALL_REGISTERS = (1U << REGISTER_COUNT) - 1,
+};
+
+struct walker {
+    const struct thread_state *thread;
+    site_finder_fn *find_site;
+    void *context;
+    uint64_t registers[REGISTER_COUNT + 1]; /* the last is the frame address of the step under way */
+    uint32_t known;                         /* a bit per register */
+    bool is_interrupted;
+    bool is_inexact;
+    struct unwind_site site;
+};
+
+static bool read_copy(const struct stack_copy *copy, uint64_t address, uint64_t *ret_word)
+{
+    struct cursor in = cursor_at(copy->bytes, address - copy->start);
+    *ret_word = cursor_u64(&in);
+    return !in.failed;
+}
+
+static bool read_stack(const struct walker *walker, uint64_t address, uint64_t *ret_word)
+{
+    return read_copy(&walker->thread->stack, address, ret_word) ||
+           read_copy(&walker->thread->signal_stack, address, ret_word);
+}
+
+static bool is_known(const struct walker *walker, unsigned number)
+{
+    return walker->known & 1U << number;
+}
+
+static bool read_place(const struct walker *walker, struct unwind_place place, uint64_t extra, uint64_t *ret_value)
+{
+    if (!is_known(walker, place.base))
+        return false;
+    *ret_value = walker->registers[place.base] + extra + (uint64_t)(int64_t)place.offset;
+    return place.kind == PLACE_VALUE || read_stack(walker, *ret_value, ret_value);
+}
+
+/* The bit of the register if the caller's value is known, else 0. */
+static uint32_t restore(const struct walker *walker, unsigned number, struct unwind_place place, uint64_t *ret_value)
+{
+    *ret_value = walker->registers[number];
+    const bool found =
+        place.kind == PLACE_UNCHANGED ? is_known(walker, number) : read_place(walker, place, 0, ret_value);
+    return found ? 1U << number : 0;
+}
+
+static bool enter(struct walker *walker, uint64_t pc, bool is_interrupted)
+{
+    const struct unwind_site *site = walker->find_site(walker->context, pc, is_interrupted);
+    if (!site)
+        return false;
+    walker->site = *site;
+    walker->is_interrupted = is_interrupted;
+    return true;
+}
+
+static bool enter_caller(struct walker *walker, uint64_t return_address, bool is_from_table)
+{
+    const struct unwind_site *site = walker->find_site(walker->context, return_address, false);
+    if (site && (site->arrival != ARRIVAL_NOT_AFTER_CALL || site->rule.kind == UNWIND_SIGNAL)) {
+        walker->is_inexact |= site->arrival == ARRIVAL_UNKNOWN && !is_from_table;
+        walker->site = *site;
+        walker->is_interrupted = false;
+        return true;
+    }
+    /* To throw for a null reference, the runtime builds a frame whose return address is the faulting instruction. */
+    return is_from_table && walker->site.is_in_runtime && !walker->is_interrupted &&
+           enter(walker, return_address, true);
+}
+
+/* On failure the walker is as it was, so that another rule can be tried. */
+static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, bool is_from_table)
+{
+    uint64_t cfa;
+    walker->known &= ALL_REGISTERS;
+    if ((rule->cfa_scale && !is_known(walker, rule->cfa_index)) ||
+        !read_place(walker, rule->cfa, walker->registers[rule->cfa_index] * rule->cfa_scale, &cfa))
+        return false;
+    cfa += (uint64_t)(int64_t)rule->cfa_addend;
+    /* Only a function that holds its return address in a register, as vfork does, has nothing on the stack. */
+    const uint64_t least_growth = rule->return_address.kind == PLACE_VALUE && walker->is_interrupted ? 0 : WORD_BYTES;
+    if (cfa < walker->registers[REGISTER_SP] + least_growth)
+        return false;
+    walker->registers[REGISTER_CFA] = cfa;
+    walker->known |= 1U << REGISTER_CFA;
+
+    uint64_t return_address;
+    uint64_t fp;
+    uint64_t rbx;
+    const uint32_t restored = restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_RBX, rule->rbx, &rbx);
+    if (!read_place(walker, rule->return_address, 0, &return_address) ||
+        !enter_caller(walker, return_address, is_from_table))
+        return false;
+    walker->registers[REGISTER_SP] = cfa;
+    walker->registers[REGISTER_FP] = fp;
+    walker->registers[REGISTER_RBX] = rbx;
+    walker->known = restored | 1U << REGISTER_SP;
+    return true;
+}
+
+static bool step_from_stub(struct walker *walker, int32_t max_pushes)
+{
+    for (int32_t pushes = 0; pushes <= max_pushes; pushes++) {
+        struct unwind_rule rule = {0};
+        unwind_rule_return_from(&rule, REGISTER_SP, pushes * WORD_BYTES);
+        if (step_by_rule(walker, &rule, false))
+            return true;
+    }
+    return false;
+}
+
+static bool step_by_frame_pointer(struct walker *walker)
+{
+    struct unwind_rule rule = {.fp = unwind_saved_at(REGISTER_FP, 0)};
+    unwind_rule_return_from(&rule, REGISTER_FP, WORD_BYTES);
+    return step_by_rule(walker, &rule, false);
+}
+
+static bool step_from_signal(struct walker *walker)
+{
+    /* For each register in DWARF's order, its index in the kernel's sigcontext. */
+    static const uint8_t slots[REGISTER_COUNT] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
+    const uint64_t saved = walker->registers[REGISTER_SP] + UCONTEXT_REGISTERS_OFFSET;
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        if (!read_stack(walker, saved + (uint64_t)slots[number] * WORD_BYTES, &walker->registers[number]))
+            return false;
+    walker->known = ALL_REGISTERS;
+    return enter(walker, walker->registers[REGISTER_PC], true);
+}
+
+static bool step(struct walker *walker)
+{
+    const struct unwind_rule *rule = &walker->site.rule;
+    switch (rule->kind) {
+    case UNWIND_TABLE:
+        if (step_by_rule(walker, rule, true))
+            return true;
+        /* Stubs jump to some of the runtime's assembly helpers with words pushed that their CFI does not mention. */
+        return walker->is_interrupted && walker->site.is_in_runtime && rule->cfa.base == REGISTER_SP &&
+               rule->cfa.offset == WORD_BYTES && step_from_stub(walker, STUB_MAX_PUSHES);
+    case UNWIND_STUB:
+        return step_from_stub(walker, STUB_MAX_PUSHES);
+    case UNWIND_SIGNAL:
+        return step_from_signal(walker);
+    default:
+        walker->is_inexact = true;
+        return (walker->is_interrupted && step_from_stub(walker, 0)) || step_by_frame_pointer(walker);
+    }
+}
+
+static bool is_at_entry(const struct walker *walker)
+{
+    /* The dynamic loader's first function has no table. It runs with the stack as the kernel made it. */
+    const uint64_t below_first_sp = walker->thread->first_sp - walker->registers[REGISTER_SP];
+    return walker->site.rule.kind == UNWIND_ENTRY ||
+           (walker->site.rule.kind == UNWIND_NO_TABLE && below_first_sp <= WORD_BYTES);
+}
+
+void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk)
+{
+    struct walker walker = {.thread = thread, .find_site = find_site, .context = context, .known = ALL_REGISTERS};
+    memcpy(walker.registers, thread->registers, sizeof(thread->registers));
+    walk->frames.count = 0;
+    walk->is_truncated = true;
+
+    const struct frame *funclet_of = NULL;
+    bool has_frame = enter(&walker, thread->registers[REGISTER_PC], true);
+    for (unsigned depth = 0; has_frame && depth < WALK_MAX_DEPTH; depth++) {
+        /* A method calls its own finally block. To a reader that is one frame, not a recursion. */
+        if (walker.site.frame != funclet_of && ARRAY_PUSH(&walk->frames, walker.site.frame) < 0)
+            break;
+        funclet_of = walker.site.is_funclet ? walker.site.frame : NULL;
+        walker.is_inexact |= walker.site.is_guess;
+        if (is_at_entry(&walker)) {
+            walk->is_truncated = false;
+            break;
+        }
+        has_frame = step(&walker);
+    }
+    walk->is_inexact = walker.is_inexact;
+}

@@ -1,0 +1,53 @@
+/* Follows a copy of a thread's stack from the interrupted frame to the thread's entry. Each step must move up the stack
+ * and land behind a call instruction in executable code, so a wrong rule ends the walk and does not mislead it. */
+#pragma once
+
+#include "base/array.h"
+#include "base/cursor.h"
+#include "symbolizer/frame.h"
+#include "symbolizer/unwind/rule.h"
+
+#define WALK_MAX_DEPTH 32768
+
+struct stack_copy {
+    uint64_t start;
+    struct cursor bytes;
+};
+
+/* A thread at the moment of a sample. */
+struct thread_state {
+    uint64_t time;
+    uint64_t registers[REGISTER_COUNT];
+    uint64_t first_sp; /* the main thread's, at the process's first instruction */
+    struct stack_copy stack, signal_stack;
+    struct cursor code; /* at the pc; may be empty */
+};
+
+enum site_arrival {
+    ARRIVAL_UNKNOWN, /* the code could not be read */
+    ARRIVAL_AFTER_CALL,
+    ARRIVAL_NOT_AFTER_CALL,
+};
+
+/* What is known of one pc. */
+struct unwind_site {
+    struct unwind_rule rule;
+    struct frame *frame;
+    uint8_t arrival;
+    bool is_funclet;    /* a catch, finally or filter block of its method */
+    bool is_in_runtime; /* native code of the .NET runtime */
+    bool is_guess;      /* the rule does not come from a table that is known to have held at the sample's time */
+};
+
+/* NULL if `pc` is not in executable code. The site need stay valid only until the next call. `is_interrupted` tells a
+ * pc that was about to run from a return address. */
+typedef const struct unwind_site *site_finder_fn(void *context, uint64_t pc, bool is_interrupted);
+
+struct walk {
+    ARRAY(struct frame *) frames; /* leaf first */
+    bool is_truncated;            /* it did not reach the thread's entry */
+    bool is_inexact;              /* a step rests on a guess */
+};
+
+/* Replaces `walk`, whose array is reused. */
+void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk);

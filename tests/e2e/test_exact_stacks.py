@@ -1,0 +1,107 @@
+"""Stacks are compared, frame by frame, with the call graph of a generated program."""
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import builds
+from harness.call_graph import CallGraph
+from harness.profiles import profile
+
+# Set DNPROF_SEED to try other programs.
+FIRST_SEED = int(os.environ.get("DNPROF_SEED", "1"))
+TIERING = {
+    "tiered": {},
+    "optimised": {"DOTNET_TieredCompilation": "0"},
+    # Nothing is promoted, so the framework stays precompiled and long loops are replaced on the stack.
+    "unpromoted": {"DOTNET_TC_BackgroundWorkerTimeoutMs": "FFFFFF", "DOTNET_TC_CallCountThreshold": "FFFF",
+                   "DOTNET_TC_CallCountingDelayMs": "FFFFFF"},
+}
+
+
+def start(targets, graph, version, env=None):
+    return targets.start(builds.dotnet(version), graph.assembly(), env={**graph.environment(), **(env or {})})
+
+
+def assert_exact(graph, target, figure, *options):
+    result = profile(target, *options, seconds=3, hz=1999)
+    assert result.total > 2000
+    share = result.assert_share(graph.is_exact, 0.995)
+    assert not graph.shapes_not_seen(result)
+    figure(f"{share:.2%} of {result.total} stacks exact")
+    return result
+
+
+@pytest.mark.parametrize("tiering", TIERING)
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_current_runtimes(targets, figure, version, tiering):
+    graph = CallGraph(FIRST_SEED + builds.CURRENT.index(version) * len(TIERING) + list(TIERING).index(tiering))
+    target = start(targets, graph, version, TIERING[tiering])
+    assert "perf map switched on" in assert_exact(graph, target, figure).messages
+    if tiering == "unpromoted":
+        tiers = profile(target, "--raw-names", seconds=1)
+        assert tiers.matching(r"Graph::N\d+\(int32\)\[OptimizedTier1OSR\]") and tiers.matching(r"\[PreJIT\]")
+
+
+@pytest.mark.parametrize("version, env, options, reason", [
+    ("6", {}, [], "before .NET 8"),
+    ("7", {}, [], "before .NET 8"),
+    ("10.0.0", {}, [], "can hang"),
+    ("8", {"DOTNET_EnableDiagnostics": "0"}, [], "no diagnostics socket"),
+    ("9", {}, ["--perf-map", "never"], "--perf-map never"),
+    ("10.0.12", {"DOTNET_EnableWriteXorExecute": "0"}, ["--perf-map", "never"], "--perf-map never"),
+], ids=["6", "7", "10.0.0", "no diagnostics", "never", "never, without W^X"])
+def test_without_a_perf_map(targets, figure, version, env, options, reason):
+    graph = CallGraph(FIRST_SEED + builds.ALL.index(version))
+    result = assert_exact(graph, start(targets, graph, version, env), figure, *options)
+    assert re.search(f"no perf map: .*{reason}", result.messages)
+
+
+@pytest.mark.parametrize("version, is_compressed", [("6", False), ("8", False), ("8", True), ("10.0.0", True)])
+def test_single_file(targets, figure, tmp_path, version, is_compressed):
+    graph = CallGraph(FIRST_SEED)
+    program = builds.single_file(graph.assembly(), version, is_compressed, tmp_path)
+    target = targets.start(program, env={**graph.environment(), **TIERING["unpromoted"]})
+    program.unlink()
+    assert assert_exact(graph, target, figure, "--perf-map", "never").summary["unnamed"] == 0
+
+
+def test_self_contained_and_replaced_by_a_deployment(targets, figure, tmp_path):
+    graph = CallGraph(FIRST_SEED)
+    folder = tmp_path / "app"
+    target = targets.start(builds.self_contained(graph.assembly(), "9", folder),
+                           env={**graph.environment(), **TIERING["unpromoted"]})
+    shutil.rmtree(folder)
+    builds.self_contained(CallGraph(FIRST_SEED + 1).assembly(), "8", folder)
+    result = assert_exact(graph, target, figure, "--perf-map", "never")
+    assert ".NET 9.0.4" in result.messages and result.summary["unnamed"] == 0
+
+
+def test_unknown_version_falls_back_on_the_perf_map(targets, tmp_path):
+    graph = CallGraph(FIRST_SEED)
+    program = builds.self_contained(graph.assembly(), "10.0.0", tmp_path)
+    runtime = tmp_path / "libcoreclr.so"
+    runtime.write_bytes(runtime.read_bytes().replace(b"@(#)Version 10.", b"@(#)Version 77."))
+    target = targets.start(program, env=graph.environment())
+
+    unhelped = profile(target, "--perf-map", "never", seconds=0.5)
+    assert unhelped.under("[jit]") and not unhelped.under("Graph.Main")
+    result = profile(target, seconds=4)
+    assert "unknown to dnprof: JIT code is named from the perf map alone" in result.messages
+    result.assert_share(graph.is_exact, 0.995)
+
+
+def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
+    graph = CallGraph(FIRST_SEED)
+    result = profile(start(targets, graph, "8"), seconds=0.5)
+    checked = 0
+    for stack in filter(graph.is_exact, result.stacks):
+        assert not graph.is_exact(("[truncated]", *stack[1:]))
+        nodes = [index for index, frame in enumerate(stack) if frame in graph.patterns]
+        for index in nodes[:-1]:
+            assert not graph.is_exact(stack[:index] + stack[index:index + 1] + stack[index:]), stack
+            if stack[index] != stack[nodes[-1]]:
+                assert not graph.is_exact(stack[:index] + stack[index + 1:]), stack
+                checked += 1
+    assert checked > 100

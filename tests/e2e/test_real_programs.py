@@ -1,0 +1,59 @@
+"""PowerShell, the C# compiler and an ASP.NET Core service, each attached to late."""
+import re
+
+import pytest
+
+from harness import builds, programs
+from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
+
+CASES = [(programs.powershell, "10.0.12", "System.Management.Automation.")]
+CASES += [(programs.compiler, version, "Microsoft.CodeAnalysis.CSharp.") for version in builds.CURRENT]
+CASES += [(programs.shop, version, "Shop.Catalog.Search") for version in builds.CURRENT]
+MANAGED = re.compile(r"\[dynamic\] .*|[A-Z][\w<>,]*\.[^:]*[^\]]")
+
+
+def judge(target, figure):
+    target.stop()
+    report = builds.run(builds.BUILD / "sanitized/tests/tools/judge", target.pid, f"/tmp/jit-{target.pid}.dump")
+    words = report.splitlines()[-1].split()
+    counts = dict(zip(words[::2], map(int, words[1::2])))
+    assert counts["different"] == 0, report[-6000:]
+    assert counts["precompiled"] > 1000 and counts["compiled"] > 100
+    figure(f"the runtime agrees on {counts['precompiled']} precompiled, {counts['compiled']} JIT and "
+           f"{counts['dynamic']} dynamic methods; {counts['freed']} were freed")
+
+
+def assert_whole_and_named(result, prefix, figure):
+    assert result.total > 1500 and result.summary["lost"] == 0
+    assert result.matching(re.escape(prefix)) > result.total / 20
+    whole = result.assert_share(reaches_entry, 0.995)
+    named = result.assert_share(is_named, 0.995)
+    assert result.summary["unnamed"] == result.total - result.count(is_named)
+
+    def count_frames(pattern):
+        return sum(count for stack, count in result.stacks.items() for frame in stack if pattern.fullmatch(frame))
+
+    named_frames = count_frames(MANAGED) / (count_frames(MANAGED) + count_frames(UNNAMED_MANAGED))
+    assert named_frames >= 0.999
+    figure(f"of {result.total} samples {whole:.2%} whole, {named:.2%} named, {result.summary['inexact']:.0f} inexact; "
+           f"{named_frames:.3%} of managed frames named")
+
+
+@pytest.mark.parametrize("start, version, prefix", CASES, ids=[f"{c[0].__name__} {c[1]}" for c in CASES])
+def test_stacks_are_whole_and_names_are_the_runtimes(targets, figure, start, version, prefix):
+    target = start(targets, version)
+    assert_whole_and_named(profile(target, seconds=4, hz=799), prefix, figure)
+    target.enable_perf_map(2)
+    judge(target, figure)
+
+
+@pytest.mark.parametrize("start, prefix", [(programs.shop, "Shop."), (programs.compiler, "Microsoft.")],
+                         ids=["shop", "compiler"])
+def test_net_6(targets, figure, start, prefix):
+    assert_whole_and_named(profile(start(targets, "6"), seconds=4, hz=799), prefix, figure)
+    judge(start(targets, "6", env={"DOTNET_PerfMapEnabled": "2"}), figure)
+
+
+def test_powershell_without_a_perf_map(targets, figure):
+    result = profile(programs.powershell(targets), "--perf-map", "never", seconds=4, hz=799)
+    assert_whole_and_named(result, "System.Management.Automation.", figure)

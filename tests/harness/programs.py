@@ -1,0 +1,68 @@
+"""Real programs, started and brought up to speed."""
+import socket
+import time
+
+from harness import builds
+from harness.targets import wait_until
+
+POWERSHELL_SCRIPT = """
+class Item { [string]$Name; [int]$Size; [int] Double() { return $this.Size * 2 } }
+'ready'
+while ($true) {
+    $items = 1..200 | ForEach-Object { [Item]@{ Name = "item$_"; Size = $_ * 7 % 31 } }
+    $items | Where-Object { $_.Double() -gt 10 } | Sort-Object Size, Name | Group-Object Size | Out-String | Out-Null
+    $items | ConvertTo-Json | ConvertFrom-Json | Measure-Object Size -Sum | Out-Null
+    $items.Name -replace '\\d+', 'x' -match 'item' | Select-String 'x$' | Out-Null
+}
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def shop(targets, version, env=None, warm_up=3):
+    port = free_port()
+    target = targets.start(builds.dotnet(version), builds.csharp("Shop", is_web=True), port, env=env, is_ready=False)
+    wait_until(lambda: is_listening(port), "the shop listens")
+    targets.start("wrk", "-t1", "-c8", "-d900s", f"http://127.0.0.1:{port}/checkout/ada?q=lamp", is_ready=False)
+    time.sleep(warm_up)
+    return target
+
+
+def powershell(targets, _version=None, env=None):
+    program = builds.DOTNET_DIR / "powershell" / "powershell" / "pwsh"
+    target = targets.start(program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT, env=env)
+    time.sleep(2)
+    return target
+
+
+def write_large_source(folder):
+    classes = (f"""
+        public record Row{i}(int Id, string Name, double[] Values);
+        public static class Queries{i} {{
+            public static async Task<string> Run(IEnumerable<Row{i}> rows) {{
+                await Task.Yield();
+                var groups = from row in rows where row.Id % {i + 2} == 0 orderby row.Name
+                             group row by row.Name.Length into g select new {{ g.Key, Sum = g.Sum(r => r.Values.Max()) }};
+                return string.Join(",", groups.Select(g => g.Key switch {{ > {i} => $"{{g.Sum}}", _ => "-" }}));
+            }}
+        }}""" for i in range(8000))
+    (folder / "Large.cs").write_text(
+        "using System.Collections.Generic; using System.Linq; using System.Threading.Tasks;" + "".join(classes))
+
+
+def compiler(targets, version, env=None):
+    folder = builds.cached("Large", write_large_source.__code__.co_consts[1].co_consts, write_large_source)
+    target = targets.start(builds.dotnet(version), builds.compiler(version), "-nologo", "-target:library", "-optimize",
+                           *builds.references("6"), f"-out:{folder}/Large.dll", folder / "Large.cs",
+                           env=env, is_ready=False)
+    time.sleep(2)
+    return target

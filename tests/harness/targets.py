@@ -1,0 +1,129 @@
+"""Programs to profile, and a client of their diagnostics socket that owes nothing to dnprof's."""
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+from harness import builds
+
+ENABLE_PERF_MAP = 5
+NOTES = Path("/run/dnprof")
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.02)
+    return value
+
+
+class Target:
+    def __init__(self, command, environment, is_wrapped):
+        self.process = subprocess.Popen(list(map(str, command)), env={**builds.ENVIRONMENT, **environment},
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.pid = self.process.pid
+        if is_wrapped:
+            children = Path(f"/proc/{self.pid}/task/{self.pid}/children")
+            self.pid = int(wait_until(children.read_text, "the wrapper has a child"))
+        self.proc = Path(f"/proc/{self.pid}")
+
+    def read_line(self, seconds=60):
+        assert select.select([self.process.stdout], [], [], seconds)[0], "the target prints nothing"
+        return self.process.stdout.readline().decode().strip()
+
+    def tell(self, line):
+        self.process.stdin.write(f"{line}\n".encode())
+
+    def assert_responsive(self):
+        """For a Workloads program, which echoes its input by way of the JIT and the collector."""
+        self.tell("ping")
+        assert self.read_line() == "ping"
+
+    def stat(self):
+        """The fields of /proc/PID/stat, by their numbers in proc(5)."""
+        return dict(enumerate((self.proc / "stat").read_text().rpartition(") ")[2].split(), 3))
+
+    def cpu_seconds(self):
+        return (int(self.stat()[14]) + int(self.stat()[15])) / os.sysconf("SC_CLK_TCK")
+
+    def open_name_files(self):
+        names = []
+        for descriptor in (self.proc / "fd").iterdir():
+            try:
+                names.append(Path(os.readlink(descriptor)).name)
+            except FileNotFoundError:
+                pass
+        return sorted(name for name in names if name.startswith(("perf-", "jit-")))
+
+    def name_files(self, folder=Path("/tmp")):
+        return sorted(path for pattern in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump")
+                      for path in folder.glob(pattern.format(self.pid)))
+
+    def notes(self):
+        return list(NOTES.glob(f"*-{self.pid}-*"))
+
+    def wait_for_map(self):
+        wait_until(self.open_name_files, "the perf map is on")
+
+    def socket_path(self):
+        return Path(f"/tmp/dotnet-diagnostic-{self.pid}-{self.stat()[22]}-socket")
+
+    def connect(self):
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(60)
+        connection.connect(str(self.socket_path()))
+        return connection
+
+    def command(self, number, payload=b""):
+        with self.connect() as connection:
+            connection.sendall(b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20 + len(payload), 4, number, 0) + payload)
+            assert connection.recv(4096)[16:18] == b"\xff\x00"
+
+    def enable_perf_map(self, kind):
+        self.command(ENABLE_PERF_MAP, struct.pack("<I", kind))
+
+    def stop(self):
+        os.kill(self.pid, signal.SIGSTOP)
+        wait_until(lambda: self.stat()[3] == "T", "the target has stopped")
+
+    def resume(self):
+        os.kill(self.pid, signal.SIGCONT)
+
+    def end(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdin.close()
+        self.process.stdout.close()
+        for pattern in ("dotnet-diagnostic-{}-*", "clr-debug-pipe-{}-*", "CoreFxPipe_*.{}.*"):
+            for path in Path("/tmp").glob(pattern.format(self.pid)):
+                path.unlink()
+        for path in self.name_files() + self.notes():
+            path.unlink()
+
+
+class Targets:
+    def __init__(self):
+        self.started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for target in reversed(self.started):
+            target.end()
+
+    def start(self, *command, env=None, is_ready=True, is_wrapped=False):
+        """With `is_ready`, waits for the program's first line. With `is_wrapped`, the target is the command's child."""
+        target = Target(command, env or {}, is_wrapped)
+        self.started.append(target)
+        if is_ready:
+            assert target.read_line() in ("ready", "alive")
+        return target
+
+    def workload(self, *arguments, version="8", **options):
+        return self.start(builds.dotnet(version), builds.csharp("Workloads"), *arguments, **options)

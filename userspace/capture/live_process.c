@@ -1,0 +1,291 @@
+#include "userspace/capture/live_process.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+
+#define MAX_PROC_FILE_BYTES (64 * MIB)
+
+enum {
+    STAT_STATE = 3,
+    STAT_START_TIME = 22,
+};
+
+static int read_proc(const struct live_process *process, const char *name, struct text *content)
+{
+    return io_read_file(process->proc_fd, name, MAX_PROC_FILE_BYTES, content);
+}
+
+/* Fields count from 1, as in proc(5). The second, the name, may hold anything. */
+static const char *stat_field(const struct text *stat, unsigned number)
+{
+    const char *at = strrchr(text_string(stat), ')');
+    for (unsigned field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
+/* The last number of a line of /proc/PID/status; 0 if there is no such line. */
+static unsigned long status_number(const struct text *status, const char *heading)
+{
+    const char *line = strstr(text_string(status), heading);
+    const char *tab = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    return tab ? strtoul(tab, NULL, 10) : 0;
+}
+
+static ssize_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
+{
+    const struct live_process *process = context;
+    return address <= INT64_MAX ? io_pread(process->memory_fd, buffer, size, address) : -EFAULT;
+}
+
+static int open_as_blob(int path_fd, struct file_identity *ret_identity, struct blob **ret_bytes)
+{
+    AUTO_CLOSE int fd = io_reopen_regular(path_fd);
+    struct stat status;
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    *ret_identity = (struct file_identity){status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                           SECONDS(status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec};
+    return blob_from_fd(take_fd(&fd), ret_identity->size, ret_bytes);
+}
+
+static int open_range(const struct live_process *process, const struct mapping *mapping)
+{
+    char name[64];
+    (void)snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    return io_open(process->proc_fd, name, O_PATH);
+}
+
+struct range_search_by_inode {
+    const struct mapping *wanted;
+    struct mapping found;
+};
+
+static void note_same_file(void *context, const struct mapping *mapping)
+{
+    struct range_search_by_inode *search = context;
+    if (mapping->inode == search->wanted->inode && mapping->start < search->wanted->end &&
+        mapping->end > search->wanted->start)
+        search->found = *mapping;
+}
+
+static bool has_inode(int fd, uint64_t inode)
+{
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode;
+}
+
+/* The mapping may be some moments old. Since then it can have been split, removed, or replaced by another. */
+static int find_mapped_file(const struct live_process *process, const struct mapping *mapping)
+{
+    AUTO_CLOSE int fd = open_range(process, mapping);
+    if (has_inode(fd, mapping->inode))
+        return take_fd(&fd);
+    close_fd(&fd);
+
+    fd = live_process_resolve(process, mapping->path, 0);
+    if (has_inode(fd, mapping->inode))
+        return take_fd(&fd);
+
+    /* Some stacked file systems give stat() another inode number than they give the list of mappings. */
+    struct range_search_by_inode search = {.wanted = mapping};
+    (void)live_process_list_mappings(process, note_same_file, &search);
+    return search.found.inode ? open_range(process, &search.found) : -ENOENT;
+}
+
+static int open_mapped(void *context, const struct mapping *mapping, struct file_identity *ret_identity,
+                       struct blob **ret_bytes)
+{
+    return open_as_blob(find_mapped_file(context, mapping), ret_identity, ret_bytes);
+}
+
+static int open_path(void *context, enum file_root root, const char *path, struct blob **ret_bytes)
+{
+    struct file_identity unused;
+    const int fd = root == FILE_ROOT_HOST ? io_open(AT_FDCWD, path, O_PATH) : live_process_resolve(context, path, 0);
+    return open_as_blob(fd, &unused, ret_bytes);
+}
+
+static uint64_t now(void *context)
+{
+    (void)context;
+    return clock_now();
+}
+
+static int read_identity(struct live_process *process)
+{
+    AUTO_TEXT struct text content = {0};
+    int result = read_proc(process, "status", &content);
+    if (result < 0)
+        return result;
+    const pid_t asked = process->pid;
+    process->pid = (pid_t)status_number(&content, "\nTgid:");
+    process->inner_pid = (pid_t)status_number(&content, "\nNStgid:");
+    process->uid = (uid_t)status_number(&content, "\nUid:");
+    if (process->pid != asked)
+        return -ENOTDIR;
+    if (!strstr(content.bytes, "\nVmSize:"))
+        return -ENXIO;
+
+    result = read_proc(process, "stat", &content);
+    process->start_ticks = strtoull(stat_field(&content, STAT_START_TIME), NULL, 10);
+    return result;
+}
+
+int live_process_open(struct live_process *process, pid_t pid)
+{
+    *process = LIVE_PROCESS_CLOSED;
+    process->pid = pid;
+    process->target = (struct target){process, read_memory, open_mapped, open_path, now};
+
+    char path[32];
+    (void)snprintf(path, sizeof(path), "/proc/%d", pid);
+    process->proc_fd = io_open(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    int result = process->proc_fd < 0 ? process->proc_fd : read_identity(process);
+    if (result == 0) {
+        /* If the pid were reused just now, the next open would fail, as it goes through the old directory. */
+        process->pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+        process->memory_fd = process->pid_fd < 0 ? -errno : io_open(process->proc_fd, "mem", O_RDONLY);
+        result = MIN(process->memory_fd, 0);
+    }
+    if (result == 0)
+        (void)read_proc(process, "environ", &process->environment);
+    return result == -ENOENT ? -ESRCH : result;
+}
+
+void live_process_close(struct live_process *process)
+{
+    close_fd(&process->proc_fd);
+    close_fd(&process->pid_fd);
+    close_fd(&process->memory_fd);
+    text_done(&process->environment);
+}
+
+bool live_process_has_exited(const struct live_process *process)
+{
+    return io_is_readable(process->pid_fd);
+}
+
+bool live_process_is_stopped(const struct live_process *process)
+{
+    AUTO_TEXT struct text stat = {0};
+    return read_proc(process, "stat", &stat) == 0 && (stat_field(&stat, STAT_STATE)[0] | 0x20) == 't';
+}
+
+bool live_process_has_thread(const struct live_process *process, const char *name)
+{
+    AUTO_CLOSEDIR DIR *threads = io_open_folder(process->proc_fd, "task");
+    if (!threads)
+        return false;
+    AUTO_TEXT struct text comm = {0};
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        char path[NAME_MAX + 8];
+        (void)snprintf(path, sizeof(path), "%s/comm", entry->d_name);
+        if (!is_digit(path[0]) || io_read_file(dirfd(threads), path, KIB, &comm) < 0)
+            continue;
+        const char *rest = string_after(text_string(&comm), name);
+        if (rest && strcmp(rest, "\n") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* `start-end perms offset device inode   path` */
+static bool parse_executable_mapping(char *line, struct mapping *ret_mapping)
+{
+    char *at;
+    ret_mapping->start = strtoull(line, &at, 16);
+    ret_mapping->end = strtoull(at + (*at == '-'), &at, 16);
+    if (strnlen(at, 6) < 6 || at[3] != 'x')
+        return false;
+    ret_mapping->file_offset = strtoull(at + 5, &at, 16);
+    at = strchr(at + (*at == ' '), ' ');
+    if (!at)
+        return false;
+    ret_mapping->inode = strtoull(at, &at, 10);
+    ret_mapping->path = at + strspn(at, " ");
+    return true;
+}
+
+int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context)
+{
+    AUTO_TEXT struct text maps = {0};
+    const int result = read_proc(process, "maps", &maps);
+    if (result < 0)
+        return result;
+    char *rest = maps.bytes;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping;
+        if (parse_executable_mapping(line, &mapping))
+            handle(context, &mapping);
+    }
+    return 0;
+}
+
+static const char *find_variable(const struct live_process *process, const char *prefix, const char *name)
+{
+    const char *start = text_string(&process->environment);
+    for (const char *at = start; at < start + process->environment.length; at += strlen(at) + 1) {
+        const char *unprefixed = string_after(at, prefix);
+        const char *rest = unprefixed ? string_after(unprefixed, name) : NULL;
+        if (rest && rest[0] == '=')
+            return rest[1] ? rest + 1 : NULL;
+    }
+    return NULL;
+}
+
+const char *live_process_getenv(const struct live_process *process, const char *name)
+{
+    return find_variable(process, "", name);
+}
+
+const char *live_process_setting(const struct live_process *process, const char *name)
+{
+    const char *value = find_variable(process, "DOTNET_", name);
+    return value ? value : find_variable(process, "COMPlus_", name);
+}
+
+void live_process_add_program_name(const struct live_process *process, struct text *out)
+{
+    AUTO_TEXT struct text arguments = {0};
+    (void)read_proc(process, "cmdline", &arguments);
+    const char *start = text_string(&arguments);
+    const char *program = path_file_name(start);
+    const bool is_host = strcmp(program, "dotnet") == 0 || string_after(program, "mono");
+    for (const char *at = start; is_host && at < start + arguments.length; at += strlen(at) + 1) {
+        if (string_ends_with(at, ".dll") || string_ends_with(at, ".exe")) {
+            text_append(out, path_file_name(at), strlen(path_file_name(at)) - strlen(".dll"));
+            return;
+        }
+    }
+    text_append(out, program, strnlen(program, NAME_MAX));
+}
+
+int live_process_resolve(const struct live_process *process, const char *path, int flags)
+{
+    AUTO_TEXT struct text absolute = {0};
+    if (path[0] != '/') {
+        char folder[PATH_MAX];
+        const ssize_t length = readlinkat(process->proc_fd, "cwd", folder, sizeof(folder));
+        text_printf(&absolute, "%.*s/", (int)MAX(length, 0), folder);
+    }
+    text_add(&absolute, path);
+
+    AUTO_CLOSE int root_fd = io_open(process->proc_fd, "root", O_PATH | O_DIRECTORY);
+    if (root_fd < 0)
+        return root_fd;
+    const struct open_how how = {.flags = (unsigned)(O_PATH | O_CLOEXEC | flags),
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    const int fd = (int)syscall(SYS_openat2, root_fd, text_string(&absolute), &how, sizeof(how));
+    return fd < 0 ? -errno : fd;
+}

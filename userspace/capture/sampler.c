@@ -1,0 +1,204 @@
+#include "userspace/capture/sampler.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "sampler.skel.h"
+#include "userspace/message.h"
+
+#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
+#define MAX_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
+#define TYPICAL_SAMPLE_BYTES (16 * KIB)
+#define MIN_RING_BYTES (4 * MIB)
+#define MAX_RING_BYTES (512 * MIB)
+
+struct sampler {
+    struct sampler_bpf *program;
+    struct ring_buffer *ring;
+    ARRAY(struct bpf_link *) timers;
+    sample_handler_fn *handle;
+    void *context;
+    struct frame_set kernel_frames;
+};
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv("DNPROF_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+}
+
+/* Room for a quarter of a second in which every CPU runs a watched thread. */
+static size_t ring_bytes(unsigned hz)
+{
+    const size_t wanted = (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) * hz * TYPICAL_SAMPLE_BYTES / 4;
+    size_t size = MIN_RING_BYTES;
+    while (size < wanted && size < MAX_RING_BYTES)
+        size *= 2;
+    return size;
+}
+
+static int check_rate(unsigned hz)
+{
+    AUTO_TEXT struct text setting = {0};
+    if (io_read_file(AT_FDCWD, MAX_RATE_SETTING, KIB, &setting) < 0)
+        return 0;
+    const unsigned long limit = strtoul(text_string(&setting), NULL, 10);
+    if (hz > limit)
+        return FAIL(-ERANGE, "the kernel allows at most %lu samples a second: lower --hz, or raise %s", limit,
+                    MAX_RATE_SETTING);
+    return 0;
+}
+
+static int load_program(struct sampler *sampler, unsigned hz)
+{
+    struct stat status;
+    if (stat(KERNEL_TYPES, &status) < 0)
+        return FAIL(-ENOTSUP, "the kernel has no BTF (%s): use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
+                    KERNEL_TYPES);
+    if (stat("/proc/self/ns/pid", &status) < 0)
+        return FAIL(-ENOENT, "/proc does not show this process: mount the /proc of dnprof's own pid namespace");
+
+    (void)libbpf_set_print(print_libbpf);
+    sampler->program = sampler_bpf__open();
+    if (!sampler->program)
+        return FAIL(-ENOMEM, "cannot open the BPF program: %s", strerror(errno));
+    sampler->program->rodata->pid_namespace_inode = (uint32_t)status.st_ino;
+    sampler->program->rodata->wake_up_bytes = ring_bytes(hz) / 4;
+    (void)bpf_map__set_max_entries(sampler->program->maps.samples, (uint32_t)ring_bytes(hz));
+
+    const int result = sampler_bpf__load(sampler->program);
+    if (result == -EPERM)
+        return FAIL(result, "not allowed to load a BPF program: run as root on the host or in a privileged container, "
+                            "without kernel lockdown");
+    if (result < 0)
+        return FAIL(result,
+                    "the kernel refused the BPF program (%s): it needs Linux 5.15 or later with CONFIG_BPF_EVENTS=y; "
+                    "DNPROF_DEBUG=1 shows the details",
+                    strerror(-result));
+    return 0;
+}
+
+static int start_timer(struct sampler *sampler, int cpu, unsigned hz)
+{
+    struct perf_event_attr timer = {
+        .size = sizeof(timer),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = SECONDS(1) / hz,
+        .disabled = 1,
+    };
+    AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &timer, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return errno == ENODEV ? 0 : -errno; /* that CPU is offline */
+    if (ARRAY_RESERVE(&sampler->timers, sampler->timers.count + 1) < 0)
+        return -ENOMEM;
+    struct bpf_link *link = bpf_program__attach_perf_event(sampler->program->progs.take_sample, fd);
+    if (!link)
+        return -errno;
+    (void)take_fd(&fd); /* the link closes it */
+    return ARRAY_PUSH(&sampler->timers, link);
+}
+
+static int deliver(void *context, void *record, size_t size)
+{
+    const struct sampler *sampler = context;
+    (void)size;
+    return sampler->handle(sampler->context, record) ? 0 : -EINTR;
+}
+
+DEFINE_AUTO(struct sampler *, sampler_free)
+
+int sampler_new(unsigned hz, sample_handler_fn *handle, void *context, struct sampler **ret_sampler)
+{
+    AUTO(sampler_free_pointer) struct sampler *sampler = calloc(1, sizeof(*sampler));
+    if (!sampler)
+        return FAIL(-ENOMEM, "out of memory");
+    sampler->handle = handle;
+    sampler->context = context;
+    int result = check_rate(hz);
+    if (result == 0)
+        result = load_program(sampler, hz);
+    if (result < 0)
+        return result;
+
+    sampler->ring = ring_buffer__new(sampler_fd(sampler), deliver, sampler, NULL);
+    if (!sampler->ring)
+        return FAIL(-ENOMEM, "cannot map the sample buffer (%s): lower --hz", strerror(errno));
+    const int cpu_count = libbpf_num_possible_cpus();
+    result = MIN(cpu_count, 0);
+    for (int cpu = 0; cpu < cpu_count && result == 0; cpu++)
+        result = start_timer(sampler, cpu, hz);
+    if (result < 0)
+        return FAIL(result, "cannot open the CPU timers (perf_event_open: %s): run as root, outside a seccomp filter",
+                    strerror(-result));
+    *ret_sampler = TAKE(sampler);
+    return 0;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ARRAY_FOREACH(link, &sampler->timers)
+        (void)bpf_link__destroy(*link);
+    ARRAY_DONE(&sampler->timers);
+    ring_buffer__free(sampler->ring);
+    sampler_bpf__destroy(sampler->program);
+    frame_set_done(&sampler->kernel_frames);
+    free(sampler);
+}
+
+int sampler_watch(struct sampler *sampler, pid_t pid)
+{
+    const uint8_t present = 1;
+    return bpf_map_update_elem(bpf_map__fd(sampler->program->maps.watched), &pid, &present, BPF_ANY);
+}
+
+void sampler_unwatch(struct sampler *sampler, pid_t pid)
+{
+    (void)bpf_map_delete_elem(bpf_map__fd(sampler->program->maps.watched), &pid);
+}
+
+int sampler_fd(const struct sampler *sampler)
+{
+    return bpf_map__fd(sampler->program->maps.samples);
+}
+
+bool sampler_drain(struct sampler *sampler)
+{
+    return ring_buffer__consume(sampler->ring) >= 0;
+}
+
+uint64_t sampler_lost(const struct sampler *sampler)
+{
+    return __atomic_load_n(&sampler->program->bss->lost_samples, __ATOMIC_RELAXED);
+}
+
+static void describe_kernel(const struct frame *frame, struct frame_name *name)
+{
+    const struct sampler *sampler = frame->owner;
+    struct kernel_name_query query = {.address = frame->key};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &query, .ctx_size_in = sizeof(query));
+    const int result = bpf_prog_test_run_opts(bpf_program__fd(sampler->program->progs.name_kernel_address), &run);
+    query.name[sizeof(query.name) - 1] = '\0';
+
+    /* The kernel answers `function`, `function [module]`, or the address if it knows no name. */
+    name->kind = FRAME_KERNEL;
+    if (result < 0 || !query.name[0] || string_after(query.name, "0x"))
+        frame_name_set_placeholder(name, FRAME_KERNEL, "kernel");
+    else
+        text_append(&name->display, query.name, strcspn(query.name, " "));
+    text_add(&name->display, "_[k]");
+    text_add(&name->module, "kernel");
+}
+
+struct frame *sampler_kernel_frame(struct sampler *sampler, uint64_t address)
+{
+    return frame_set_get(&sampler->kernel_frames, describe_kernel, sampler, address);
+}

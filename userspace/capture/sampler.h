@@ -1,0 +1,28 @@
+/* The BPF program, its timers and its ring buffer. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "bpf/records.h"
+#include "symbolizer/frame.h"
+
+#define SAMPLER_MAX_HZ 10000U
+
+struct sampler;
+
+/* Returning false ends the drain after this sample. */
+typedef bool sample_handler_fn(void *context, const struct sample_record *sample);
+
+/* Says what is wrong and what to do if it fails. */
+int sampler_new(unsigned hz, sample_handler_fn *handle, void *context, struct sampler **ret_sampler);
+void sampler_free(struct sampler *sampler);
+
+int sampler_watch(struct sampler *sampler, pid_t pid);
+void sampler_unwatch(struct sampler *sampler, pid_t pid);
+/* Signalled when the ring is filling up, not for each sample. Poll it edge-triggered. */
+int sampler_fd(const struct sampler *sampler);
+/* Returns whether the ring is empty, which it need not be if the handler ended the drain. */
+bool sampler_drain(struct sampler *sampler);
+uint64_t sampler_lost(const struct sampler *sampler);
+/* NULL if memory has run out. */
+struct frame *sampler_kernel_frame(struct sampler *sampler, uint64_t address);

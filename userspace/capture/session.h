@@ -1,0 +1,47 @@
+/* The pipeline from samples to a profile, on one epoll loop, for any number of processes. */
+#pragma once
+
+#include "userspace/capture/sampler.h"
+#include "userspace/capture/subject.h"
+#include "userspace/capture/tally.h"
+#include "userspace/capture/task_events.h"
+
+struct session_options {
+    unsigned hz;
+    struct attach_options attach;
+};
+
+struct sample_counts {
+    uint64_t taken, lost, truncated, inexact;
+};
+
+struct session {
+    struct session_options options;
+    int epoll_fd, signal_fd;
+    struct sampler *sampler;
+    struct task_events *task_events;
+    struct module_cache modules;
+    ARRAY(struct subject *) subjects;
+    struct hash_map subject_by_pid; /* the latest with that pid */
+    struct tally tally;
+    struct walk walk;
+    struct sample_counts counts;
+    uint64_t started_at, stopped_at;
+    uint64_t known_until;    /* mappings and names have been read up to this time */
+    uint64_t drain_deadline; /* so that a flood of samples cannot keep the loop from its other work */
+    uint64_t hurry_until;
+    bool is_interrupted; /* by a signal that asks to end */
+};
+
+/* The session must not move, and must be released after a failure too. Functions that fail say why. */
+int session_init(struct session *session, const struct session_options *options);
+void session_done(struct session *session);
+
+int session_add(struct session *session, pid_t pid);
+int session_start(struct session *session);
+/* Waits a moment, though not past `deadline`, and handles what has come. False once there is nothing to go on for. */
+bool session_step(struct session *session, uint64_t deadline);
+/* Takes the last samples, and leaves the targets as they were found. */
+void session_stop(struct session *session);
+/* Names what has been sampled, and moves it to `profile`. */
+int session_collect(struct session *session, struct profile *profile);

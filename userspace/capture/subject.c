@@ -1,0 +1,99 @@
+#include "userspace/capture/subject.h"
+
+#include "base/clock.h"
+#include "userspace/message.h"
+
+int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
+                struct subject **ret_subject, pid_t *ret_owner)
+{
+    AUTO_FREE struct subject *subject = calloc(1, sizeof(*subject));
+    if (!subject)
+        return -ENOMEM;
+    subject->opened_at = clock_now();
+    int result = live_process_open(&subject->process, pid);
+    *ret_owner = subject->process.pid;
+    if (result == 0)
+        result = process_view_new(&subject->process.target, modules, &subject->view);
+    if (result < 0) {
+        live_process_close(&subject->process);
+        return result;
+    }
+    attachment_init(&subject->attachment, options, &subject->process, subject->view);
+    live_process_add_program_name(&subject->process, &subject->program_name);
+    *ret_subject = TAKE(subject);
+    return 0;
+}
+
+void subject_free(struct subject *subject)
+{
+    if (!subject)
+        return;
+    attachment_done(&subject->attachment);
+    process_view_free(subject->view);
+    live_process_close(&subject->process);
+    text_done(&subject->program_name);
+    free(subject);
+}
+
+static void add_mapping(void *view, const struct mapping *mapping)
+{
+    (void)process_view_add_mapping(view, mapping);
+}
+
+void subject_read_mappings(struct subject *subject)
+{
+    (void)live_process_list_mappings(&subject->process, add_mapping, subject->view);
+}
+
+void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk)
+{
+    subject->sample_count++;
+    if (!sample->has_user_stack) {
+        *walk = (struct walk){.frames = {walk->frames.items, 0, walk->frames.capacity}};
+        return;
+    }
+    struct thread_state thread = {
+        .time = sample->time,
+        .first_sp = sample->first_sp,
+        .signal_stack = {sample->signal_stack_start, cursor_over(sample->stack, sample->signal_stack_size)},
+        .stack = {sample->stack_start, cursor_over(sample->stack + sample->signal_stack_size, sample->stack_size)},
+        .code = cursor_over(sample->code, sample->code_size),
+    };
+    _Static_assert(sizeof(thread.registers) == sizeof(sample->registers), "both are in DWARF's order");
+    memcpy(thread.registers, sample->registers, sizeof(thread.registers));
+    process_view_walk(subject->view, &thread, walk);
+}
+
+const char *subject_service(const struct subject *subject)
+{
+    const char *service = live_process_getenv(&subject->process, "OTEL_SERVICE_NAME");
+    const struct text *entry_assembly = &subject->attachment.info.entry_assembly;
+    return service ? service : text_string(entry_assembly->length > 0 ? entry_assembly : &subject->program_name);
+}
+
+void subject_report(const struct subject *subject)
+{
+    const struct process_view *view = subject->view;
+    const struct clr_version version = view->runtime.file.version;
+    const pid_t pid = subject->process.pid;
+    AUTO_TEXT struct text map = {0};
+    attachment_describe(&subject->attachment, &map);
+
+    if (view->runtime_module)
+        message("pid %d (%s, .NET %u.%u.%u): %s", pid, subject_service(subject), version.major, version.minor,
+                version.patch, text_string(&map));
+    else if (listed_names_count(&view->listed) > 0)
+        message("pid %d (%s) has no .NET runtime: generated code is named from its perf map, and unwound without tables",
+                pid, subject_service(subject));
+    else
+        message("pid %d (%s) is not a .NET process: only native frames are named", pid, subject_service(subject));
+
+    if (view->runtime_module && !view->runtime.is_known_version)
+        message("pid %d: this version of .NET is unknown to dnprof: JIT code is named from the perf map alone", pid);
+    name_files_report(&subject->attachment.files);
+    if (subject->has_exited || subject->has_run_exec)
+        message("pid %d %s during the profile", pid, subject->has_exited ? "exited" : "ran another program");
+    else if (subject->sample_count == 0)
+        message("pid %d gave no samples: it %s", pid,
+                live_process_is_stopped(&subject->process) ? "is stopped" : "used no CPU time, or too little for this rate");
+}

@@ -1,0 +1,104 @@
+#include "userspace/capture/tally.h"
+
+static void describe_truncated(const struct frame *frame, struct frame_name *name)
+{
+    (void)frame;
+    frame_name_set_placeholder(name, FRAME_MARKER, "truncated");
+}
+
+static int descend(struct tally *tally, uint32_t *node, struct frame *const *frames, size_t depth)
+{
+    while (depth > 0) {
+        struct frame *frame = frames[--depth];
+        if (!frame || (!frame->mark && ARRAY_PUSH(&tally->frames, frame) < 0))
+            return -ENOMEM;
+        if (!frame->mark)
+            frame->mark = (uint32_t)tally->frames.count;
+        if (stack_tree_descend(&tally->tree, node, frame->mark) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int find_source(struct tally *tally, uint32_t subject, const char *thread_name, uint64_t *ret_source)
+{
+    struct tally_source source = {.subject = subject};
+    if (string_table_intern(&tally->thread_names, thread_name, &source.thread_name) < 0)
+        return -ENOMEM;
+    const uint64_t key = (uint64_t)subject << 32 | source.thread_name;
+    if (!hash_map_number(&tally->source_index, key) &&
+        (ARRAY_PUSH(&tally->sources, source) < 0 ||
+         hash_map_set_number(&tally->source_index, key, tally->sources.count) < 0))
+        return -ENOMEM;
+    *ret_source = hash_map_number(&tally->source_index, key) - 1;
+    return 0;
+}
+
+int tally_add(struct tally *tally, uint32_t subject, const char *thread_name, const struct walk *user,
+              struct frame *const *kernel, size_t kernel_depth)
+{
+    struct frame *const marker = &tally->truncated_frame;
+    marker->describe = describe_truncated;
+    const bool needs_marker = user->is_truncated || user->frames.count + kernel_depth == 0;
+    uint32_t node = 0;
+    uint64_t source;
+    if (descend(tally, &node, &marker, needs_marker) < 0 ||
+        descend(tally, &node, user->frames.items, user->frames.count) < 0 ||
+        descend(tally, &node, kernel, kernel_depth) < 0 || find_source(tally, subject, thread_name, &source) < 0)
+        return -ENOMEM;
+    const uint64_t key = source << 32 | node;
+    return hash_map_set_number(&tally->counts, key, hash_map_number(&tally->counts, key) + 1);
+}
+
+/* Gives each node of the tally's tree its node in the profile's. */
+static int resolve_nodes(const struct tally *tally, struct profile *profile, uint32_t *nodes)
+{
+    AUTO_FREE uint32_t *functions = calloc(tally->frames.count + 1, sizeof(*functions));
+    AUTO(frame_name_done) struct frame_name name = {0};
+    if (!functions)
+        return -ENOMEM;
+    ARRAY_FOREACH(frame, &tally->frames) {
+        frame_describe(*frame, &name);
+        if (profile_add_function(profile, &name, &functions[(*frame)->mark]) < 0)
+            return -ENOMEM;
+    }
+    for (uint32_t node = 1; node <= tally->tree.nodes.count; node++) {
+        const struct stack_node edge = stack_tree_node(&tally->tree, node);
+        nodes[node] = nodes[edge.parent];
+        if (stack_tree_descend(&profile->tree, &nodes[node], functions[edge.frame]) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void *context, struct profile *profile)
+{
+    AUTO_FREE uint32_t *nodes = calloc(tally->tree.nodes.count + 1, sizeof(*nodes));
+    AUTO_FREE uint32_t *label_sets = calloc(tally->sources.count + 1, sizeof(*label_sets));
+    if (!nodes || !label_sets || resolve_nodes(tally, profile, nodes) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < tally->sources.count; i++) {
+        const struct tally_source *source = &tally->sources.items[i];
+        const char *labels[LABEL_COUNT] = {[LABEL_THREAD] = string_table_get(&tally->thread_names, source->thread_name)};
+        find_labels(context, source->subject, labels);
+        if (profile_add_labels(profile, labels, &label_sets[i]) < 0)
+            return -ENOMEM;
+    }
+    HASH_MAP_FOREACH(slot, &tally->counts) {
+        if (profile_add_sample(profile, label_sets[slot->key >> 32], nodes[(uint32_t)slot->key], slot->number) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+void tally_done(struct tally *tally)
+{
+    ARRAY_FOREACH(frame, &tally->frames)
+        (*frame)->mark = 0;
+    ARRAY_DONE(&tally->frames);
+    stack_tree_done(&tally->tree);
+    string_table_done(&tally->thread_names);
+    ARRAY_DONE(&tally->sources);
+    hash_map_done(&tally->source_index);
+    hash_map_done(&tally->counts);
+}

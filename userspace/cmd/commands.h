@@ -1,0 +1,4 @@
+/* The commands. `argv[0]` is the command's name, and the result is the exit status. */
+#pragma once
+
+int command_profile(int argc, char **argv);

@@ -1,0 +1,198 @@
+/* dnprof profile: samples running processes for a time, and writes their stacks. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "userspace/capture/session.h"
+#include "userspace/cmd/commands.h"
+#include "userspace/cmd/presentation.h"
+#include "userspace/message.h"
+#include "userspace/symbols/remote_symbols.h"
+#include "userspace/symbols/symbol_server.h"
+
+#define MAX_PID 4194304UL
+#define DEFAULT_HZ 99
+#define DEFAULT_DURATION SECONDS(10)
+#define PROGRESS_INTERVAL MILLISECONDS(200)
+
+static const char help[] =
+    "Usage: dnprof profile --pid PID[,PID...] [OPTION...]\n"
+    "\n"
+    "Samples the CPU time of running processes and writes folded stacks. Ctrl-C ends it early\n"
+    "and keeps what has been sampled.\n"
+    "\n"
+    "  --pid PID[,PID...]    the processes, with all their threads\n"
+    "  --seconds S           how long to sample (default: 10)\n"
+    "  --hz N                samples per second of CPU time (default: 99)\n" PRESENTATION_HELP
+    "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible (default)\n"
+    "                        force: ask despite the hazards\n"
+    "                        never: send the process nothing; the only mode with no risk to it\n"
+    "  --jitdump             ask for a jitdump too\n"
+    "  --symbol-server[=URL] download native symbols, by default from Microsoft's server\n"
+    "  -h, --help            show this text\n";
+
+enum profile_option {
+    OPTION_PID = FIRST_COMMAND_OPTION,
+    OPTION_SECONDS,
+    OPTION_HZ,
+    OPTION_PERF_MAP,
+    OPTION_JITDUMP,
+    OPTION_SYMBOL_SERVER,
+};
+
+struct request {
+    ARRAY(pid_t) pids;
+    uint64_t duration;
+    struct session_options session;
+    struct presentation presentation;
+    const char *symbol_server_url;
+    bool wants_help;
+};
+
+static void request_done(struct request *request)
+{
+    ARRAY_DONE(&request->pids);
+}
+
+static int take_pids(struct request *request, const char *value)
+{
+    AUTO_FREE char *words = strdup(value);
+    char *rest = words;
+    for (const char *word; (word = strsep(&rest, ","));) {
+        unsigned long pid;
+        if (arguments_number("--pid", word, MAX_PID, &pid) < 0 || ARRAY_PUSH(&request->pids, (pid_t)pid) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+static int take_option(struct request *request, int option, const char *value)
+{
+    static const char *const modes[] = {[PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
+    unsigned long hz = 0;
+    int result = 0;
+    switch (option) {
+    case 'h':
+        request->wants_help = true;
+        return 0;
+    case OPTION_PID:
+        return take_pids(request, value);
+    case OPTION_SECONDS:
+        return arguments_seconds("--seconds", value, &request->duration);
+    case OPTION_HZ:
+        result = arguments_number("--hz", value, SAMPLER_MAX_HZ, &hz);
+        request->session.hz = (unsigned)hz;
+        return result;
+    case OPTION_PERF_MAP:
+        result = arguments_choice("--perf-map", value, modes, COUNT_OF(modes));
+        request->session.attach.mode = (enum perf_map_mode)MAX(result, 0);
+        return MIN(result, 0);
+    case OPTION_JITDUMP:
+        request->session.attach.wants_jitdump = true;
+        return 0;
+    case OPTION_SYMBOL_SERVER:
+        request->symbol_server_url = value ? value : SYMBOL_SERVER_DEFAULT_URL;
+        if (value && !string_after(value, "http://") && !string_after(value, "https://"))
+            return FAIL(-EINVAL, "--symbol-server takes an http:// or https:// address, not '%s'", value);
+        return 0;
+    default:
+        return presentation_take_option(&request->presentation, option, value);
+    }
+}
+
+static int parse_request(int argc, char **argv, struct request *request)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"pid", required_argument, NULL, OPTION_PID},
+        {"seconds", required_argument, NULL, OPTION_SECONDS},
+        {"hz", required_argument, NULL, OPTION_HZ},
+        {"perf-map", required_argument, NULL, OPTION_PERF_MAP},
+        {"jitdump", no_argument, NULL, OPTION_JITDUMP},
+        {"symbol-server", optional_argument, NULL, OPTION_SYMBOL_SERVER},
+        PRESENTATION_OPTIONS,
+        {0},
+    };
+    for (int option; (option = arguments_next(argc, argv, options)) != -1;)
+        if (take_option(request, option, optarg) < 0)
+            return -EINVAL;
+    if (request->wants_help)
+        return 0;
+    if (optind < argc)
+        return FAIL(-EINVAL, "unexpected argument '%s': name processes with --pid PID[,PID...]", argv[optind]);
+    if (request->pids.count == 0)
+        return FAIL(-EINVAL, "no process to profile: give --pid PID");
+    if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
+        return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
+    return 0;
+}
+
+static double in_seconds(uint64_t nanoseconds)
+{
+    return (double)nanoseconds / (double)SECONDS(1);
+}
+
+static void sample(struct session *session, uint64_t duration)
+{
+    uint64_t next_progress = 0;
+    while (session_step(session, session->started_at + duration)) {
+        const uint64_t elapsed = clock_now() - session->started_at;
+        if (elapsed < next_progress)
+            continue;
+        next_progress = elapsed + PROGRESS_INTERVAL;
+        message_progress("%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early", in_seconds(elapsed),
+                         in_seconds(duration), session->counts.taken);
+    }
+    session_stop(session);
+    message_end_progress();
+}
+
+static void summarise(const struct session *session, const struct profile *profile)
+{
+    ARRAY_FOREACH(subject, &session->subjects)
+        subject_report(*subject);
+    const struct sample_counts *counts = &session->counts;
+    if (counts->lost > 0)
+        message("samples were lost, as they came faster than they could be read: lower --hz");
+    uint64_t unnamed = 0;
+    (void)profile_count_unnamed(profile, &unnamed);
+    message("%" PRIu64 " samples in %.1f s at %u Hz%s: %" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64
+            " inexact, %" PRIu64 " unnamed",
+            counts->taken, in_seconds(session->stopped_at - session->started_at), session->options.hz,
+            session->is_interrupted ? " (interrupted)" : "", counts->lost, counts->truncated, counts->inexact, unnamed);
+}
+
+static int run(const struct request *request)
+{
+    AUTO(session_done) struct session session;
+    int result = session_init(&session, &request->session);
+    for (size_t i = 0; i < request->pids.count && result == 0; i++)
+        result = session_add(&session, request->pids.items[i]);
+    if (result == 0)
+        result = session_start(&session);
+    if (result < 0)
+        return result;
+    sample(&session, request->duration);
+
+    remote_symbols_fetch(&session.modules, request->symbol_server_url, session.signal_fd);
+    AUTO(profile_done) struct profile profile = {0};
+    result = session_collect(&session, &profile);
+    if (result == 0)
+        result = presentation_write(&request->presentation, &profile);
+    if (result == 0)
+        summarise(&session, &profile);
+    return result;
+}
+
+int command_profile(int argc, char **argv)
+{
+    AUTO(request_done) struct request request = {.duration = DEFAULT_DURATION, .session.hz = DEFAULT_HZ};
+    if (parse_request(argc, argv, &request) < 0)
+        return STATUS_USAGE;
+    if (request.wants_help)
+        return fputs(help, stdout) == EOF ? STATUS_FAILURE : STATUS_OK;
+    const int status = presentation_prepare(&request.presentation);
+    if (status != STATUS_OK)
+        return status;
+    return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;
+}

@@ -1,0 +1,59 @@
+/* Chooses the command. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "userspace/cmd/commands.h"
+#include "userspace/message.h"
+
+#define VERSION "0.1.0"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose;
+} commands[] = {
+    {"profile", command_profile, "sample running processes and write their stacks"},
+};
+
+static void print_usage(FILE *out)
+{
+    (void)fputs("Usage: dnprof COMMAND [OPTION...]\n\nA profiler for .NET on Linux.\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        (void)fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].purpose);
+    (void)fputs("\n`dnprof COMMAND --help` lists a command's options, and `dnprof --version` gives the version.\n", out);
+}
+
+/* If a standard stream is closed, the next file to be opened would take its place and receive its text. */
+static void fill_standard_streams(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDONLY);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close_fd(&fd);
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_streams();
+    /* A failed write is an error to report, not a reason to die with a target's perf map still on. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    if (argc < 2) {
+        print_usage(stderr);
+        return STATUS_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0) {
+        print_usage(stdout);
+        return STATUS_OK;
+    }
+    if (strcmp(argv[1], "--version") == 0)
+        return puts("dnprof " VERSION) == EOF ? STATUS_FAILURE : STATUS_OK;
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    return FAIL(STATUS_USAGE, "unknown command '%s': see `dnprof --help`", argv[1]);
+}

@@ -1,0 +1,10 @@
+/* Loads a shared library on first use. Linking libcurl and its dependencies would cost every run 10 ms and 8 MB. */
+#pragma once
+
+#include <dlfcn.h>
+
+/* In a struct, declares a pointer to a library's function, with the function's own name and type. */
+#define LAZY_FUNCTION(name) __typeof__(name) *(name)
+
+/* Fills such a pointer, and gives whether the library has the function. */
+#define LAZY_RESOLVE(table, library, name) (((table)->name = (__typeof__((table)->name))dlsym(library, #name)) != NULL)

@@ -1,0 +1,59 @@
+/* The few kernel types that the BPF programs use. Only the names of the fields matter: libbpf relocates each access to
+ * the layout of the running kernel. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+
+struct task_struct {
+    unsigned int flags;
+    unsigned int in_execve : 1;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+#define PF_IO_WORKER 0x10U
+
+/* Part of the x86-64 ABI, so it needs no relocation. */
+struct pt_regs {
+    __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+
+struct bpf_perf_event_data {
+    struct pt_regs regs;
+};
