@@ -50,6 +50,9 @@ $(BUILD)/release/%.o: %.c
 $(BUILD)/dnprof: $(SOURCES:%.c=$(BUILD)/release/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
+# cmocka passes every test a parameter that these do not use.
+$(BUILD)/sanitized/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMMON_FLAGS += -Wno-unused-parameter
+
 $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(COMMON_FLAGS) $(SANITIZE) -MMD -MP -c $< -o $@

@@ -19,7 +19,7 @@
     (ARRAY_RESERVE(array, (array)->count + 1) < 0 ? -ENOMEM : ((array)->items[(array)->count++] = (__VA_ARGS__), 0))
 
 #define ARRAY_FOREACH(item, array)                                                                                     \
-    for (__typeof__(*(array)->items) *(item) = (array)->items; (item) && (item) < (array)->items + (array)->count;        \
+    for (__typeof__(*(array)->items) *(item) = (array)->items; (item) && (item) < (array)->items + (array)->count;     \
          (item)++)
 
 #define ARRAY_SORT(array, compare)                                                                                     \

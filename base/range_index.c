@@ -1,6 +1,8 @@
 #include "base/range_index.h"
 
-enum { GRID_COUNT = 7 }; /* blocks of 256 bytes to 4 GB */
+enum {
+    GRID_COUNT = 7
+}; /* blocks of 256 bytes to 4 GB */
 
 static unsigned block_bits(unsigned grid)
 {

@@ -91,7 +91,8 @@ __noinline int plan_stack(struct stack_plan *plan)
         plan->signal_pages = (signal_base + signal_size - plan->signal_start + PAGE_BYTES - 1) / PAGE_BYTES;
     }
 
-    /* The C library puts a thread's control block at the top of its stack; the main thread's stack has no such block. */
+    /* The C library puts a thread's control block at the top of its stack; the main thread's stack has no such block.
+     */
     const __u64 thread_block = task->thread.fsbase;
     const __u64 first_sp = task->mm->start_stack + sizeof(__u64);
     __u64 top = plan->start + RECORD_MAX_STACK_BYTES;

@@ -4,7 +4,9 @@
 #include "base/cursor.h"
 #include "base/text.h"
 
-enum { IPC_HEADER_BYTES = 20 };
+enum {
+    IPC_HEADER_BYTES = 20
+};
 
 /* The command set in the high byte, and the command in the low one. */
 enum ipc_command {

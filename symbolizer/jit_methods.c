@@ -97,19 +97,29 @@ static uint64_t read_fingerprint(struct jit_methods *methods, const struct metho
     return hash_bytes(name->raw.bytes, name->raw.length, method_body_hash(body));
 }
 
+/* Once the process has exited, only a map in which no address has been reused can vouch for its last moments. */
+static bool has_outlived_memory(const struct jit_methods *methods, const struct jit_lease *lease, uint64_t generation)
+{
+    const struct clr_runtime *runtime = methods->assemblies->runtime;
+    uint8_t byte;
+    return !methods->has_seen_reuse && generation != 0 && generation == lease->listed_generation &&
+           target_read(runtime->target, runtime->code_root, &byte, sizeof(byte)) < 0;
+}
+
 static void renew(struct jit_methods *methods, struct jit_lease *lease)
 {
     const uint64_t start = lease->witness->body.start;
     const uint64_t before = now(methods);
     AUTO(method_body_done) struct method_body body = {0};
     bool is_dynamic;
-    if (method_body_read(methods->assemblies->runtime, start, &body) < 0 ||
-        read_fingerprint(methods, &body, true, &is_dynamic) != lease->fingerprint) {
+    const uint64_t generation = listed_names_generation(methods->listed, start);
+    const bool is_same = method_body_read(methods->assemblies->runtime, start, &body) == 0 &&
+                         read_fingerprint(methods, &body, true, &is_dynamic) == lease->fingerprint;
+    if (!is_same && !has_outlived_memory(methods, lease, generation)) {
         lease->has_ended = methods->has_seen_reuse = true;
         return;
     }
 
-    const uint64_t generation = listed_names_generation(methods->listed, start);
     const bool is_listed_again = lease->listed_generation && generation != lease->listed_generation;
     if (is_listed_again || (lease->is_dynamic && methods->has_seen_reuse && before - lease->until > MAX_READING_GAP))
         lease->since = now(methods);

@@ -50,7 +50,8 @@ int module_open(struct module_cache *cache, const struct target *target, const s
         blob_free(bytes);
         return -ENOMEM;
     }
-    *module = (struct module){.cache = cache, .references = 1, .identity = identity, .name = TAKE(name), .bytes = bytes};
+    *module =
+        (struct module){.cache = cache, .references = 1, .identity = identity, .name = TAKE(name), .bytes = bytes};
     *ret_module = TAKE(module);
     return 0;
 }

@@ -79,7 +79,8 @@ static void look_for_runtime(struct process_view *view, const struct region *reg
     const struct clr_file *file = module_runtime(region->module);
     const uint64_t middle = region->start + (region->end - region->start) / 2;
     uint64_t file_address;
-    if (file && elf_file_code_address(&region->module->native->file, region_file_offset(region, middle), &file_address)) {
+    if (file &&
+        elf_file_code_address(&region->module->native->file, region_file_offset(region, middle), &file_address)) {
         clr_runtime_init(&view->runtime, view->target, file, middle - file_address);
         view->runtime_module = region->module;
     }
@@ -121,8 +122,7 @@ static bool is_valid(struct process_view *view, const struct site *site, uint64_
 {
     if (site->life == SITE_PROVISIONAL)
         return site->knowledge == knowledge(view);
-    return site->life == SITE_LASTING ||
-           (site->method && jit_methods_is_current(&view->methods, site->method, time));
+    return site->life == SITE_LASTING || (site->method && jit_methods_is_current(&view->methods, site->method, time));
 }
 
 static struct site *cached_site(struct process_view *view, const struct thread_state *thread, uint64_t pc,

@@ -9,6 +9,8 @@ struct query {
     uint64_t time;
     uint64_t address; /* inside the instruction in question: for a return address, the call before it */
     bool is_interrupted;
+    bool is_unmapped; /* by now */
+    bool has_changed; /* since the sample, which can be told for its leaf only */
     struct code_window code;
     uint8_t code_bytes[CODE_BYTES_BEFORE + CODE_BYTES_AFTER];
 };
@@ -18,10 +20,15 @@ static void read_code(struct query *query, const struct thread_state *thread, ui
     const struct region *region = query->region;
     const uint64_t start = pc - MIN(pc - region->start, CODE_BYTES_BEFORE);
     struct cursor in = target_read_up_to(query->view->target, start, query->code_bytes, sizeof(query->code_bytes));
-    if (in.failed && region->module) /* the process has exited */
+    query->is_unmapped = in.failed;
+    if (in.failed && region->module)
         in = blob_up_to(region->module->bytes, region_file_offset(region, start), sizeof(query->code_bytes));
     query->code = (struct code_window){.pc = pc, .before = cursor_split(&in, pc - start)};
-    query->code.after = pc == thread->registers[REGISTER_PC] && thread->code.left > 0 ? thread->code : in;
+    query->code.after = in;
+    if (pc == thread->registers[REGISTER_PC] && thread->code.left > 0) {
+        query->has_changed = !cursor_accept(&in, thread->code.at, MIN(thread->code.left, in.left));
+        query->code.after = thread->code;
+    }
 }
 
 static void describe_stub(const struct frame *frame, struct frame_name *name)
@@ -42,8 +49,8 @@ static struct frame *fixed_frame(struct process_view *view, frame_describe_fn *d
 static void set_stub(const struct query *query, const char *kind, struct site *site)
 {
     struct process_view *view = query->view;
-    site->unwind.frame = kind ? fixed_frame(view, describe_stub, kind)
-                              : listed_names_address_frame(&view->listed, query->address, true);
+    site->unwind.frame =
+        kind ? fixed_frame(view, describe_stub, kind) : listed_names_address_frame(&view->listed, query->address, true);
     /* A stub that has made a call has a frame of some size. */
     site->unwind.rule.kind = query->is_interrupted ? UNWIND_STUB : UNWIND_NO_TABLE;
 }
@@ -51,6 +58,8 @@ static void set_stub(const struct query *query, const char *kind, struct site *s
 static void set_managed(const struct query *query, const struct managed_function *function, struct site *site)
 {
     site->unwind.is_funclet = function->is_funclet;
+    if (query->code.pc == function->end) /* the JIT never ends a function with a call */
+        site->unwind.arrival = ARRIVAL_NOT_AFTER_CALL;
     if (query->is_interrupted &&
         instructions_epilogue_rule(&query->code, function->start, function->end, &site->unwind.rule))
         return;
@@ -70,14 +79,11 @@ static bool find_native(const struct query *query, struct site *site)
     site->unwind.is_in_runtime = module == query->view->runtime_module;
     native_image_find_debug_file(image, query->view->target, query->region->path);
 
-    /* The CFI of the runtime's assembly helpers is wrong in some epilogues. An empty range lets only `ret` and
-     * indirect jumps end one. */
-    struct unwind_rule epilogue;
-    if (site->unwind.is_in_runtime && query->is_interrupted &&
-        instructions_epilogue_rule(&query->code, 0, UINT64_MAX, &epilogue) && epilogue.cfa.offset > 8)
-        site->unwind.rule = epilogue;
-    else if (native_image_rule(image, address, &site->unwind.rule) < 0)
-        site->unwind.rule.kind = UNWIND_NO_TABLE;
+    /* The code itself decides in an epilogue of the runtime, as the CFI of its assembly helpers is wrong in some, and
+     * where there is no CFI, as in the PLT that lld writes. With no bounds, no direct jump passes for an exit. */
+    const bool has_table = native_image_rule(image, address, &site->unwind.rule) == 0;
+    if (query->is_interrupted && (!has_table || site->unwind.is_in_runtime))
+        (void)instructions_epilogue_rule(&query->code, 0, UINT64_MAX, &site->unwind.rule);
     return true;
 }
 
@@ -113,16 +119,32 @@ static bool set_jit_method(const struct query *query, struct jit_method *method,
     return true;
 }
 
+static bool is_dynamic_method(const struct name_entry *entry)
+{
+    return entry && strstr(entry->text, "dynamicClass::") && !strstr(entry->text, "::IL_STUB_");
+}
+
 /* Where a runtime from the future has moved its code map, the perf map still tells where a method starts. */
 static bool find_listed_start(const struct query *query, struct clr_code *ret_code)
 {
     const struct name_entry *entry = listed_names_newest(&query->view->listed, query->address);
     if (query->view->runtime.is_known_version || !entry || string_after(entry->text, "stub"))
         return false;
-    *ret_code = (struct clr_code){.kind = CLR_CODE_METHOD,
-                                  .is_collectible = strstr(entry->text, "dynamicClass::") != NULL,
-                                  .method_start = entry->start};
+    *ret_code = (struct clr_code){
+        .kind = CLR_CODE_METHOD, .is_collectible = is_dynamic_method(entry), .method_start = entry->start};
     return true;
+}
+
+/* For an address at which the runtime has no method now. It gives up a whole heap once that is empty, and may put stubs
+ * there. Stubs jump, and do not call. */
+static bool was_freed(const struct query *query, const struct clr_code *code, const struct site *site)
+{
+    if (code->kind == CLR_CODE_STUB)
+        return code->is_collectible && (!query->is_interrupted || query->has_changed);
+    if (code->is_collectible || query->region->path)
+        return code->is_collectible;
+    return query->is_unmapped || (!query->is_interrupted && site->unwind.arrival == ARRIVAL_AFTER_CALL) ||
+           is_dynamic_method(listed_names_newest(&query->view->listed, query->address));
 }
 
 static bool find_in_runtime(const struct query *query, struct site *site)
@@ -146,8 +168,8 @@ static bool find_in_runtime(const struct query *query, struct site *site)
     struct jit_method *method;
     if (code.kind == CLR_CODE_METHOD && jit_methods_read(&view->methods, &code, query->address, &method) == 0)
         return set_jit_method(query, method, site);
-    if (code.kind != CLR_CODE_STUB && (code.is_collectible || known)) {
-        site->life = SITE_FREEABLE; /* the method has been freed since the sample */
+    if ((known && code.kind != CLR_CODE_STUB) || was_freed(query, &code, site)) {
+        site->life = SITE_FREEABLE;
         (void)set_jit_method(query, known, site);
         return true;
     }
@@ -164,7 +186,7 @@ static void set_listed(const struct query *query, struct site *site)
     struct process_view *view = query->view;
     const struct name_entry *entry = listed_names_newest(&view->listed, query->address);
     site->life = SITE_PROVISIONAL;
-    if (view->runtime_module && entry && strstr(entry->text, "dynamicClass::") && !strstr(entry->text, "::IL_STUB_")) {
+    if (view->runtime_module && is_dynamic_method(entry)) {
         site->life = SITE_FREEABLE;
         return;
     }
@@ -205,9 +227,9 @@ bool site_find(struct process_view *view, const struct thread_state *thread, uin
     read_code(&query, thread, pc);
 
     struct site site = {.unwind.rule.kind = UNWIND_NO_TABLE};
-    classify(&query, &site);
     if (query.code.before.left > 0)
         site.unwind.arrival = instructions_follow_call(&query.code) ? ARRIVAL_AFTER_CALL : ARRIVAL_NOT_AFTER_CALL;
+    classify(&query, &site);
     if (instructions_return_from_signal(&query.code))
         site.unwind.rule.kind = UNWIND_SIGNAL;
     *ret_site = site;

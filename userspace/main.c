@@ -22,7 +22,8 @@ static void print_usage(FILE *out)
     (void)fputs("Usage: dnprof COMMAND [OPTION...]\n\nA profiler for .NET on Linux.\n\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         (void)fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].purpose);
-    (void)fputs("\n`dnprof COMMAND --help` lists a command's options, and `dnprof --version` gives the version.\n", out);
+    (void)fputs("\n`dnprof COMMAND --help` lists a command's options, and `dnprof --version` gives the version.\n",
+                out);
 }
 
 /* If a standard stream is closed, the next file to be opened would take its place and receive its text. */

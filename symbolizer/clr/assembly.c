@@ -60,7 +60,8 @@ static bool name_instance(const struct assembly *assembly, const struct r2r_inst
         text_add(&name->raw, "]");
     }
     const unsigned signature_column = is_definition ? METHOD_DEF_SIGNATURE : MEMBER_REF_SIGNATURE;
-    signature_add_parameters(metadata, metadata_blob(metadata, method->table, method->row, signature_column), &name->raw);
+    signature_add_parameters(metadata, metadata_blob(metadata, method->table, method->row, signature_column),
+                             &name->raw);
     return true;
 }
 

@@ -51,9 +51,15 @@ static bool set_listed_stub(struct frame_name *name, const char *text)
     static const struct {
         const char *word, *kind;
     } known[] = {
-        {"DispatchStub", STUB_DISPATCH}, {"ResolveStub", STUB_DISPATCH}, {"LookupStub", STUB_DISPATCH},
-        {"VTable", STUB_VIRTUAL_CALL},   {"PRECODE", STUB_PRECODE},      {"MethodCallThunk", STUB_PRECODE},
-        {"JumpStub", "Jump"},            {"emitBackToBackJump", "Jump"}, {"<Unknown>", NULL},
+        {"DispatchStub", STUB_DISPATCH},
+        {"ResolveStub", STUB_DISPATCH},
+        {"LookupStub", STUB_DISPATCH},
+        {"VTable", STUB_VIRTUAL_CALL},
+        {"PRECODE", STUB_PRECODE},
+        {"MethodCallThunk", STUB_PRECODE},
+        {"JumpStub", "Jump"},
+        {"emitBackToBackJump", "Jump"},
+        {"<Unknown>", NULL},
         {"<?>", NULL},
     };
     const char *space = strchr(text, ' ');

@@ -63,8 +63,9 @@ static bool read_cell(const struct database *database, enum metadata_table table
         target_read(target, definition.columns + sizeof(cell) * column, &cell, sizeof(cell)) < 0 ||
         cell.size > sizeof(*ret_value))
         return false;
-    const uint64_t record = find_in_pool(database, layout->emitted_tables + (uint64_t)layout->emitted_table_stride * table,
-                                         (uint64_t)(row - 1) * definition.row_size);
+    const uint64_t record =
+        find_in_pool(database, layout->emitted_tables + (uint64_t)layout->emitted_table_stride * table,
+                     (uint64_t)(row - 1) * definition.row_size);
     *ret_value = 0;
     return record && target_read(target, record + cell.offset, ret_value, cell.size) == 0;
 }
@@ -93,7 +94,8 @@ static bool find_enclosing_type(const struct database *database, uint32_t row, u
     uint32_t low = 1;
     uint32_t high = (uint32_t)target_follow(database->runtime->target, database->address,
                                             DATABASE_ROW_COUNTS + sizeof(uint32_t) * TABLE_NESTED_CLASS);
-    for (uint32_t inner; low <= high && read_cell(database, TABLE_NESTED_CLASS, low + (high - low) / 2, NESTED_CLASS_INNER, &inner);) {
+    for (uint32_t inner;
+         low <= high && read_cell(database, TABLE_NESTED_CLASS, low + (high - low) / 2, NESTED_CLASS_INNER, &inner);) {
         const uint32_t middle = low + (high - low) / 2;
         if (inner == row)
             return read_cell(database, TABLE_NESTED_CLASS, middle, NESTED_CLASS_OUTER, ret_outer);
@@ -139,8 +141,9 @@ bool emitted_module_name_method(const struct clr_runtime *runtime, const struct 
 
     char buffers[2][METADATA_MAX_STRING_BYTES];
     const char *method_name = read_string(&database, TABLE_METHOD_DEF, method->method_row, METHOD_DEF_NAME, buffers[0]);
-    const char *assembly = target_read_string(
-        target, target_follow(target, method->module, runtime->layout.module_simple_name), buffers[1], sizeof(buffers[1]));
+    const char *assembly =
+        target_read_string(target, target_follow(target, method->module, runtime->layout.module_simple_name),
+                           buffers[1], sizeof(buffers[1]));
     AUTO_TEXT struct text type = {0};
     if (!method_name || !assembly || method->type_row == TYPE_ROW_OVERFLOW ||
         !add_type_name(&database, method->type_row, &type))

@@ -18,18 +18,60 @@
     .pe_assembly_importer = 24, .emitted_tables = 1376, .emitted_table_stride = 80, .emitted_strings = 5336
 
 static const struct clr_layout layouts[] = {
-    {.major = 6, EVERY_VERSION, SECTION_LIST, .has_relative_dac_table = true, .method_dynamic_name = 24,
-     .token_remainder_bits = 14, .type_row_shift = 16, .module_simple_name = 8, .module_pe_assembly = 16,
-     .image_loaded_layout = 112, .pe_assembly_importer = 32, .emitted_tables = 1400, .emitted_table_stride = 88,
+    {.major = 6,
+     EVERY_VERSION,
+     SECTION_LIST,
+     .has_relative_dac_table = true,
+     .method_dynamic_name = 24,
+     .token_remainder_bits = 14,
+     .type_row_shift = 16,
+     .module_simple_name = 8,
+     .module_pe_assembly = 16,
+     .image_loaded_layout = 112,
+     .pe_assembly_importer = 32,
+     .emitted_tables = 1400,
+     .emitted_table_stride = 88,
      .emitted_strings = 5720},
-    {.major = 7, EVERY_VERSION, SECTION_LIST, EMITTER_SINCE_7, .method_dynamic_name = 24, .token_remainder_bits = 13,
-     .type_row_shift = 16, .module_simple_name = 256, .module_pe_assembly = 264, .image_loaded_layout = 112},
-    {.major = 8, EVERY_VERSION, SECTION_MAP, EMITTER_SINCE_7, .method_dynamic_name = 24, .token_remainder_bits = 12,
-     .type_row_shift = 16, .module_simple_name = 264, .module_pe_assembly = 272, .image_loaded_layout = 120},
-    {.major = 9, EVERY_VERSION, SECTION_MAP, EMITTER_SINCE_7, .method_dynamic_name = 32, .token_remainder_bits = 12,
-     .type_row_shift = 8, .module_simple_name = 264, .module_pe_assembly = 280, .image_loaded_layout = 120},
-    {.major = 10, EVERY_VERSION, SECTION_MAP, EMITTER_SINCE_7, .method_dynamic_name = 32, .token_remainder_bits = 12,
-     .type_row_shift = 8, .module_simple_name = 192, .module_pe_assembly = 216, .image_loaded_layout = 128},
+    {.major = 7,
+     EVERY_VERSION,
+     SECTION_LIST,
+     EMITTER_SINCE_7,
+     .method_dynamic_name = 24,
+     .token_remainder_bits = 13,
+     .type_row_shift = 16,
+     .module_simple_name = 256,
+     .module_pe_assembly = 264,
+     .image_loaded_layout = 112},
+    {.major = 8,
+     EVERY_VERSION,
+     SECTION_MAP,
+     EMITTER_SINCE_7,
+     .method_dynamic_name = 24,
+     .token_remainder_bits = 12,
+     .type_row_shift = 16,
+     .module_simple_name = 264,
+     .module_pe_assembly = 272,
+     .image_loaded_layout = 120},
+    {.major = 9,
+     EVERY_VERSION,
+     SECTION_MAP,
+     EMITTER_SINCE_7,
+     .method_dynamic_name = 32,
+     .token_remainder_bits = 12,
+     .type_row_shift = 8,
+     .module_simple_name = 264,
+     .module_pe_assembly = 280,
+     .image_loaded_layout = 120},
+    {.major = 10,
+     EVERY_VERSION,
+     SECTION_MAP,
+     EMITTER_SINCE_7,
+     .method_dynamic_name = 32,
+     .token_remainder_bits = 12,
+     .type_row_shift = 8,
+     .module_simple_name = 192,
+     .module_pe_assembly = 216,
+     .image_loaded_layout = 128},
 };
 
 static const struct described_field {
@@ -84,7 +126,8 @@ int clr_layout_apply_descriptor(struct clr_layout *layout, struct cursor json, i
     if (!root)
         return -EBADMSG;
     const json_t *types = json_object_get(root, "types");
-    for (const struct described_field *at = described_fields; at < described_fields + COUNT_OF(described_fields); at++) {
+    for (const struct described_field *at = described_fields; at < described_fields + COUNT_OF(described_fields);
+         at++) {
         const int offset = small_number(json_object_get(json_object_get(types, at->type), at->field));
         if (offset >= 0)
             *(uint16_t *)((char *)layout + at->member) = (uint16_t)offset;

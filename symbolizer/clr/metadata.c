@@ -186,7 +186,8 @@ int metadata_init(struct metadata *metadata, const struct pe_image *image)
     return lay_out_tables(metadata, tables);
 }
 
-static struct cursor read_cell(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column)
+static struct cursor read_cell(const struct metadata *metadata, enum metadata_table table, uint32_t row,
+                               unsigned column)
 {
     const struct metadata_table_layout *layout = &metadata->tables[table];
     if (row == 0 || row > layout->row_count)

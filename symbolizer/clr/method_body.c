@@ -29,7 +29,8 @@ static int rebase_functions(struct method_body *body, uint64_t *ret_unwind_addre
     return highest - lowest <= MAX_UNWIND_BYTES ? 0 : -EBADMSG;
 }
 
-static int read_unwind_bytes(const struct target *target, uint64_t address, size_t last_offset, struct method_body *body)
+static int read_unwind_bytes(const struct target *target, uint64_t address, size_t last_offset,
+                             struct method_body *body)
 {
     AUTO_FREE uint8_t *bytes = malloc(last_offset + UNWIND_INFO_MAX_BYTES);
     if (!bytes)
@@ -108,7 +109,8 @@ bool method_body_find_function(const struct method_body *body, uint64_t address,
 
 uint64_t method_body_hash(const struct method_body *body)
 {
-    const uint64_t hash = hash_bytes(body->functions, body->function_count * sizeof(*body->functions), body->method_desc);
+    const uint64_t hash =
+        hash_bytes(body->functions, body->function_count * sizeof(*body->functions), body->method_desc);
     return hash_bytes(body->unwind_bytes, body->unwind_size, hash);
 }
 

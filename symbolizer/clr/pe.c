@@ -68,7 +68,8 @@ int pe_image_init(struct pe_image *image, struct blob *bytes, uint64_t origin, b
 
 static const struct pe_section *find_section(const struct pe_image *image, uint64_t rva)
 {
-    for (const struct pe_section *section = image->sections; section < image->sections + image->section_count; section++)
+    for (const struct pe_section *section = image->sections; section < image->sections + image->section_count;
+         section++)
         if (rva - section->rva < section->size)
             return section;
     return NULL;
@@ -86,7 +87,8 @@ struct cursor pe_image_read(const struct pe_image *image, uint64_t rva, uint64_t
 
 bool pe_image_rva_of_offset(const struct pe_image *image, uint64_t file_offset, uint32_t *ret_rva)
 {
-    for (const struct pe_section *section = image->sections; section < image->sections + image->section_count; section++) {
+    for (const struct pe_section *section = image->sections; section < image->sections + image->section_count;
+         section++) {
         if (file_offset - section->file_offset < section->size) {
             *ret_rva = section->rva + (uint32_t)(file_offset - section->file_offset);
             return true;

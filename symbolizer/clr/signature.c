@@ -27,9 +27,9 @@ enum {
 };
 
 static const char *const simple_types[] = {
-    [0x01] = "void",   [0x02] = "bool",     [0x03] = "char",       [0x04] = "int8",        [0x05] = "uint8",
-    [0x06] = "int16",  [0x07] = "uint16",   [0x08] = "int32",      [0x09] = "uint32",      [0x0a] = "int64",
-    [0x0b] = "uint64", [0x0c] = "float32",  [0x0d] = "float64",    [0x0e] = "string",      [0x16] = "typedref",
+    [0x01] = "void",   [0x02] = "bool",       [0x03] = "char",        [0x04] = "int8",           [0x05] = "uint8",
+    [0x06] = "int16",  [0x07] = "uint16",     [0x08] = "int32",       [0x09] = "uint32",         [0x0a] = "int64",
+    [0x0b] = "uint64", [0x0c] = "float32",    [0x0d] = "float64",     [0x0e] = "string",         [0x16] = "typedref",
     [0x1c] = "object", [0x18] = "native int", [0x19] = "native uint", [0x3e] = "System.__Canon",
 };
 

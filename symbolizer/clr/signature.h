@@ -9,7 +9,8 @@
 /* Appends one level of a type's name: `Namespace.Name`, with a backslash before each character that has a meaning. */
 void signature_add_type_part(const char *name_space, const char *name, struct text *out);
 /* Appends `Namespace.Outer+Inner` for a row of TypeDef or TypeRef. */
-bool signature_add_type_name(const struct metadata *metadata, enum metadata_table table, uint32_t row, struct text *out);
+bool signature_add_type_name(const struct metadata *metadata, enum metadata_table table, uint32_t row,
+                             struct text *out);
 /* Passes a type signature, ReadyToRun's extensions included, and appends it to `out` unless that is NULL. Types of
  * other assemblies' metadata appear as `?`. A malformed signature fails the cursor. */
 void signature_read_type(const struct metadata *metadata, struct cursor *in, struct text *out);

@@ -45,7 +45,8 @@ int native_image_rule(struct native_image *image, uint64_t address, struct unwin
 static void describe(const struct frame *frame, struct frame_name *name)
 {
     struct native_image *image = frame->owner;
-    if (!image->has_tried_symbols && (!image->debug_file.elf || symbol_table_add(&image->symbols, &image->debug_file) < 0))
+    if (!image->has_tried_symbols &&
+        (!image->debug_file.elf || symbol_table_add(&image->symbols, &image->debug_file) < 0))
         (void)symbol_table_add(&image->symbols, &image->file);
     image->has_tried_symbols = true;
 

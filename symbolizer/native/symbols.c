@@ -3,7 +3,9 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
-enum { MAX_DEMANGLED_BYTES = 4096 };
+enum {
+    MAX_DEMANGLED_BYTES = 4096
+};
 
 struct symbol_reader {
     struct cursor symbols, strings;
@@ -59,8 +61,8 @@ int symbol_table_add(struct symbol_table *table, const struct elf_file *file)
     Elf64_Sym entry;
     for (const char *name; result == 0 && (name = next_symbol(&reader, &entry));) {
         if (ELF64_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_size > 0 && entry.st_size <= UINT32_MAX)
-            result = ARRAY_PUSH(&table->symbols,
-                                (struct symbol){entry.st_value, (uint32_t)entry.st_size, alias_rank(&entry, name), name});
+            result = ARRAY_PUSH(&table->symbols, (struct symbol){entry.st_value, (uint32_t)entry.st_size,
+                                                                 alias_rank(&entry, name), name});
     }
     ARRAY_SORT(&table->symbols, compare_symbols);
     return result;

@@ -8,6 +8,7 @@ enum {
     OPCODE_INDIRECT = 0xff,
     INDIRECT_CALL = 2,
     INDIRECT_JUMP = 4,
+    MODRM_JUMP_RIP_RELATIVE = 0x25,
     REX_W = 0x48,
     MAX_FRAME_BYTES = 1 << 30,
 };
@@ -103,12 +104,13 @@ static bool leaves_function(struct cursor in, uint64_t pc, uint64_t begin, uint6
         return !in.failed && (destination <= begin || destination >= end);
     }
 
-    /* A switch jumps through a register too. The JIT marks the tail calls among those jumps with REX.W. */
+    /* A switch makes an indirect jump too. The JIT marks the tail calls among those jumps with REX.W. */
     const uint8_t first = cursor_u8(&in);
     const uint8_t opcode = (first & 0xf0) == 0x40 ? cursor_u8(&in) : first;
     const uint8_t modrm = cursor_u8(&in);
+    const bool is_through_pointer = modrm == MODRM_JUMP_RIP_RELATIVE;
     return opcode == OPCODE_INDIRECT && modrm_operation(modrm) == INDIRECT_JUMP &&
-           (is_unwound || !modrm_is_register(modrm) || (first & 0xf8) == REX_W);
+           (is_unwound || is_through_pointer || (first & 0xf8) == REX_W);
 }
 
 bool instructions_epilogue_rule(const struct code_window *code, uint64_t begin, uint64_t end,

@@ -1,4 +1,5 @@
-/* RUNTIME_FUNCTION and UNWIND_INFO: the Windows unwind data that .NET keeps for JIT and ReadyToRun code on Linux too. */
+/* RUNTIME_FUNCTION and UNWIND_INFO: the Windows unwind data that .NET keeps for JIT and ReadyToRun code on Linux too.
+ */
 #pragma once
 
 #include "base/cursor.h"

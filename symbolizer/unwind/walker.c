@@ -54,9 +54,8 @@ static uint32_t restore(const struct walker *walker, unsigned number, struct unw
     return found ? 1U << number : 0;
 }
 
-static bool enter(struct walker *walker, uint64_t pc, bool is_interrupted)
+static bool enter(struct walker *walker, const struct unwind_site *site, bool is_interrupted)
 {
-    const struct unwind_site *site = walker->find_site(walker->context, pc, is_interrupted);
     if (!site)
         return false;
     walker->site = *site;
@@ -66,16 +65,19 @@ static bool enter(struct walker *walker, uint64_t pc, bool is_interrupted)
 
 static bool enter_caller(struct walker *walker, uint64_t return_address, bool is_from_table)
 {
-    const struct unwind_site *site = walker->find_site(walker->context, return_address, false);
-    if (site && (site->arrival != ARRIVAL_NOT_AFTER_CALL || site->rule.kind == UNWIND_SIGNAL)) {
-        walker->is_inexact |= site->arrival == ARRIVAL_UNKNOWN && !is_from_table;
-        walker->site = *site;
-        walker->is_interrupted = false;
-        return true;
+    const struct unwind_site *found = walker->find_site(walker->context, return_address, false);
+    const bool is_caller = found && (found->arrival != ARRIVAL_NOT_AFTER_CALL || found->rule.kind == UNWIND_SIGNAL);
+    const struct unwind_site caller = is_caller ? *found : (struct unwind_site){.rule.kind = UNWIND_NO_TABLE};
+
+    /* To throw for a null reference, the runtime builds a frame whose return address is the faulting instruction. If
+     * that is the first of its method, the bytes before it are no code, though they may look like a call. */
+    if (caller.rule.kind == UNWIND_NO_TABLE && is_from_table && walker->site.is_in_runtime && !walker->is_interrupted) {
+        found = walker->find_site(walker->context, return_address, true);
+        if (found && (!is_caller || found->rule.kind == UNWIND_TABLE))
+            return enter(walker, found, true);
     }
-    /* To throw for a null reference, the runtime builds a frame whose return address is the faulting instruction. */
-    return is_from_table && walker->site.is_in_runtime && !walker->is_interrupted &&
-           enter(walker, return_address, true);
+    walker->is_inexact |= is_caller && caller.arrival == ARRIVAL_UNKNOWN && !is_from_table;
+    return is_caller && enter(walker, &caller, false);
 }
 
 /* On failure the walker is as it was, so that another rule can be tried. */
@@ -97,7 +99,8 @@ static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, 
     uint64_t return_address;
     uint64_t fp;
     uint64_t rbx;
-    const uint32_t restored = restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_RBX, rule->rbx, &rbx);
+    const uint32_t restored =
+        restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_RBX, rule->rbx, &rbx);
     if (!read_place(walker, rule->return_address, 0, &return_address) ||
         !enter_caller(walker, return_address, is_from_table))
         return false;
@@ -135,7 +138,7 @@ static bool step_from_signal(struct walker *walker)
         if (!read_stack(walker, saved + (uint64_t)slots[number] * WORD_BYTES, &walker->registers[number]))
             return false;
     walker->known = ALL_REGISTERS;
-    return enter(walker, walker->registers[REGISTER_PC], true);
+    return enter(walker, walker->find_site(walker->context, walker->registers[REGISTER_PC], true), true);
 }
 
 static bool step(struct walker *walker)
@@ -174,7 +177,7 @@ void walker_run(const struct thread_state *thread, site_finder_fn *find_site, vo
     walk->is_truncated = true;
 
     const struct frame *funclet_of = NULL;
-    bool has_frame = enter(&walker, thread->registers[REGISTER_PC], true);
+    bool has_frame = enter(&walker, find_site(context, thread->registers[REGISTER_PC], true), true);
     for (unsigned depth = 0; has_frame && depth < WALK_MAX_DEPTH; depth++) {
         /* A method calls its own finally block. To a reader that is one frame, not a recursion. */
         if (walker.site.frame != funclet_of && ARRAY_PUSH(&walk->frames, walker.site.frame) < 0)

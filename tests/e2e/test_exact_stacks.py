@@ -26,7 +26,7 @@ def start(targets, graph, version, env=None):
 
 def assert_exact(graph, target, figure, *options):
     result = profile(target, *options, seconds=3, hz=1999)
-    assert result.total > 2000
+    assert result.total > 2000 and "exited" not in result.messages
     share = result.assert_share(graph.is_exact, 0.995)
     assert not graph.shapes_not_seen(result)
     figure(f"{share:.2%} of {result.total} stacks exact")

@@ -117,3 +117,13 @@ def single_file(assembly, version, is_compressed, folder):
     run(dotnet("8"), bundler, parts, assembly.stem, folder, framework(version).name, is_compressed)
     shutil.rmtree(parts)
     return folder / assembly.stem
+
+
+def for_mono(name):
+    source = SOURCES / f"{name}.cs"
+
+    def make(folder):
+        run(dotnet("8"), compiler("8"), "-nologo", "-optimize", "-r:/usr/lib/mono/4.5/mscorlib.dll",
+            f"-out:{folder / name}.exe", source)
+
+    return cached(name, source.read_text(), make) / f"{name}.exe"

@@ -77,7 +77,7 @@ LEAVES = {
     "dispatch": Shape("for (int i = 0; i < 4000; i++) x = plain[i & 3].Go(x);", "", rf";{STUB}", r"Graph\.Plain<>\.Go"),
     "clock": Shape("for (int i = 0; i < 1500; i++) x += (int)Stopwatch.GetTimestamp();", "",
                    r".*clock_gettime;(?:\[vdso\]|__vdso_clock_gettime|clock_gettime)",
-                   rf"{LIBRARY}|SystemNative_GetTimestamp"),
+                   rf"{LIBRARY}|SystemNative_GetTimestamp|\[libSystem\.Native\.so\]"),
     "native": Shape("x += burn(30000);", "", native_call("burn"), r"(?:Graph\.)?burn"),
     "system call": Shape("x += make_system_calls();", "", native_call("make_system_calls") + r";.*do_syscall_64_\[k\]",
                          r"(?:Graph\.)?make_system_calls"),

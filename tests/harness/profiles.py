@@ -10,7 +10,7 @@ SANITIZED = builds.BUILD / "sanitized" / "dnprof"
 RELEASE = builds.BUILD / "dnprof"
 SUMMARY = re.compile(r"(?P<samples>\d+) samples in (?P<seconds>[\d.]+) s at \d+ Hz.*: (?P<lost>\d+) lost, "
                      r"(?P<truncated>\d+) truncated, (?P<inexact>\d+) inexact, (?P<unnamed>\d+) unnamed")
-THREAD_ENTRY = re.compile(r"_start|clone3?|__clone3?|\[libc\.so\.6\]|\[(dotnet|pwsh|Graph|Workloads|mono-sgen)\]")
+THREAD_ENTRY = re.compile(r"_start|clone3?|__clone3?|\[libc\.so\.6\]|\[(dotnet|pwsh|busy|mono-sgen)\]")
 UNNAMED_MANAGED = re.compile(r"\[(jit|dynamic|precompiled|.*\.dll)\]")
 
 
@@ -54,7 +54,7 @@ class Profile:
         share = self.count(condition) / self.total
         others = sorted(((count, ";".join(stack)) for stack, count in self.stacks.items() if not condition(stack)),
                         reverse=True)
-        assert share >= least, "\n".join([self.messages] + [f"{count} {stack}" for count, stack in others[:12]])
+        assert share >= least, "\n".join([self.messages] + [f"{count} {stack[:60]} ... {stack[60:][-400:]}" for count, stack in others[:12]])
         return share
 
 

@@ -44,23 +44,24 @@ def powershell(targets, _version=None, env=None):
     return target
 
 
-def write_large_source(folder):
+def large_source():
     classes = (f"""
         public record Row{i}(int Id, string Name, double[] Values);
         public static class Queries{i} {{
             public static async Task<string> Run(IEnumerable<Row{i}> rows) {{
                 await Task.Yield();
                 var groups = from row in rows where row.Id % {i + 2} == 0 orderby row.Name
-                             group row by row.Name.Length into g select new {{ g.Key, Sum = g.Sum(r => r.Values.Max()) }};
+                             group row by row.Name.Length into g
+                             select new {{ g.Key, Sum = g.Sum(r => r.Values.Max()) }};
                 return string.Join(",", groups.Select(g => g.Key switch {{ > {i} => $"{{g.Sum}}", _ => "-" }}));
             }}
         }}""" for i in range(8000))
-    (folder / "Large.cs").write_text(
-        "using System.Collections.Generic; using System.Linq; using System.Threading.Tasks;" + "".join(classes))
+    return "using System.Collections.Generic; using System.Linq; using System.Threading.Tasks;" + "".join(classes)
 
 
 def compiler(targets, version, env=None):
-    folder = builds.cached("Large", write_large_source.__code__.co_consts[1].co_consts, write_large_source)
+    source = large_source()
+    folder = builds.cached("Large", source, lambda folder: (folder / "Large.cs").write_text(source))
     target = targets.start(builds.dotnet(version), builds.compiler(version), "-nologo", "-target:library", "-optimize",
                            *builds.references("6"), f"-out:{folder}/Large.dll", folder / "Large.cs",
                            env=env, is_ready=False)

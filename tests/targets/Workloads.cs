@@ -110,7 +110,12 @@ public static class Workloads
             case "part-time": Repeat("worker", () => { Burn(random.Next(10, 30)); Thread.Sleep(random.Next(5, 15)); }); break;
             case "late": Repeat("starter", () => { go.Wait(); go.Reset(); Repeat("latecomer", () => Burn(10)); }); break;
             case "deep": Repeat("worker", () => Recurse(number)); break;
-            case "churn": Repeat("worker", () => Churn(false)); break;
+            case "churn": // a method that stays keeps the heap from being given up, so its addresses are reused
+                var stays = Dynamic("Stays", burn);
+                stays(0);
+                Repeat("worker", () => { Churn(false); GC.KeepAlive(stays); });
+                break;
+            case "heap-churn": Repeat("worker", () => Churn(false)); break;
             case "assembly-churn": Repeat("worker", () => Churn(true)); break;
             case "odd-names":
                 RepeatEach(Dynamic("Semi;colon", burn), Dynamic("Two\n7f0000001000 10 lines", burn), Dynamic("Größe_计算", burn),

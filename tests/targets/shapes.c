@@ -71,12 +71,15 @@ KEEP int raise_signal(int on_own_stack)
     return raise(on_own_stack ? SIGNAL_ON_OWN_STACK : SIGNAL_ON_SAME_STACK) + 1;
 }
 
-/* The runtime has given the thread an alternate signal stack already. */
 int install_handlers(void)
 {
+    /* The runtime's own alternate stack has no room for the timer's signal on top of a null reference's. */
+    static char signal_stack[128 * 1024];
+    int failed = sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof(signal_stack)}, NULL);
+
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     (void)sigfillset(&action.sa_mask);
-    int failed = sigaction(SIGNAL_ON_SAME_STACK, &action, NULL);
+    failed |= sigaction(SIGNAL_ON_SAME_STACK, &action, NULL);
     action.sa_flags |= SA_ONSTACK;
     failed |= sigaction(SIGNAL_ON_OWN_STACK, &action, NULL);
     action = (struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART};

@@ -43,7 +43,8 @@ static void hold_back(struct attachment *attachment, const char *reason, int err
     attachment->state = ATTACHMENT_PASSIVE;
 }
 
-static int send_command(struct attachment *attachment, enum ipc_command command, struct cursor payload, uint64_t timeout)
+static int send_command(struct attachment *attachment, enum ipc_command command, struct cursor payload,
+                        uint64_t timeout)
 {
     const struct live_process *process = attachment->process;
     const char *folder = live_process_getenv(process, "TMPDIR");

@@ -12,7 +12,9 @@ enum name_file_kind {
     NAME_FILE_KINDS,
 };
 
-enum { NAME_FILE_MAX_NAME = 32 };
+enum {
+    NAME_FILE_MAX_NAME = 32
+};
 
 struct name_file {
     int fd; /* -1 if there is none */

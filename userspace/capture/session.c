@@ -81,8 +81,8 @@ int session_add(struct session *session, pid_t pid)
     case -ESRCH:
         return FAIL(result, "there is no process with pid %d: find the right one with `pgrep -a dotnet`", pid);
     case -ENOTDIR:
-        return FAIL(result, "%d is a thread of process %d: use --pid %d, with --by thread to tell its threads apart", pid,
-                    owner, owner);
+        return FAIL(result, "%d is a thread of process %d: use --pid %d, with --by thread to tell its threads apart",
+                    pid, owner, owner);
     case -ENXIO:
         return FAIL(result, "pid %d is a kernel thread or has exited: give the pid of a running program", pid);
     case -EACCES:

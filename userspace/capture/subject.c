@@ -83,8 +83,9 @@ void subject_report(const struct subject *subject)
         message("pid %d (%s, .NET %u.%u.%u): %s", pid, subject_service(subject), version.major, version.minor,
                 version.patch, text_string(&map));
     else if (listed_names_count(&view->listed) > 0)
-        message("pid %d (%s) has no .NET runtime: generated code is named from its perf map, and unwound without tables",
-                pid, subject_service(subject));
+        message(
+            "pid %d (%s) has no .NET runtime: generated code is named from its perf map, and unwound without tables",
+            pid, subject_service(subject));
     else
         message("pid %d (%s) is not a .NET process: only native frames are named", pid, subject_service(subject));
 
@@ -95,5 +96,6 @@ void subject_report(const struct subject *subject)
         message("pid %d %s during the profile", pid, subject->has_exited ? "exited" : "ran another program");
     else if (subject->sample_count == 0)
         message("pid %d gave no samples: it %s", pid,
-                live_process_is_stopped(&subject->process) ? "is stopped" : "used no CPU time, or too little for this rate");
+                live_process_is_stopped(&subject->process) ? "is stopped"
+                                                           : "used no CPU time, or too little for this rate");
 }

@@ -79,7 +79,8 @@ int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void 
         return -ENOMEM;
     for (size_t i = 0; i < tally->sources.count; i++) {
         const struct tally_source *source = &tally->sources.items[i];
-        const char *labels[LABEL_COUNT] = {[LABEL_THREAD] = string_table_get(&tally->thread_names, source->thread_name)};
+        const char *labels[LABEL_COUNT] = {[LABEL_THREAD] =
+                                               string_table_get(&tally->thread_names, source->thread_name)};
         find_labels(context, source->subject, labels);
         if (profile_add_labels(profile, labels, &label_sets[i]) < 0)
             return -ENOMEM;

@@ -8,7 +8,9 @@
 #include "base/array.h"
 #include "base/macros.h"
 
-enum { PAGES_PER_CPU = 32 };
+enum {
+    PAGES_PER_CPU = 32
+};
 
 struct task_events {
     int map_fd; /* libbpf wants a map to keep the buffers in, though no program writes to them */

@@ -23,7 +23,8 @@ int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanose
     char *end;
     const double seconds = strtod(text, &end);
     if (*end || text[strspn(text, DIGITS ".")] || seconds < 0.001 || seconds > MAX_SECONDS)
-        return FAIL(-EINVAL, "%s takes a number from 0.001 to %u, such as 10 or 0.5, not '%s'", option, MAX_SECONDS, text);
+        return FAIL(-EINVAL, "%s takes a number from 0.001 to %u, such as 10 or 0.5, not '%s'", option, MAX_SECONDS,
+                    text);
     *ret_nanoseconds = (uint64_t)(seconds * (double)SECONDS(1));
     return 0;
 }

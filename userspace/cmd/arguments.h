@@ -5,8 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-
-
 /* A whole number from 1 to `max`, with nothing around it. */
 int arguments_number(const char *option, const char *text, unsigned long max, unsigned long *ret_value);
 /* A positive number of seconds, which may have a fraction. */

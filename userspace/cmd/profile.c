@@ -68,7 +68,8 @@ static int take_pids(struct request *request, const char *value)
 
 static int take_option(struct request *request, int option, const char *value)
 {
-    static const char *const modes[] = {[PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
+    static const char *const modes[] = {
+        [PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
     unsigned long hz = 0;
     int result = 0;
     switch (option) {

@@ -31,8 +31,9 @@ static void set_ownership(int fd, const char *path)
     (void)umask(mask);
     struct stat old;
     if (stat(path, &old) < 0)
-        old = (struct stat){
-            .st_mode = 0666 & ~mask, .st_uid = (uid_t)id_from_sudo("SUDO_UID"), .st_gid = (gid_t)id_from_sudo("SUDO_GID")};
+        old = (struct stat){.st_mode = 0666 & ~mask,
+                            .st_uid = (uid_t)id_from_sudo("SUDO_UID"),
+                            .st_gid = (gid_t)id_from_sudo("SUDO_GID")};
     (void)fchmod(fd, old.st_mode & 0777);
     (void)!fchown(fd, old.st_uid, old.st_gid);
 }

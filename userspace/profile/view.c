@@ -66,7 +66,8 @@ static int show_functions(struct viewer *viewer)
     int result = viewer->function_map ? 0 : -ENOMEM;
     for (size_t i = 0; i < source->functions.count && result == 0; i++) {
         const struct profile_function *function = &source->functions.items[i];
-        const uint32_t name = viewer->options->has_raw_names && function->raw_name ? function->raw_name : function->name;
+        const uint32_t name =
+            viewer->options->has_raw_names && function->raw_name ? function->raw_name : function->name;
         result = show_function(viewer, profile_string(source, name), function, &viewer->function_map[i]);
     }
     return result;

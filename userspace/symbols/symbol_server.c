@@ -34,9 +34,10 @@ static bool load_library(void)
     void *handle = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
     if (!handle)
         handle = dlopen("libcurl.so.4", RTLD_NOW);
-    return handle && LAZY_RESOLVE(&library, handle, curl_easy_init) && LAZY_RESOLVE(&library, handle, curl_easy_setopt) &&
-           LAZY_RESOLVE(&library, handle, curl_easy_perform) && LAZY_RESOLVE(&library, handle, curl_easy_getinfo) &&
-           LAZY_RESOLVE(&library, handle, curl_easy_strerror) && LAZY_RESOLVE(&library, handle, curl_easy_cleanup);
+    return handle && LAZY_RESOLVE(&library, handle, curl_easy_init) &&
+           LAZY_RESOLVE(&library, handle, curl_easy_setopt) && LAZY_RESOLVE(&library, handle, curl_easy_perform) &&
+           LAZY_RESOLVE(&library, handle, curl_easy_getinfo) && LAZY_RESOLVE(&library, handle, curl_easy_strerror) &&
+           LAZY_RESOLVE(&library, handle, curl_easy_cleanup);
 }
 
 int symbol_server_cache_path(const char *build_id, struct text *out)
@@ -96,7 +97,8 @@ static int transfer(const char *url, FILE *out, int cancel_fd, struct text *why)
     if (code == CURLE_HTTP_RETURNED_ERROR)
         text_printf(why, "HTTP status %ld", status);
     else
-        text_add(why, code == CURLE_ABORTED_BY_CALLBACK ? "interrupted, or larger than 1 GB" : library.curl_easy_strerror(code));
+        text_add(why, code == CURLE_ABORTED_BY_CALLBACK ? "interrupted, or larger than 1 GB"
+                                                        : library.curl_easy_strerror(code));
     return -EIO;
 }
 

@@ -1,0 +1,207 @@
+"""The target is left unharmed, and as it was found."""
+import os
+import shutil
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import builds, profiles
+from harness.profiles import begin, finish, is_named, profile, reaches_entry
+from harness.targets import wait_until
+
+SWITCHED_ON = "switched on for the profile"
+
+
+def assert_as_found(target):
+    target.assert_responsive()
+    assert not any(name.startswith("perf-") for name in target.open_name_files())
+    assert target.name_files() == [] and target.notes() == []
+
+
+def assert_right(result):
+    assert result.under("Workloads.Seventy", "Workloads.Spin") > 0.5 * result.total > 0
+    result.assert_share(is_named, 0.995)
+
+
+@pytest.mark.parametrize("options", [[], ["--jitdump"]], ids=["map", "jitdump"])
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_map_is_on_for_the_profile_only(targets, version, options):
+    target = targets.workload("split", version=version)
+    process = begin(target, *options, seconds=1)
+    wanted = [f"jit-{target.pid}.dump"] * len(options) + [f"perf-{target.pid}.map"]
+    wait_until(lambda: target.open_name_files() == wanted, "the files are open")
+    assert_right(finish(process))
+    assert_as_found(target)
+    assert SWITCHED_ON in profile(target, *options, seconds=0.3).messages
+    assert_as_found(target)
+
+
+@pytest.mark.parametrize("how", ["environment", "socket", "jitdump only"])
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_users_map_is_untouched(targets, version, how):
+    target = targets.workload("split", version=version, env={"DOTNET_PerfMapEnabled": "3"} if how == "environment" else {})
+    if how != "environment":
+        target.enable_perf_map(3 if how == "socket" else 2)
+    (name,) = target.open_name_files()
+    before = Path("/tmp", name).read_bytes()
+    result = profile(target, "--raw-names", seconds=0.5)
+    assert "read its own" in result.messages and result.matching(r"Workloads::Seventy\(int32\)\[")
+    target.assert_responsive()
+    after = Path("/tmp", name).read_bytes()
+    assert after.startswith(before) and b"dynamicClass::Echo" in after[len(before):]
+    assert after.count(b"Workloads::Start(") == 1 and target.notes() == []
+
+
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_target_paused_at_start_up_survives(targets, version):
+    target = targets.workload("split", version=version, is_ready=False,
+                              env={"DOTNET_DefaultDiagnosticPortSuspend": "1"})
+    wait_until(target.socket_path().exists, "the socket appears")
+    assert "has not finished starting" in profile(target, seconds=0.5).messages
+
+    process = begin(target, seconds=2.5)
+    time.sleep(0.5)
+    target.command(1)  # ResumeRuntime
+    result = finish(process)
+    assert SWITCHED_ON in result.messages and result.under("Workloads.Seventy")
+    result.assert_share(reaches_entry, 0.99)
+    while target.read_line() != "ready":
+        pass
+    assert_as_found(target)
+
+
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_two_profiles_at_once(targets, version):
+    target = targets.workload("split", version=version)
+    short, long = begin(target, seconds=1), begin(target, seconds=3)
+    target.wait_for_map()
+    first = finish(short)
+    assert target.open_name_files(), "the first to end switched the map off"
+    assert Path(f"/tmp/perf-{target.pid}.map").read_text().count("Workloads::Start(") == 1
+    for result in (first, finish(long)):
+        assert SWITCHED_ON in result.messages
+        assert_right(result)
+    assert_as_found(target)
+
+
+def test_profiles_that_end_together(targets):
+    target = targets.workload("split")
+    processes = [begin(target, seconds=60, hz=99) for _ in range(4)]
+    target.wait_for_map()
+    time.sleep(1.5)
+    for process in processes:
+        process.terminate()
+    for process in processes:
+        assert SWITCHED_ON in finish(process).messages
+    assert_as_found(target)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_signal_ends_the_profile_and_keeps_it(targets, number):
+    target = targets.workload("split")
+    process = begin(target, seconds=600, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    target.wait_for_map()
+    time.sleep(0.5)
+    process.send_signal(number)
+    result = finish(process)
+    assert_right(result)
+    assert "(interrupted)" in result.messages
+    assert_as_found(target)
+
+
+def test_next_run_cleans_up_after_a_killed_one(targets):
+    target = targets.workload("split")
+    process = begin(target, seconds=600)
+    target.wait_for_map()
+    process.kill()
+    profiles.wait(process)
+    assert target.name_files() and target.notes()
+    assert_right(profile(target, seconds=0.5))
+    assert_as_found(target)
+
+
+@pytest.mark.parametrize("how", ["exit", "kill"])
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_target_exits(targets, version, how):
+    target = targets.workload("split", version=version)
+    process = begin(target, seconds=600)
+    target.wait_for_map()
+    time.sleep(0.7)
+    target.tell("exit") if how == "exit" else target.process.kill()
+    result = finish(process)
+    assert_right(result)
+    assert "exited during the profile" in result.messages
+    assert target.name_files() == [] and target.notes() == []
+
+
+def test_files_are_given_up_past_64_mb(targets):
+    target = targets.workload("flood")
+    process = begin(target, seconds=600, hz=99)
+    target.wait_for_map()
+    wait_until(lambda: not target.name_files(), "the map is deleted")
+    assert process.poll() is None
+    process.terminate()
+    assert "passed 64 MB" in finish(process).messages
+    assert_as_found(target)
+
+
+def test_folders_that_the_target_has_chosen(targets, tmp_path):
+    target = targets.workload("split", env={"TMPDIR": str(tmp_path), "COMPlus_PerfMapJitDumpPath": str(tmp_path)})
+    process = begin(target, seconds=1)
+    wait_until(lambda: target.name_files(tmp_path), "the map is in that folder")
+    assert SWITCHED_ON in finish(process).messages
+    assert target.name_files(tmp_path) == []
+
+
+def test_other_user_in_a_container(targets):
+    """It is pid 1, with a /tmp of its own, and its files are where dnprof's mount namespace has none."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        shutil.copytree(builds.csharp("Workloads").parent, folder, dirs_exist_ok=True)
+        script = (f'mount --bind {folder} /mnt && mount --bind {builds.home("8")} /media && mount -t tmpfs none /tmp && '
+                  'exec setpriv --reuid 4321 --regid 4321 --clear-groups --pdeathsig keep "$@"')
+        target = targets.start("unshare", "-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-",
+                               "/media/dotnet", "/mnt/Workloads.dll", "split", is_wrapped=True)
+        process = begin(target, seconds=1)
+        wait_until(lambda: target.open_name_files() == ["perf-1.map"], "the map is on")
+        assert_right(finish(process))
+        assert target.open_name_files() == [] and not list((target.proc / "root/tmp").glob("perf*"))
+
+
+def test_dnprof_inside_a_pid_namespace(targets, tmp_path):
+    script = ('"$1" "$2" split <&3 >/dev/null & sleep 1; "$3" profile --pid $! --seconds 1')
+    process = profiles.start("-pfm", "--mount-proc", "--kill-child", "sh", "-c",
+                             f"mkfifo {tmp_path}/in; exec 3<>{tmp_path}/in; {script}", "-", builds.dotnet("8"),
+                             builds.csharp("Workloads"), profiles.SANITIZED, program="unshare",
+                             env={**builds.ENVIRONMENT, "TMPDIR": str(tmp_path)})
+    result = finish(process)
+    assert_right(result)
+    assert SWITCHED_ON in result.messages
+
+
+@pytest.mark.parametrize("hazard, version, reason", [
+    ("stubs", "10.0.0", "can hang"), *(("unload", version, "collectible assemblies") for version in builds.CURRENT),
+])
+def test_hazardous_load_survives_20_profiles(targets, figure, hazard, version, reason):
+    target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), hazard)
+    time.sleep(0.5)
+    results = [profile(target, seconds=0.25, program=profiles.RELEASE) for _ in range(20)]
+    assert all(reason in result.messages for result in results)
+    total = sum(result.total for result in results)
+    named = sum(result.count(is_named) for result in results) / total
+    whole = sum(result.count(reaches_entry) for result in results) / total
+    assert sum(result.matching(r"Hazards\.(MakeDispatchStubs|LoadAndUnload)") for result in results) > total / 10
+    assert named >= 0.995 and whole >= 0.995
+    os.read(target.process.stdout.fileno(), 1 << 20)
+    assert target.read_line() == "alive"
+    figure(f"of {total} samples {named:.2%} named, {whole:.2%} whole")
+
+
+def test_force_overrides_a_hazard_with_a_warning(targets):
+    target = targets.workload("collectible", version="9")
+    assert "collectible assemblies" in profile(target, seconds=0.3).messages
+    forced = profile(target, "--perf-map", "force", seconds=0.5)
+    assert "warning: --perf-map force overrides a hazard" in forced.messages and SWITCHED_ON in forced.messages
+    assert_as_found(target)

@@ -1,0 +1,121 @@
+#include "tests/unit/support.h"
+
+#include "base/range_index.h"
+#include "base/string_table.h"
+#include "symbolizer/address_space.h"
+
+static void a_failed_cursor_stays_failed(void **state)
+{
+    struct cursor in = BYTES("\x01\x02\x03");
+    assert_int_equal(cursor_u16(&in), 0x0201);
+    assert_int_equal(cursor_u16(&in), 0);
+    assert_int_equal(cursor_u8(&in), 0);
+    assert_true(in.failed);
+    assert_true(cursor_at(BYTES("abc"), UINT64_MAX).failed);
+    in = BYTES("no end");
+    assert_null(cursor_string(&in));
+}
+
+static void printable_text_is_valid_and_inert(void **state)
+{
+    static const char *const cases[][2] = {
+        {"Größe_计算_🙂", "Größe_计算_🙂"},
+        {"a\x1b[2J\n\x7f", "a [2J  "},
+        {"\xc2\x9b"
+         "31m",
+         " 31m"},
+        {"cut \xe8\xae", "cut \uFFFD\uFFFD"},
+        {"\xc0\x8a", "\uFFFD"},
+        {"\xed\xa0\x80", "\uFFFD"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_TEXT struct text out = {0};
+        text_add_printable(&out, cases[i][0]);
+        assert_string_equal(text_string(&out), cases[i][1]);
+    }
+}
+
+static void strings_keep_their_ids(void **state)
+{
+    AUTO(string_table_done) struct string_table table = {0};
+    for (unsigned i = 0; i < 20000; i++) {
+        AUTO_TEXT struct text string = {0};
+        text_printf(&string, "name %u", i % 5000);
+        uint32_t id;
+        assert_int_equal(string_table_intern(&table, string.bytes, &id), 0);
+        assert_int_equal(id, i % 5000 + 1);
+        assert_string_equal(string_table_get(&table, id), string.bytes);
+    }
+}
+
+static void range_index_finds_what_a_search_of_all_does(void **state)
+{
+    uint64_t seed = 1;
+    uint64_t starts[500];
+    uint32_t sizes[COUNT_OF(starts)];
+    AUTO(range_index_done) struct range_index index = {0};
+    for (uint32_t i = 0; i < COUNT_OF(starts); i++) {
+        starts[i] = random_below(&seed, 1 << 16);
+        sizes[i] = 1 + (uint32_t)random_below(&seed, ((uint64_t)2 << random_below(&seed, 32)) - 1);
+        assert_int_equal(range_index_add(&index, starts[i], sizes[i], i), 0);
+    }
+    for (unsigned round = 0; round < 2000; round++) {
+        struct range_search search = {.address = random_below(&seed, 1 << 17)};
+        unsigned expected = 0;
+        unsigned found = 0;
+        for (size_t i = 0; i < COUNT_OF(starts); i++)
+            expected += search.address - starts[i] < sizes[i];
+        for (uint32_t i; range_index_next(&index, &search, &i);)
+            found += search.address - starts[i] < sizes[i];
+        assert_int_equal(found, expected);
+    }
+}
+
+static void blob_reads_only_the_pages_asked_for(void **state)
+{
+    AUTO_FREE struct fake_process *process = fake_process_new();
+    fake_process_put(process, 8190, 0x11223344, 4);
+    struct blob *blob;
+    assert_int_equal(target_memory_blob(&process->target, FAKE_MEMORY_START, 2 * FAKE_MEMORY_BYTES, &blob), 0);
+    for (int round = 0; round < 2; round++)
+        assert_int_equal(cursor_field(blob_range(blob, 8190, 4), 0, 4), 0x11223344);
+    assert_int_equal(process->read_count, 1);
+    assert_true(blob_range(blob, FAKE_MEMORY_BYTES - 2, 4).failed);
+    assert_true(blob_range(blob, 8, UINT64_MAX).failed);
+    blob_free(blob);
+    assert_int_equal(target_memory_blob(&process->target, 0, BLOB_MAX_SIZE + 1, &blob), -EFBIG);
+}
+
+static void later_mappings_cover_earlier_ones(void **state)
+{
+    uint64_t seed = 2;
+    uint64_t offsets[200] = {0}; /* of each address in its file; 0 if it is not mapped */
+    AUTO(address_space_done) struct address_space space = {0};
+    for (unsigned round = 0; round < 300; round++) {
+        struct region region = {
+            .start = random_below(&seed, 170), .file_offset = 1 + random_below(&seed, 999), .path = ""};
+        region.end = region.start + 1 + random_below(&seed, 30);
+        assert_true(address_space_add(&space, &region) >= 0);
+        assert_int_equal(address_space_add(&space, &region), 0);
+        for (uint64_t address = 0; address < COUNT_OF(offsets); address++) {
+            if (address >= region.start && address < region.end)
+                offsets[address] = region_file_offset(&region, address);
+            const struct region *found = address_space_find(&space, address);
+            assert_int_equal(found ? region_file_offset(found, address) : 0, offsets[address]);
+        }
+    }
+    assert_int_equal(address_space_add(&space, &(struct region){.start = 0, .end = 200}), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_failed_cursor_stays_failed),
+        cmocka_unit_test(printable_text_is_valid_and_inert),
+        cmocka_unit_test(strings_keep_their_ids),
+        cmocka_unit_test(range_index_finds_what_a_search_of_all_does),
+        cmocka_unit_test(blob_reads_only_the_pages_asked_for),
+        cmocka_unit_test(later_mappings_cover_earlier_ones),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

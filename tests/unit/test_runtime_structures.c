@@ -1,0 +1,196 @@
+/* Damage that a real runtime cannot be made to show, in a small model of .NET 8's structures. */
+#include "tests/unit/support.h"
+
+#include "symbolizer/process_view.h"
+
+/* Where the model's parts are, from the start of its memory. */
+enum {
+    DAC_TABLE = 0x100,
+    FRAGMENT = 0x200,
+    SECTION = 0x300,
+    HEAP = 0x400,
+    NIBBLES = 0x500,
+    HEADER = 0x700,
+    METHOD_DESC = 0x800,
+    NAME = 0x900,
+    LEVELS = 0x1000,
+    CODE = 0x8000,
+    METHOD = CODE + 0x40,
+    INFO = CODE + 0x400,
+};
+
+struct model {
+    struct fake_process *process;
+    struct module_cache modules;
+    struct module runtime_module;
+    struct process_view *view;
+};
+
+static void build_structures(struct fake_process *process)
+{
+    fake_process_point(process, DAC_TABLE, LEVELS);
+    for (uint64_t level = 0; level < 5; level++) {
+        const uint64_t index = (FAKE_MEMORY_START + CODE) >> (49 - 8 * level) & 255;
+        fake_process_point(process, LEVELS + level * 2048 + index * 8,
+                           level < 4 ? LEVELS + (level + 1) * 2048 : FRAGMENT);
+    }
+    const uint64_t pointers[][2] = {
+        {FRAGMENT + 8, CODE},         {FRAGMENT + 16, CODE + 0x1000}, {FRAGMENT + 24, SECTION}, {SECTION, CODE},
+        {SECTION + 8, CODE + 0x1000}, {SECTION + 40, HEAP},           {HEAP + 32, CODE},        {HEAP + 40, NIBBLES},
+        {METHOD - 8, HEADER},         {HEADER + 24, METHOD_DESC},     {METHOD_DESC + 24, NAME},
+    };
+    for (size_t i = 0; i < COUNT_OF(pointers); i++)
+        fake_process_point(process, pointers[i][0], pointers[i][1]);
+    const uint64_t words[][2] = {
+        {SECTION + 16, 3},
+        {NIBBLES, 0x00100000},
+        {HEADER + 32, 1},
+        {HEADER + 36, METHOD - CODE},
+        {HEADER + 40, INFO - CODE},
+        {HEADER + 44, INFO - CODE},
+        {INFO, 1},
+        {METHOD_DESC + 6, 7},
+        {NAME, 'A'},
+    };
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        fake_process_put(process, words[i][0], words[i][1], 4);
+}
+
+static void model_init(struct model *model)
+{
+    *model = (struct model){.process = fake_process_new()};
+    build_structures(model->process);
+    assert_int_equal(process_view_new(&model->process->target, &model->modules, &model->view), 0);
+    const struct mapping code = {
+        .start = FAKE_MEMORY_START + CODE, .end = FAKE_MEMORY_START + CODE + 0x1000, .path = ""};
+    assert_int_equal(process_view_add_mapping(model->view, &code), 0);
+    clr_runtime_init(&model->view->runtime, &model->process->target,
+                     &(struct clr_file){.version = {8, 0, 0}, .dac_table = DAC_TABLE}, FAKE_MEMORY_START);
+    model->view->runtime_module = &model->runtime_module;
+}
+
+static void model_done(struct model *model)
+{
+    process_view_free(model->view);
+    free(model->process);
+}
+
+/* The name of a sample in the method, taken at one time and unwound at another. */
+static struct text name_of_sample(struct model *model, uint64_t taken, uint64_t unwound)
+{
+    const struct thread_state thread = {.time = taken, .registers[REGISTER_PC] = FAKE_MEMORY_START + METHOD + 0x200};
+    struct walk walk = {0};
+    AUTO(frame_name_done) struct frame_name name = {0};
+    model->process->time = unwound;
+    process_view_walk(model->view, &thread, &walk);
+    if (walk.frames.count > 0)
+        frame_describe(walk.frames.items[0], &name);
+    ARRAY_DONE(&walk.frames);
+    struct text shown = {0};
+    text_add(&shown, text_string(&name.display));
+    return shown;
+}
+
+static void assert_sample(struct model *model, uint64_t taken, uint64_t unwound, const char *expected)
+{
+    AUTO_TEXT struct text name = name_of_sample(model, taken, unwound);
+    assert_string_equal(text_string(&name), expected);
+}
+
+static void a_dynamic_method_is_named_only_between_two_readings(void **state)
+{
+    AUTO(model_done) struct model model;
+    model_init(&model);
+    assert_sample(&model, 5, 10, "[dynamic]");
+    assert_sample(&model, 15, 20, "[dynamic] A");
+    fake_process_put(model.process, NAME, 'B', 1);
+    assert_sample(&model, 25, 30, "[dynamic]");
+    assert_sample(&model, 35, 40, "[dynamic] B");
+}
+
+static void reading_ahead_names_the_first_sample(void **state)
+{
+    AUTO(model_done) struct model model;
+    model_init(&model);
+    process_view_prepare(model.view);
+    assert_sample(&model, 5, 10, "[dynamic] A");
+}
+
+static void a_map_that_has_stopped_is_not_believed(void **state)
+{
+    AUTO(model_done) struct model model;
+    model_init(&model);
+    name_log_feed(&model.view->listed.logs[NAME_LOG_PERF_MAP], BYTES("0x7f0000008040 3c0 void [X] dynamicClass::A()\n"),
+                  0, 1);
+    assert_sample(&model, 5, 10, "[dynamic] A");
+    fake_process_put(model.process, NAME, 'B', 1);
+    assert_sample(&model, 15, 20, "[dynamic]");
+}
+
+static void cycles_and_huge_counts_end_quickly(void **state)
+{
+    AUTO(model_done) struct model model;
+    model_init(&model);
+    fake_process_put(model.process, HEADER + 32, UINT32_MAX, 4);
+    assert_sample(&model, 5, 10, "[dynamic]");
+    assert_in_range(model.process->read_count, 1, 30);
+
+    fake_process_point(model.process, FRAGMENT, FRAGMENT);
+    fake_process_point(model.process, FRAGMENT + 16, CODE);
+    assert_sample(&model, 15, 20, "[jit]");
+    assert_in_range(model.process->read_count, 1, 120);
+    assert_int_equal(clr_code_map_has_collectible_assembly(&model.view->code_map), -EBADMSG);
+}
+
+static void random_damage_is_survived(void **state)
+{
+    static const uint64_t parts[] = {FRAGMENT, SECTION, HEAP, NIBBLES, HEADER, METHOD_DESC, METHOD - 8, INFO};
+    uint64_t seed = 7;
+    unsigned named = 0;
+    for (unsigned round = 0; round < 1500; round++) {
+        AUTO(model_done) struct model model;
+        model_init(&model);
+        for (unsigned i = 0; i < 6; i++) {
+            const uint64_t place = parts[random_below(&seed, COUNT_OF(parts))] + 8 * random_below(&seed, 7);
+            if (i % 2)
+                fake_process_point(model.process, place, parts[random_below(&seed, COUNT_OF(parts))]);
+            else
+                fake_process_put(model.process, place + random_below(&seed, 8), random_below(&seed, 256), 1);
+        }
+        process_view_prepare(model.view);
+        AUTO_TEXT struct text name = name_of_sample(&model, 5, 10);
+        named += strcmp(text_string(&name), "[dynamic] A") == 0;
+        assert_in_range(model.process->read_count, 1, 250000);
+    }
+    assert_in_range(named, 100, 1400);
+}
+
+static void the_contract_descriptor_overrides_the_table(void **state)
+{
+    struct clr_layout layout = *clr_layout_newest();
+    int slot;
+    assert_int_equal(clr_layout_apply_descriptor(&layout,
+                                                 BYTES("{\"types\":{\"RangeSection\":{\"Flags\":[24,\"int\"],"
+                                                       "\"HeapList\":-8,\"R2RModule\":99999}},\"globals\":{"
+                                                       "\"ExecutionManagerCodeRangeMapAddress\":[[20],\"pointer\"]}}"),
+                                                 &slot),
+                     0);
+    assert_int_equal(layout.section_flags, 24);
+    assert_int_equal(layout.section_heap, clr_layout_newest()->section_heap);
+    assert_int_equal(layout.section_module, clr_layout_newest()->section_module);
+    assert_int_equal(slot, 20);
+    assert_int_equal(clr_layout_apply_descriptor(&layout, BYTES("{\"types\":"), &slot), -EBADMSG);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_dynamic_method_is_named_only_between_two_readings),
+        cmocka_unit_test(reading_ahead_names_the_first_sample),
+        cmocka_unit_test(a_map_that_has_stopped_is_not_believed),
+        cmocka_unit_test(cycles_and_huge_counts_end_quickly),
+        cmocka_unit_test(random_damage_is_survived),
+        cmocka_unit_test(the_contract_descriptor_overrides_the_table),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

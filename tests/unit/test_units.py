@@ -1,0 +1,18 @@
+"""Runs each cmocka program. They are built with ASan and UBSan."""
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import builds
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c")))
+def test_unit(name):
+    inputs = {"SMALL_ASSEMBLY": builds.framework("10.0.12") / "System.Collections.Concurrent.dll",
+              "FRAMEWORKS": ":".join(str(builds.framework(version)) for version in builds.ALL),
+              "NATIVE_LIBRARY": builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC")}
+    done = subprocess.run([builds.BUILD / "sanitized/tests/unit" / name], cwd=builds.REPOSITORY, timeout=300,
+                          env={key: str(value) for key, value in inputs.items()}, capture_output=True)
+    report = (done.stdout + done.stderr).decode(errors="replace")
+    assert done.returncode == 0 and "[  PASSED  ]" in report, report
