@@ -56,8 +56,9 @@ static bool is_generated_code(const struct mapping *mapping)
 {
     if (!mapping->inode)
         return strcmp(mapping->path, "[vdso]") != 0;
-    /* With W^X the runtime maps one piece of shared memory twice. */
-    return string_after(mapping->path, "/memfd:doublemapper") || string_after(mapping->path, "/dev/zero");
+    /* With W^X the runtime maps one piece of shared memory twice. It maps a jitdump only for perf to notice. */
+    return string_after(mapping->path, "/memfd:doublemapper") || string_after(mapping->path, "/dev/zero") ||
+           (string_after(path_file_name(mapping->path), "jit-") && strstr(mapping->path, ".dump"));
 }
 
 static struct module *hold_module(struct process_view *view, const struct mapping *mapping)

@@ -107,6 +107,21 @@ static bool find_precompiled_file(const struct query *query, struct site *site)
     return true;
 }
 
+/* In a single-file application. */
+static bool find_precompiled_module(const struct query *query, uint64_t module, struct site *site)
+{
+    const struct loaded_assembly *loaded = loaded_assemblies_get(&query->view->assemblies, module);
+    if (!loaded || !loaded->assembly)
+        return false;
+    set_precompiled(query, loaded->assembly, loaded->base, site);
+    if (loaded->memory && site->unwind.frame) {
+        /* Naming it once copies the pages that naming it later needs, when the process may be gone. */
+        AUTO(frame_name_done) struct frame_name name = {0};
+        frame_describe(site->unwind.frame, &name);
+    }
+    return true;
+}
+
 static bool set_jit_method(const struct query *query, struct jit_method *method, struct site *site)
 {
     struct managed_function function;
@@ -159,12 +174,8 @@ static bool find_in_runtime(const struct query *query, struct site *site)
     if ((result < 0 || code.kind == CLR_CODE_NONE) && !find_listed_start(query, &code) && result < 0)
         return set_jit_method(query, known, site);
 
-    if (code.kind == CLR_CODE_PRECOMPILED) {
-        const struct loaded_assembly *loaded = loaded_assemblies_get(&view->assemblies, code.module);
-        if (loaded && loaded->assembly)
-            set_precompiled(query, loaded->assembly, loaded->base, site);
-        return loaded && loaded->assembly;
-    }
+    if (code.kind == CLR_CODE_PRECOMPILED)
+        return find_precompiled_module(query, code.module, site);
     struct jit_method *method;
     if (code.kind == CLR_CODE_METHOD && jit_methods_read(&view->methods, &code, query->address, &method) == 0)
         return set_jit_method(query, method, site);

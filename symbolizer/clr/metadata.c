@@ -24,7 +24,8 @@ enum column_type {
     GUID,
     BLOB,
     /* Coded indexes: a tag for the table, and the row. */
-    TYPE,
+    FIRST_CODED,
+    TYPE = FIRST_CODED,
     HAS_CONSTANT,
     HAS_ATTRIBUTE,
     HAS_MARSHAL,
@@ -85,26 +86,27 @@ static const uint8_t schema[TABLE_COUNT][METADATA_MAX_COLUMNS] = {
 };
 
 /* ECMA-335, II.24.2.6. */
+#define CODED(type) ((type)-FIRST_CODED)
 #define BIT(table) ((uint64_t)1 << (table))
 static const struct coded_index {
     unsigned tag_bits;
     uint64_t tables;
 } coded_indexes[] = {
-    [TYPE - TYPE] = {2, BIT(0x02) | BIT(0x01) | BIT(0x1b)},
-    [HAS_CONSTANT - TYPE] = {2, BIT(0x04) | BIT(0x08) | BIT(0x17)},
-    [HAS_ATTRIBUTE - TYPE] = {5, BIT(0x06) | BIT(0x04) | BIT(0x01) | BIT(0x02) | BIT(0x08) | BIT(0x09) | BIT(0x0a) |
+    [CODED(TYPE)] = {2, BIT(0x02) | BIT(0x01) | BIT(0x1b)},
+    [CODED(HAS_CONSTANT)] = {2, BIT(0x04) | BIT(0x08) | BIT(0x17)},
+    [CODED(HAS_ATTRIBUTE)] = {5, BIT(0x06) | BIT(0x04) | BIT(0x01) | BIT(0x02) | BIT(0x08) | BIT(0x09) | BIT(0x0a) |
                                      BIT(0x00) | BIT(0x0e) | BIT(0x17) | BIT(0x14) | BIT(0x11) | BIT(0x1a) | BIT(0x1b) |
                                      BIT(0x20) | BIT(0x23) | BIT(0x26) | BIT(0x27) | BIT(0x28) | BIT(0x2a) | BIT(0x2c) |
                                      BIT(0x2b)},
-    [HAS_MARSHAL - TYPE] = {1, BIT(0x04) | BIT(0x08)},
-    [HAS_SECURITY - TYPE] = {2, BIT(0x02) | BIT(0x06) | BIT(0x20)},
-    [MEMBER_PARENT - TYPE] = {3, BIT(0x02) | BIT(0x01) | BIT(0x1a) | BIT(0x06) | BIT(0x1b)},
-    [HAS_SEMANTICS - TYPE] = {1, BIT(0x14) | BIT(0x17)},
-    [METHOD - TYPE] = {1, BIT(0x06) | BIT(0x0a)},
-    [FORWARDED - TYPE] = {1, BIT(0x04) | BIT(0x06)},
-    [IMPLEMENTATION - TYPE] = {2, BIT(0x26) | BIT(0x23) | BIT(0x27)},
-    [ATTRIBUTE_TYPE - TYPE] = {3, BIT(0x06) | BIT(0x0a)},
-    [SCOPE - TYPE] = {2, BIT(0x00) | BIT(0x1a) | BIT(0x23) | BIT(0x01)},
+    [CODED(HAS_MARSHAL)] = {1, BIT(0x04) | BIT(0x08)},
+    [CODED(HAS_SECURITY)] = {2, BIT(0x02) | BIT(0x06) | BIT(0x20)},
+    [CODED(MEMBER_PARENT)] = {3, BIT(0x02) | BIT(0x01) | BIT(0x1a) | BIT(0x06) | BIT(0x1b)},
+    [CODED(HAS_SEMANTICS)] = {1, BIT(0x14) | BIT(0x17)},
+    [CODED(METHOD)] = {1, BIT(0x06) | BIT(0x0a)},
+    [CODED(FORWARDED)] = {1, BIT(0x04) | BIT(0x06)},
+    [CODED(IMPLEMENTATION)] = {2, BIT(0x26) | BIT(0x23) | BIT(0x27)},
+    [CODED(ATTRIBUTE_TYPE)] = {3, BIT(0x06) | BIT(0x0a)},
+    [CODED(SCOPE)] = {2, BIT(0x00) | BIT(0x1a) | BIT(0x23) | BIT(0x01)},
 };
 
 static bool is_wide(uint8_t type, uint8_t heap_flags, const uint32_t *row_counts)
@@ -122,7 +124,7 @@ static bool is_wide(uint8_t type, uint8_t heap_flags, const uint32_t *row_counts
     default:
         break;
     }
-    const struct coded_index index = type < TYPE ? (struct coded_index){0, BIT(type - 1)} : coded_indexes[type - TYPE];
+    const struct coded_index index = type < TYPE ? (struct coded_index){0, BIT(type - 1)} : coded_indexes[CODED(type)];
     for (unsigned table = 0; table < ALL_TABLES; table++)
         if (index.tables & BIT(table) && row_counts[table] >= 1U << (16 - index.tag_bits))
             return true;

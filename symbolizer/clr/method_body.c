@@ -37,7 +37,7 @@ static int read_unwind_bytes(const struct target *target, uint64_t address, size
         return -ENOMEM;
     const struct cursor in = target_read_up_to(target, address, bytes, last_offset + UNWIND_INFO_MAX_BYTES);
     body->unwind_size = last_offset + unwind_info_size(cursor_at(in, last_offset));
-    if (body->unwind_size > in.left)
+    if (body->unwind_size <= last_offset || body->unwind_size > in.left)
         return -EFAULT;
     body->unwind_bytes = malloc(body->unwind_size);
     if (!body->unwind_bytes)

@@ -72,7 +72,7 @@ static enum head_match match_head(struct cursor in, enum perf_map_style style)
 /* Only .NET glues entries, and only its two styles are distinct enough to be found inside a line. */
 static enum head_match match_glued_head(struct cursor in, enum perf_map_style style)
 {
-    if (in.at[0] != '0' || style == PERF_MAP_STYLE_PLAIN)
+    if (cursor_field(in, 0, 1) != '0' || style == PERF_MAP_STYLE_PLAIN)
         return HEAD_ABSENT;
     return match_head(in, style == PERF_MAP_STYLE_UNKNOWN ? PERF_MAP_STYLE_PREFIXED : style);
 }

@@ -10,7 +10,7 @@ import pytest
 
 from harness import builds, profiles
 from harness.profiles import begin, finish, is_named, profile, reaches_entry
-from harness.targets import wait_until
+from harness.targets import RESUME_RUNTIME, wait_until
 
 SWITCHED_ON = "switched on for the profile"
 
@@ -42,8 +42,9 @@ def test_map_is_on_for_the_profile_only(targets, version, options):
 @pytest.mark.parametrize("how", ["environment", "socket", "jitdump only"])
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_users_map_is_untouched(targets, version, how):
-    target = targets.workload("split", version=version, env={"DOTNET_PerfMapEnabled": "3"} if how == "environment" else {})
-    if how != "environment":
+    env = {"DOTNET_PerfMapEnabled": "3"} if how == "environment" else {}
+    target = targets.workload("split", version=version, env=env)
+    if not env:
         target.enable_perf_map(3 if how == "socket" else 2)
     (name,) = target.open_name_files()
     before = Path("/tmp", name).read_bytes()
@@ -64,7 +65,7 @@ def test_target_paused_at_start_up_survives(targets, version):
 
     process = begin(target, seconds=2.5)
     time.sleep(0.5)
-    target.command(1)  # ResumeRuntime
+    target.command(RESUME_RUNTIME)
     result = finish(process)
     assert SWITCHED_ON in result.messages and result.under("Workloads.Seventy")
     result.assert_share(reaches_entry, 0.99)
@@ -160,7 +161,8 @@ def test_other_user_in_a_container(targets):
     """It is pid 1, with a /tmp of its own, and its files are where dnprof's mount namespace has none."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         shutil.copytree(builds.csharp("Workloads").parent, folder, dirs_exist_ok=True)
-        script = (f'mount --bind {folder} /mnt && mount --bind {builds.home("8")} /media && mount -t tmpfs none /tmp && '
+        script = (f'mount --bind {folder} /mnt && mount --bind {builds.home("8")} /media && '
+                  'mount -t tmpfs none /tmp && '
                   'exec setpriv --reuid 4321 --regid 4321 --clear-groups --pdeathsig keep "$@"')
         target = targets.start("unshare", "-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-",
                                "/media/dotnet", "/mnt/Workloads.dll", "split", is_wrapped=True)

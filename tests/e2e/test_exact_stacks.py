@@ -2,12 +2,13 @@
 import os
 import re
 import shutil
+import time
 
 import pytest
 
 from harness import builds
 from harness.call_graph import CallGraph
-from harness.profiles import profile
+from harness.profiles import begin, finish, profile
 
 # Set DNPROF_SEED to try other programs.
 FIRST_SEED = int(os.environ.get("DNPROF_SEED", "1"))
@@ -38,7 +39,8 @@ def assert_exact(graph, target, figure, *options):
 def test_current_runtimes(targets, figure, version, tiering):
     graph = CallGraph(FIRST_SEED + builds.CURRENT.index(version) * len(TIERING) + list(TIERING).index(tiering))
     target = start(targets, graph, version, TIERING[tiering])
-    assert "perf map switched on" in assert_exact(graph, target, figure).messages
+    result = assert_exact(graph, target, figure)
+    assert "perf map switched on" in result.messages and result.under("[stub] VirtualDispatch")
     if tiering == "unpromoted":
         tiers = profile(target, "--raw-names", seconds=1)
         assert tiers.matching(r"Graph::N\d+\(int32\)\[OptimizedTier1OSR\]") and tiers.matching(r"\[PreJIT\]")
@@ -65,6 +67,18 @@ def test_single_file(targets, figure, tmp_path, version, is_compressed):
     target = targets.start(program, env={**graph.environment(), **TIERING["unpromoted"]})
     program.unlink()
     assert assert_exact(graph, target, figure, "--perf-map", "never").summary["unnamed"] == 0
+
+
+def test_names_outlive_a_compressed_single_file(targets, tmp_path):
+    graph = CallGraph(FIRST_SEED)
+    target = targets.start(builds.single_file(graph.assembly(), "8", True, tmp_path),
+                           env={**graph.environment(), **TIERING["unpromoted"]})
+    process = begin(target, seconds=600)
+    target.wait_for_map()
+    time.sleep(2)
+    target.process.kill()
+    result = finish(process)
+    assert result.matching(r"System\.Array\.Sort") and result.under("[precompiled]") < 0.01 * result.total
 
 
 def test_self_contained_and_replaced_by_a_deployment(targets, figure, tmp_path):

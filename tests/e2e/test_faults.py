@@ -66,7 +66,7 @@ def test_no_such_process(targets):
 
 def test_thread_id(targets):
     target = targets.workload("idle")
-    thread = max(int(task.name) for task in (target.proc / "task").iterdir() if "Finalizer" in (task / "comm").read_text())
+    (thread,) = (path.parent.name for path in target.proc.glob("task/*/comm") if "Finalizer" in path.read_text())
     assert_refused(1, f"use --pid {target.pid}", "--pid", thread)
 
 

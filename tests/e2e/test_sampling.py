@@ -13,12 +13,6 @@ from harness.profiles import Profile, begin, finish, profile, reaches_entry
 from harness.targets import wait_until
 
 
-def is_sampling(process):
-    """The process events are opened last before the first sample."""
-    with open(f"/proc/{process.pid}/maps") as maps:
-        return "perf_event" in maps.read()
-
-
 def stolen_seconds():
     """The timers run on while a hypervisor has taken a CPU away, but no process is charged for that time."""
     with open("/proc/stat") as times:
@@ -29,7 +23,7 @@ def stolen_seconds():
 def test_samples_are_cpu_time_times_rate(targets, figure, version):
     target = targets.workload("part-time", version=version)
     process = begin(target, seconds=5, hz=499)
-    wait_until(lambda: is_sampling(process), "sampling starts")
+    wait_until(lambda: profiles.is_about_to_sample(process.pid), "sampling starts")
     cpu_before, stolen_before = target.cpu_seconds(), stolen_seconds()
     time.sleep(5)
     expected, stolen = (target.cpu_seconds() - cpu_before) * 499, (stolen_seconds() - stolen_before) * 499

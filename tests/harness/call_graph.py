@@ -1,7 +1,7 @@
 """Generates, from a seed, a C# program whose calls form a known tree, and judges stacks against that tree.
 
-Node N is the method `Graph.N<N>`. It reaches each child through an edge of some shape, and does the work of a leaf if it
-has no children. Each shape says which frames may lie along it, so a stack has one right answer."""
+Node N is the method `Graph.N<N>`. It reaches each child through an edge of some shape, and does the work of a leaf if
+it has no children. Each shape says which frames may lie along it, so a stack has one right answer."""
 import random
 import re
 from dataclasses import dataclass, field
@@ -85,7 +85,8 @@ LEAVES = {
                     r"(?:Graph\.)?raise_signal"),
     "signal stack": Shape("x += raise_signal(1);", "", native_call("raise_signal") + r";.*;on_signal;burn",
                           r"(?:Graph\.)?raise_signal"),
-    "library": Shape("for (int i = 0; i < 300; i++) x += (x + i).ToString(\"N2\").Length;", "", rf";{LIBRARY}", LIBRARY),
+    "library": Shape("for (int i = 0; i < 300; i++) x += (x + i).ToString(\"N2\").Length;", "", rf";{LIBRARY}",
+                     LIBRARY),
 }
 
 

@@ -54,7 +54,8 @@ class Profile:
         share = self.count(condition) / self.total
         others = sorted(((count, ";".join(stack)) for stack, count in self.stacks.items() if not condition(stack)),
                         reverse=True)
-        assert share >= least, "\n".join([self.messages] + [f"{count} {stack[:60]} ... {stack[60:][-400:]}" for count, stack in others[:12]])
+        worst = [f"{count} {stack[:60]} ... {stack[60:][-400:]}" for count, stack in others[:12]]
+        assert share >= least, "\n".join([self.messages, *worst])
         return share
 
 
@@ -70,6 +71,12 @@ def start(*arguments, env=None, program=SANITIZED, wrapper=(), **options):
     environment = {"PATH": os.environ["PATH"], **(env or {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.Popen(list(map(str, [*wrapper, program, *arguments])), env=environment, **options)
+
+
+def is_about_to_sample(pid):
+    """The buffers for process events are mapped just before the first sample."""
+    with open(f"/proc/{pid}/maps") as maps:
+        return "perf_event" in maps.read()
 
 
 def wait(process, seconds=90):

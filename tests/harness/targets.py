@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import builds
 
-ENABLE_PERF_MAP = 5
+RESUME_RUNTIME, ENABLE_PERF_MAP, DISABLE_PERF_MAP = 1, 5, 6
 NOTES = Path("/run/dnprof")
 
 

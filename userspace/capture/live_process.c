@@ -236,8 +236,9 @@ static const char *find_variable(const struct live_process *process, const char 
 {
     const char *start = text_string(&process->environment);
     for (const char *at = start; at < start + process->environment.length; at += strlen(at) + 1) {
-        const char *unprefixed = string_after(at, prefix);
-        const char *rest = unprefixed ? string_after(unprefixed, name) : NULL;
+        const char *rest = string_after(at, prefix);
+        if (rest)
+            rest = string_after(rest, name);
         if (rest && rest[0] == '=')
             return rest[1] ? rest + 1 : NULL;
     }

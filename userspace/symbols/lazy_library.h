@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 
 /* In a struct, declares a pointer to a library's function, with the function's own name and type. */
-#define LAZY_FUNCTION(name) __typeof__(name) *(name)
+#define LAZY_FUNCTION(name) __typeof__(name) *(name) // NOLINT(bugprone-macro-parentheses): a declaration
 
 /* Fills such a pointer, and gives whether the library has the function. */
 #define LAZY_RESOLVE(table, library, name) (((table)->name = (__typeof__((table)->name))dlsym(library, #name)) != NULL)
