@@ -2,32 +2,36 @@
 # make deps     installs what the build needs (as root)
 # make demo     sets up, and profiles a sample service (as root)
 # make test     sets up, and runs all tests (as root)
-# make bench    compares dnprof with perf (as root)
+# make bench    compares dnprof with perf, and measures the daemon (as root; half an hour)
+# make install  installs the program, its unit, configuration and manual under PREFIX; `make deb` packages them
 # make lint     checks formatting and runs the linters; `make format` fixes the formatting
 
 BUILD := build
+PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
+BENCHES ?= compare service
 JOBS := $(shell nproc)
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef
-COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/bpf $(WARNINGS) $(if $(WERROR),-Werror)
+COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) $(if $(WERROR),-Werror)
 BPF_FLAGS := -target bpf -O2 -g -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Wextra -Werror
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson
+LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -pthread
 
-SOURCES := $(shell find base ipc symbolizer userspace -name '*.c')
+PROTO := $(BUILD)/proto/pprof.pb-c
+SOURCES := $(shell find base ipc symbolizer userspace -name '*.c') $(PROTO).c
 LIBRARY_SOURCES := $(filter-out userspace/main.c,$(SOURCES))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 TOOLS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/tools/*.c))
 C_FILES := $(shell find base bpf ipc symbolizer userspace vmlinux tests -name '*.[ch]')
-SCRIPTS := .ci/run $(wildcard scripts/*)
+SCRIPTS := .ci/run $(wildcard scripts/* tests/guest/* packaging/debian/p* packaging/*.bash)
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
-.PHONY: all deps demo test test-programs bench lint tidy format clean
+.PHONY: all install deb deps demo test test-programs bench lint tidy format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -41,7 +45,13 @@ $(BUILD)/bpf/sampler.bpf.o: bpf/sampler.bpf.c bpf/records.h vmlinux/vmlinux.h
 $(SKELETON): $(BUILD)/bpf/sampler.bpf.o
 	$(BPFTOOL) gen skeleton $< name sampler_bpf > $@
 
-$(BUILD)/release/userspace/capture/sampler.o $(BUILD)/sanitized/userspace/capture/sampler.o: $(SKELETON)
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/profile/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(foreach kind,release sanitized,$(BUILD)/$(kind)/userspace/capture/sampler.o): $(SKELETON)
+$(foreach kind,release sanitized,$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o)): $(PROTO).h
+$(foreach kind,release sanitized,$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
@@ -70,7 +80,21 @@ $(TOOLS): %: %.o $(BUILD)/sanitized/libdnprof.a
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libdnprof.a
 	$(CC) $(SANITIZE) $^ $(LDLIBS) -lcmocka -o $@
 
-test-programs: all $(BUILD)/sanitized/dnprof $(UNIT_TESTS) $(TOOLS)
+test-programs: all deb $(BUILD)/sanitized/dnprof $(UNIT_TESTS) $(TOOLS)
+
+install: all
+	install -D -m 755 $(BUILD)/dnprof $(DESTDIR)$(PREFIX)/bin/dnprof
+	sed 's|/usr/bin/dnprof|$(PREFIX)/bin/dnprof|' packaging/dnprof.service | \
+		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/dnprof.service
+	install -D -m 644 packaging/dnprof.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/dnprof.conf
+	install -D -m 644 packaging/dnprof.1 $(DESTDIR)$(PREFIX)/share/man/man1/dnprof.1
+	install -D -m 644 packaging/dnprof.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/dnprof
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/dnprof README.md LICENSE
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/dnprof/docs docs/*.md
+	test -e $(DESTDIR)/etc/dnprof/dnprof.conf || install -D -m 644 packaging/dnprof.conf $(DESTDIR)/etc/dnprof/dnprof.conf
+
+deb: all
+	+scripts/build-deb $(BUILD)
 
 deps:
 	scripts/install-packages build
@@ -84,6 +108,7 @@ demo: deps
 test:
 	scripts/install-packages build demo test
 	scripts/install-dotnet all
+	scripts/unpack-test-tools
 	$(MAKE) -j$(JOBS) test-programs
 	$(PYTHON) -m pytest $(TESTS)
 
@@ -91,7 +116,7 @@ bench:
 	scripts/install-packages build demo test bench
 	scripts/install-dotnet all
 	$(MAKE) -j$(JOBS) all
-	PYTHONPATH=tests $(PYTHON) tests/bench/compare.py
+	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:
 	scripts/install-packages build test lint
@@ -102,7 +127,7 @@ lint:
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
-$(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
+$(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO).h
 	clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))
 	@mkdir -p $(@D) && touch $@
 

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 ssize_t io_pread(int fd, void *buffer, size_t size, uint64_t offset)
 {
@@ -28,11 +30,23 @@ int io_open(int dir_fd, const char *path, int flags)
     return fd < 0 ? -errno : fd;
 }
 
+int io_open_in_root(int dir_fd, const char *root_path, const char *path, int flags)
+{
+    AUTO_CLOSE int root_fd = io_open(dir_fd, root_path, O_PATH | O_DIRECTORY);
+    if (root_fd < 0)
+        return root_fd;
+    const struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    const int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    return fd < 0 ? -errno : fd;
+}
+
 int io_read_file(int dir_fd, const char *path, size_t limit, struct text *content)
 {
-    AUTO_CLOSE int fd = io_open(dir_fd, path, O_RDONLY);
+    AUTO_CLOSE int fd = io_open(dir_fd, path, O_RDONLY | O_NONBLOCK); /* a FIFO in its place must not hold us */
     if (fd < 0)
         return fd;
+    (void)fcntl(fd, F_SETFL, 0); /* but one that has a writer is read to its end */
     text_clear(content);
     for (;;) {
         char chunk[16 * KIB];

@@ -16,6 +16,8 @@ int io_read_file(int dir_fd, const char *path, size_t limit, struct text *conten
 int io_reopen_regular(int path_fd);
 /* openat(), with O_CLOEXEC. */
 int io_open(int dir_fd, const char *path, int flags);
+/* Resolves `path`, and the links in it, as if `root_path` were the root. */
+int io_open_in_root(int dir_fd, const char *root_path, const char *path, int flags);
 /* Whether a read would not block. */
 bool io_is_readable(int fd);
 /* NULL on failure. Close it with AUTO_CLOSEDIR. */

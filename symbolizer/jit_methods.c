@@ -120,7 +120,7 @@ static void renew(struct jit_methods *methods, struct jit_lease *lease)
         return;
     }
 
-    const bool is_listed_again = lease->listed_generation && generation != lease->listed_generation;
+    const bool is_listed_again = lease->listed_generation && generation && generation != lease->listed_generation;
     if (is_listed_again || (lease->is_dynamic && methods->has_seen_reuse && before - lease->until > MAX_READING_GAP))
         lease->since = now(methods);
     lease->listed_generation = generation;
@@ -184,6 +184,7 @@ int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, u
     keep_name(methods, method);
 
     if (code->is_collectible) {
+        methods->freeable_count++;
         terms.witness = method;
         terms.listed_generation = listed_names_generation(methods->listed, method->body.start);
         terms.since = now(methods);
@@ -246,4 +247,6 @@ void jit_methods_done(struct jit_methods *methods)
     hash_map_done(&methods->lease_by_heap);
     arena_done(&methods->storage);
     frame_name_done(&methods->scratch);
+    *methods = (struct jit_methods){
+        .assemblies = methods->assemblies, .listed = methods->listed, .has_seen_reuse = methods->has_seen_reuse};
 }

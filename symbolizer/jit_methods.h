@@ -31,6 +31,7 @@ struct jit_methods {
     struct arena storage;
     struct frame unsettled_frame;
     struct frame_name scratch;
+    size_t freeable_count;
     bool has_seen_reuse;
     uint64_t last_unsettled_time;
 };
@@ -48,4 +49,5 @@ bool jit_methods_is_current(struct jit_methods *methods, struct jit_method *meth
  * proved. `method` may be NULL. */
 struct frame *jit_methods_settle(struct jit_methods *methods, struct jit_method *method, uint64_t address,
                                  uint64_t time);
+/* Leaves it empty, and ready for use again. */
 void jit_methods_done(struct jit_methods *methods);

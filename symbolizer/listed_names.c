@@ -2,6 +2,7 @@
 
 #include "symbolizer/clr/display_name.h"
 
+#define GROWTH_BEFORE_TRIM (2 * MIB)
 #define STUB_KEY_BIT ((uint64_t)1 << 63)
 
 void listed_names_init(struct listed_names *names)
@@ -15,6 +16,11 @@ void listed_names_done(struct listed_names *names)
 {
     for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++)
         name_log_done(&names->logs[format]);
+    listed_names_forget_frames(names);
+}
+
+void listed_names_forget_frames(struct listed_names *names)
+{
     frame_set_done(&names->entry_frames);
     frame_set_done(&names->address_frames);
 }
@@ -49,7 +55,28 @@ const struct name_entry *listed_names_newest(const struct listed_names *names, u
 uint64_t listed_names_generation(const struct listed_names *names, uint64_t address)
 {
     const struct name_entry *entry = listed_names_newest(names, address);
-    return entry ? (uintptr_t)entry->text : 0;
+    return entry ? entry->born_by + 1 : 0;
+}
+
+bool listed_names_is_dynamic_method(const struct name_entry *entry)
+{
+    return entry && strstr(entry->text, "dynamicClass::") && !strstr(entry->text, "::IL_STUB_");
+}
+
+static bool is_lasting(const struct name_entry *entry)
+{
+    return !listed_names_is_dynamic_method(entry);
+}
+
+void listed_names_trim(struct listed_names *names)
+{
+    for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++) {
+        struct name_table *table = &names->logs[format].table;
+        if (name_table_bytes(table) > names->kept_bytes[format] * 3 / 2 + GROWTH_BEFORE_TRIM) {
+            (void)name_table_forget(table, is_lasting);
+            names->kept_bytes[format] = name_table_bytes(table);
+        }
+    }
 }
 
 static void describe_entry(const struct frame *frame, struct frame_name *name)
@@ -59,7 +86,11 @@ static void describe_entry(const struct frame *frame, struct frame_name *name)
 
 struct frame *listed_names_entry_frame(struct listed_names *names, const struct name_entry *entry)
 {
-    return frame_set_get(&names->entry_frames, describe_entry, (void *)entry->text, (uintptr_t)entry->text);
+    const size_t length = strlen(entry->text);
+    const uint64_t key = hash_bytes(entry->text, length, 0);
+    struct frame *frame = hash_map_pointer(&names->entry_frames.by_key, key);
+    char *copy = frame ? NULL : arena_copy(&names->entry_frames.storage, entry->text, length);
+    return copy ? frame_set_get(&names->entry_frames, describe_entry, copy, key) : frame;
 }
 
 static void describe_address(const struct frame *frame, struct frame_name *name)

@@ -4,6 +4,7 @@
 
 #define INTERRUPTED_KEY_BIT ((uint64_t)1 << 63)
 #define MAX_CACHED_SITES 500000
+#define PILE_BEFORE_TRIM 500
 /* The runtime has several times this much code, which spares most libraries the search for its export. */
 #define MIN_RUNTIME_CODE_BYTES (2 * MIB)
 
@@ -111,6 +112,19 @@ void process_view_prepare(struct process_view *view)
 {
     if (view->runtime_module)
         jit_methods_read_ahead(&view->methods, &view->code_map);
+    view->freeable_after_trim = view->methods.freeable_count;
+}
+
+void process_view_trim(struct process_view *view)
+{
+    const size_t piled_up = view->methods.freeable_count - view->freeable_after_trim +
+                            view->listed.entry_frames.by_key.count + view->listed.address_frames.by_key.count;
+    if (piled_up < PILE_BEFORE_TRIM)
+        return;
+    forget_sites(view);
+    jit_methods_done(&view->methods);
+    listed_names_forget_frames(&view->listed);
+    process_view_prepare(view);
 }
 
 /* Changes whenever something is learnt that could improve on a provisional site. */

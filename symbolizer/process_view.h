@@ -12,6 +12,7 @@ struct process_view {
     struct string_table paths;
     struct address_space space;
     unsigned mapping_count;
+    size_t freeable_after_trim;
 
     const struct module *runtime_module; /* NULL if no .NET runtime is mapped */
     struct clr_runtime runtime;
@@ -33,5 +34,7 @@ void process_view_free(struct process_view *view);
 int process_view_add_mapping(struct process_view *view, const struct mapping *mapping);
 /* For when the mappings are known and sampling is about to start. */
 void process_view_prepare(struct process_view *view);
+/* Forgets what has piled up in a process that keeps making and freeing code. No frame of it may be in use. */
+void process_view_trim(struct process_view *view);
 /* Replaces `walk`. Mappings and listed names up to the sample's time must have been added. */
 void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk);

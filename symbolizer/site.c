@@ -134,11 +134,6 @@ static bool set_jit_method(const struct query *query, struct jit_method *method,
     return true;
 }
 
-static bool is_dynamic_method(const struct name_entry *entry)
-{
-    return entry && strstr(entry->text, "dynamicClass::") && !strstr(entry->text, "::IL_STUB_");
-}
-
 /* Where a runtime from the future has moved its code map, the perf map still tells where a method starts. */
 static bool find_listed_start(const struct query *query, struct clr_code *ret_code)
 {
@@ -146,7 +141,7 @@ static bool find_listed_start(const struct query *query, struct clr_code *ret_co
     if (query->view->runtime.is_known_version || !entry || string_after(entry->text, "stub"))
         return false;
     *ret_code = (struct clr_code){
-        .kind = CLR_CODE_METHOD, .is_collectible = is_dynamic_method(entry), .method_start = entry->start};
+        .kind = CLR_CODE_METHOD, .is_collectible = listed_names_is_dynamic_method(entry), .method_start = entry->start};
     return true;
 }
 
@@ -159,7 +154,7 @@ static bool was_freed(const struct query *query, const struct clr_code *code, co
     if (code->is_collectible || query->region->path)
         return code->is_collectible;
     return query->is_unmapped || (!query->is_interrupted && site->unwind.arrival == ARRIVAL_AFTER_CALL) ||
-           is_dynamic_method(listed_names_newest(&query->view->listed, query->address));
+           listed_names_is_dynamic_method(listed_names_newest(&query->view->listed, query->address));
 }
 
 static bool find_in_runtime(const struct query *query, struct site *site)
@@ -197,7 +192,7 @@ static void set_listed(const struct query *query, struct site *site)
     struct process_view *view = query->view;
     const struct name_entry *entry = listed_names_newest(&view->listed, query->address);
     site->life = SITE_PROVISIONAL;
-    if (view->runtime_module && is_dynamic_method(entry)) {
+    if (view->runtime_module && listed_names_is_dynamic_method(entry)) {
         site->life = SITE_FREEABLE;
         return;
     }

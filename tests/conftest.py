@@ -3,9 +3,11 @@ import os
 
 import pytest
 
+from harness.daemons import Daemon
 from harness.targets import Targets
 
 FIGURES = []
+os.umask(0o022)  # other users run what the tests build
 
 
 @pytest.fixture
@@ -14,6 +16,13 @@ def targets():
     assert os.geteuid() == 0, "the end-to-end tests need root: run `sudo make test`"
     with Targets() as started:
         yield started
+
+
+@pytest.fixture
+def daemon(targets, tmp_path):
+    """A daemon that has not been started. It profiles only the programs that are started with its `env()`."""
+    with Daemon(tmp_path) as made:
+        yield made
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ static const struct command {
     const char *purpose;
 } commands[] = {
     {"profile", command_profile, "sample running processes and write their stacks"},
+    {"daemon", command_daemon, "profile every .NET process, all the time"},
+    {"query", command_query, "read what the daemon has stored"},
 };
 
 static void print_usage(FILE *out)

@@ -2,28 +2,43 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 
 #define ERASE_LINE "\r\033[K"
 
-static bool is_progress_shown;
+static _Thread_local bool is_progress_shown;
 
-PRINTF_LIKE(1, 0) static void print(const char *format, va_list arguments, const char *end)
+static bool is_to_journal(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+    if (!stream || fstat(STDERR_FILENO, &status) < 0)
+        return false;
+    char identity[48];
+    (void)snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return strcmp(stream, identity) == 0;
+}
+
+PRINTF_LIKE(2, 0) static void print(int priority, const char *format, va_list arguments, const char *end)
 {
     AUTO_FREE char *formatted = NULL;
     if (vasprintf(&formatted, format, arguments) < 0)
         formatted = NULL;
     AUTO_TEXT struct text line = {0};
     text_add_printable(&line, formatted ? formatted : "out of memory");
-    (void)fprintf(stderr, "%sdnprof: %s%s", is_progress_shown ? ERASE_LINE : "", text_string(&line), end);
+    if (is_to_journal())
+        (void)fprintf(stderr, "<%d>%s%s", priority, text_string(&line), end);
+    else
+        (void)fprintf(stderr, "%sdnprof: %s%s", is_progress_shown ? ERASE_LINE : "", text_string(&line), end);
 }
 
-void message(const char *format, ...)
+void message_at(int priority, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print(format, arguments, "\n");
+    print(priority, format, arguments, "\n");
     va_end(arguments);
     is_progress_shown = false;
 }
@@ -34,7 +49,7 @@ void message_progress(const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    print(format, arguments, "");
+    print(LOG_INFO, format, arguments, "");
     va_end(arguments);
     is_progress_shown = true;
 }

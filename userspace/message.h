@@ -2,6 +2,8 @@
  * terminal. */
 #pragma once
 
+#include <syslog.h>
+
 #include "base/macros.h"
 
 enum exit_status {
@@ -10,9 +12,12 @@ enum exit_status {
     STATUS_USAGE = 2,
 };
 
-void message(const char *format, ...) PRINTF_LIKE(1, 2);
-/* Prints a message and gives `result`, for use in a return statement. */
-#define FAIL(result, ...) (message(__VA_ARGS__), (result))
+/* `priority` is syslog's. It is shown only to the journal. */
+void message_at(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
+#define message(...) message_at(LOG_INFO, __VA_ARGS__)
+#define warning(...) message_at(LOG_WARNING, __VA_ARGS__)
+/* Prints an error and gives `result`, for use in a return statement. */
+#define FAIL(result, ...) (message_at(LOG_ERR, __VA_ARGS__), (result))
 /* A line that the next message or progress line replaces. Shown only on a terminal. */
 void message_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 void message_end_progress(void);

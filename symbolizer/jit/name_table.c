@@ -9,10 +9,14 @@ enum {
     INDEX_BYTES_PER_ENTRY = 64,
 };
 
+size_t name_table_bytes(const struct name_table *table)
+{
+    return table->texts.total_bytes + table->entries.count * (sizeof(struct name_entry) + INDEX_BYTES_PER_ENTRY);
+}
+
 int name_table_add(struct name_table *table, const struct name_entry *entry, size_t text_length)
 {
-    if (table->texts.total_bytes + table->entries.count * (sizeof(*entry) + INDEX_BYTES_PER_ENTRY) >
-        NAME_TABLE_MAX_BYTES)
+    if (name_table_bytes(table) > NAME_TABLE_MAX_BYTES)
         return -EFBIG;
     struct name_entry copy = *entry;
     copy.text = arena_copy(&table->texts, entry->text, MIN(text_length, NAME_MAX_BYTES));
@@ -58,6 +62,8 @@ struct name_owner name_table_owner(const struct name_table *table, uint64_t addr
 
     /* Each later entry that may have been born by then is a rival, unless it only repeats the name. */
     const struct name_entry *settled = newest_born_by(table, address, time);
+    if (!settled && table->has_forgotten)
+        return undecided;
     struct name_owner owner = {.entry = settled};
     struct range_search search = {.address = address};
     uint32_t id;
@@ -77,6 +83,21 @@ struct name_owner name_table_owner(const struct name_table *table, uint64_t addr
             return undecided;
     }
     return owner;
+}
+
+int name_table_forget(struct name_table *table, bool (*is_kept)(const struct name_entry *entry))
+{
+    struct name_table kept = {.complete_since = table->complete_since, .has_forgotten = true};
+    ARRAY_FOREACH(entry, &table->entries) {
+        if (is_kept(entry) && name_table_newest(table, entry->start) == entry &&
+            name_table_add(&kept, entry, strlen(entry->text)) < 0) {
+            name_table_done(&kept);
+            return -ENOMEM;
+        }
+    }
+    name_table_done(table);
+    *table = kept;
+    return 0;
 }
 
 void name_table_done(struct name_table *table)

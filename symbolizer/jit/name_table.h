@@ -20,6 +20,7 @@ struct name_table {
     struct range_index index;
     struct arena texts;
     uint64_t complete_since; /* code that was freed before then may have no entry */
+    bool has_forgotten;      /* so any code may have had an owner before that has no entry */
 };
 
 struct name_owner {
@@ -32,4 +33,7 @@ int name_table_add(struct name_table *table, const struct name_entry *entry, siz
 /* Entries stay valid until the next one is added. */
 struct name_owner name_table_owner(const struct name_table *table, uint64_t address, uint64_t time);
 const struct name_entry *name_table_newest(const struct name_table *table, uint64_t address);
+/* Drops the entries for which `is_kept` is false, and those whose start a later entry covers. */
+int name_table_forget(struct name_table *table, bool (*is_kept)(const struct name_entry *entry));
+size_t name_table_bytes(const struct name_table *table);
 void name_table_done(struct name_table *table);

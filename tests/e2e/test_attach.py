@@ -1,8 +1,6 @@
 """The target is left unharmed, and as it was found."""
 import os
-import shutil
 import signal
-import tempfile
 import time
 from pathlib import Path
 
@@ -158,18 +156,11 @@ def test_folders_that_the_target_has_chosen(targets, tmp_path):
 
 
 def test_other_user_in_a_container(targets):
-    """It is pid 1, with a /tmp of its own, and its files are where dnprof's mount namespace has none."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        shutil.copytree(builds.csharp("Workloads").parent, folder, dirs_exist_ok=True)
-        script = (f'mount --bind {folder} /mnt && mount --bind {builds.home("8")} /media && '
-                  'mount -t tmpfs none /tmp && '
-                  'exec setpriv --reuid 4321 --regid 4321 --clear-groups --pdeathsig keep "$@"')
-        target = targets.start("unshare", "-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-",
-                               "/media/dotnet", "/mnt/Workloads.dll", "split", is_wrapped=True)
-        process = begin(target, seconds=1)
-        wait_until(lambda: target.open_name_files() == ["perf-1.map"], "the map is on")
-        assert_right(finish(process))
-        assert target.open_name_files() == [] and not list((target.proc / "root/tmp").glob("perf*"))
+    target = targets.in_container("split")
+    process = begin(target, seconds=1)
+    wait_until(lambda: target.open_name_files() == ["perf-1.map"], "the map is on")
+    assert_right(finish(process))
+    assert target.open_name_files() == [] and not list((target.proc / "root/tmp").glob("perf*"))
 
 
 def test_dnprof_inside_a_pid_namespace(targets, tmp_path):

@@ -42,7 +42,7 @@ def test_malformed_value(option, value):
 
 
 @pytest.mark.parametrize("arguments, text", [
-    ([], "give --pid"), ([SELF], "--pid PID"), (["--pid"], "--pid needs a value"), (["--nope"], "'--nope'"),
+    ([], "give --pid"), ([SELF], "unexpected argument"), (["--pid", SELF, "--all"], "or --all"), (["--pid"], "--pid needs a value"), (["--nope"], "'--nope'"),
     (["--pid", SELF, "-o", "out.svg"], "--format"), (["--pid", SELF, "--jitdump", "--perf-map", "never"], "drop one"),
     (["--pid", "\x1b[2J\n"], "' [2J '"),
 ])
@@ -163,8 +163,9 @@ def test_socket_of_another_process_is_sent_nothing(targets):
 @pytest.mark.parametrize("options", [[], ["--jitdump"]], ids=["map", "jitdump"])
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_full_tmp(targets, version, options):
-    wrapper = in_mount_namespace("mount -t tmpfs -o size=4k none /tmp && echo > /tmp/filler")
-    target = targets.start(*wrapper, builds.dotnet(version), builds.csharp("Workloads"), "split")
+    wrapper = in_mount_namespace(f"mount --bind {builds.csharp('Workloads').parent} /mnt && "
+                                 "mount -t tmpfs -o size=4k none /tmp && echo > /tmp/filler")
+    target = targets.start(*wrapper, builds.dotnet(version), "/mnt/Workloads.dll", "split")
     assert_named_anyway(profile(target, *options, seconds=0.5), "full")
     target.assert_responsive()
     assert not [path for path in (target.proc / "root/tmp").iterdir() if path.suffix in (".map", ".dump")]

@@ -10,6 +10,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / "build"
 SOURCES = REPOSITORY / "tests" / "targets"
 DOTNET_DIR = Path(os.environ.get("DNPROF_DOTNET_DIR", "/var/cache/dnprof-dotnet"))
+TOOLS_DIR = Path(os.environ.get("DNPROF_TOOLS_DIR", "/var/cache/dnprof-tools"))
 
 CURRENT = ["8", "9", "10.0.12"]
 ALL = ["6", "7", "8", "9", "10.0.0", "10.0.12"]

@@ -23,16 +23,11 @@ def parse_folded(text):
     return stacks
 
 
-class Profile:
+class Stacks:
     def __init__(self, folded, messages):
         self.stacks = parse_folded(folded)
         self.messages = messages
         self.total = sum(self.stacks.values())
-        summary = SUMMARY.search(messages)
-        assert summary, messages
-        self.summary = {key: float(value) for key, value in summary.groupdict().items()}
-        assert self.summary["samples"] == self.total
-        assert self.summary["truncated"] == self.under("[truncated]")
         order = [";".join(stack).encode() for stack in self.stacks]
         assert order == sorted(order)
 
@@ -46,8 +41,8 @@ class Profile:
     def matching(self, pattern):
         return self.count(lambda stack: re.search(pattern, ";".join(stack)))
 
-    def frames(self):
-        return {frame for stack in self.stacks for frame in stack}
+    def roots(self):
+        return {stack[0] for stack in self.stacks}
 
     def assert_share(self, condition, least):
         """Returns the share of the samples whose stack meets the condition."""
@@ -57,6 +52,18 @@ class Profile:
         worst = [f"{count} {stack[:60]} ... {stack[60:][-400:]}" for count, stack in others[:12]]
         assert share >= least, "\n".join([self.messages, *worst])
         return share
+
+
+class Profile(Stacks):
+    """What `dnprof profile` prints, checked against its own summary."""
+
+    def __init__(self, folded, messages):
+        super().__init__(folded, messages)
+        summary = SUMMARY.search(messages)
+        assert summary, messages
+        self.summary = {key: float(value) for key, value in summary.groupdict().items()}
+        assert self.summary["samples"] == self.total
+        assert self.summary["truncated"] == self.under("[truncated]")
 
 
 def reaches_entry(stack):

@@ -32,7 +32,7 @@ def shop(targets, version, env=None, warm_up=3):
     port = free_port()
     target = targets.start(builds.dotnet(version), builds.csharp("Shop", is_web=True), port, env=env, is_ready=False)
     wait_until(lambda: is_listening(port), "the shop listens")
-    targets.start("wrk", "-t1", "-c8", "-d900s", f"http://127.0.0.1:{port}/checkout/ada?q=lamp", is_ready=False)
+    targets.start("wrk", "-t1", "-c8", "-d1800s", f"http://127.0.0.1:{port}/checkout/ada?q=lamp", is_ready=False)
     time.sleep(warm_up)
     return target
 

@@ -114,8 +114,11 @@ class Targets:
         return self
 
     def __exit__(self, *_):
-        for target in reversed(self.started):
-            target.end()
+        self.end_all()
+
+    def end_all(self):
+        while self.started:
+            self.started.pop().end()
 
     def start(self, *command, env=None, is_ready=True, is_wrapped=False):
         """With `is_ready`, waits for the program's first line. With `is_wrapped`, the target is the command's child."""
@@ -127,3 +130,11 @@ class Targets:
 
     def workload(self, *arguments, version="8", **options):
         return self.start(builds.dotnet(version), builds.csharp("Workloads"), *arguments, **options)
+
+    def in_container(self, *arguments, version="8", **options):
+        """Pid 1 of its own namespaces, as another user, with its own /tmp and with paths that only it has."""
+        script = (f"mount --bind {builds.csharp('Workloads').parent} /mnt && mount --bind {builds.home(version)} /media"
+                  ' && mount -t tmpfs none /tmp && exec "$@"')
+        return self.start("unshare", "-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-",
+                          "setpriv", "--reuid=4321", "--regid=4321", "--clear-groups", "--pdeathsig=keep",
+                          "/media/dotnet", "/mnt/Workloads.dll", *arguments, is_wrapped=True, **options)

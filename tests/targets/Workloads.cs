@@ -126,6 +126,8 @@ public static class Workloads
             case "collectible":
                 RepeatEach(PluginOf(new AssemblyLoadContext("plugin", true).LoadFromAssemblyPath(self)));
                 break;
+            case "compile": Repeat("worker", () => { Dynamic($"Made{random.Next()}", burn)(0); Thread.Sleep(2); }); break;
+            case "brief": Environment.Exit(Burn(number) - 1); break;
             case "flood": Repeat("worker", () => Dynamic(new string('x', 60000), burn)(0)); break;
             default: throw new ArgumentException(name);
         }

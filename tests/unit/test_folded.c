@@ -18,7 +18,7 @@ static void add(struct profile *profile, const char *thread, const char *stack, 
         assert_int_equal(stack_tree_descend(&profile->tree, &node, id), 0);
     }
     assert_int_equal(profile_add_labels(profile, (const char *[LABEL_COUNT]){[LABEL_THREAD] = thread}, &id), 0);
-    assert_int_equal(profile_add_sample(profile, id, node, count), 0);
+    assert_int_equal(profile_add_sample(profile, (struct profile_sample){id, node, count, 0}), 0);
 }
 
 static void assert_folded(const struct profile *profile, struct view_options options, const char *expected)

@@ -116,6 +116,22 @@ static void a_sample_between_two_owners_gets_neither_name(void **state)
     assert_false(name_table_owner(&log.table, 0x1010, 50).is_superseded);
 }
 
+static bool is_not_first(const struct name_entry *entry)
+{
+    return strcmp(entry->text, "first") != 0;
+}
+
+static void a_forgotten_owner_does_not_leave_its_samples_to_the_next(void **state)
+{
+    AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_PERF_MAP};
+    name_log_feed(&log, BYTES("0x1000 40 first\n0x2000 40 lasting\n"), 0, 10);
+    assert_int_equal(name_table_forget(&log.table, is_not_first), 0);
+    name_log_feed(&log, BYTES("0x1000 40 second\n"), 40, 50);
+    assert_string_equal(name_at(&log, 0x2000, 45), "lasting");
+    assert_string_equal(name_at(&log, 0x1000, 45), "none");
+    assert_string_equal(name_at(&log, 0x1000, 50), "second");
+}
+
 static void an_endless_line_is_refused(void **state)
 {
     AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_PERF_MAP};
@@ -156,6 +172,7 @@ int main(void)
         cmocka_unit_test(a_newline_in_a_name_makes_no_entry),
         cmocka_unit_test(glued_lines_holes_and_a_missing_newline),
         cmocka_unit_test(a_sample_between_two_owners_gets_neither_name),
+        cmocka_unit_test(a_forgotten_owner_does_not_leave_its_samples_to_the_next),
         cmocka_unit_test(an_endless_line_is_refused),
         cmocka_unit_test(damage_costs_no_entry_before_it),
     };

@@ -5,6 +5,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "userspace/capture/map_folder.h"
+
 int attach_note_take(struct attach_note *note, const struct live_process *process)
 {
     /* The name is the same from every pid namespace that can see the process. */
@@ -29,9 +31,46 @@ int attach_note_take(struct attach_note *note, const struct live_process *proces
     return status.st_size > 0 ? NOTE_ABANDONED : NOTE_NEW;
 }
 
-int attach_note_mark(const struct attach_note *note)
+static uint64_t own_pid_namespace(void)
 {
-    return ftruncate(note->fd, 1) < 0 ? -errno : 0; /* needs no room on the disk */
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+int attach_note_mark(const struct attach_note *note, const struct live_process *process, int folder_fd)
+{
+    struct stat folder;
+    if (fstat(folder_fd, &folder) < 0)
+        return -errno;
+    struct attach_record record = {
+        .pid_namespace = own_pid_namespace(),
+        .start_ticks = process->start_ticks,
+        .folder_device = folder.st_dev,
+        .folder_inode = folder.st_ino,
+        .pid = process->pid,
+        .inner_pid = process->inner_pid,
+        .uid = process->uid,
+    };
+    (void)snprintf(record.folder, sizeof(record.folder), "%s", map_folder_path(process));
+    return pwrite(note->fd, &record, sizeof(record), 0) == sizeof(record) ? 0 : -ENOSPC;
+}
+
+int attach_note_take_abandoned(struct attach_note *note, const char *name, struct attach_record *ret_record)
+{
+    if (snprintf(note->path, sizeof(note->path), ATTACH_NOTE_FOLDER "/%s", name) >= (int)sizeof(note->path))
+        return -ENAMETOOLONG;
+    AUTO_CLOSE int fd = open(note->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return -errno;
+    note->fd = take_fd(&fd);
+    const ssize_t size = pread(note->fd, ret_record, sizeof(*ret_record), 0);
+    ret_record->folder[sizeof(ret_record->folder) - 1] = '\0';
+    if (size == sizeof(*ret_record) && ret_record->pid_namespace == own_pid_namespace())
+        return 0;
+    if (size == 0)
+        attach_note_remove(note); /* nothing was switched on */
+    close_fd(&note->fd);
+    return -ENOENT;
 }
 
 void attach_note_share(const struct attach_note *note)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 
 #include "base/clock.h"
 #include "userspace/message.h"
@@ -92,6 +93,10 @@ static void begin(struct attachment *attachment)
         attachment->state = ATTACHMENT_PASSIVE;
     if (decision.action == ATTACH_SEND_NOTHING || decision.action == ATTACH_WAIT)
         return;
+    if (live_process_age(attachment->process) < attachment->options.min_age) {
+        set_reason(attachment, "the process is too young");
+        return;
+    }
 
     const int note_state = attach_note_take(&attachment->note, attachment->process);
     if (note_state == -EAGAIN)
@@ -108,7 +113,9 @@ static void begin(struct attachment *attachment)
 
     decision = decide(attachment, true);
     int result = 0;
-    if (decision.action != ATTACH_ENABLE)
+    if (attachment->options.only_cleans_up)
+        hold_back(attachment, "it was not asked for", 0);
+    else if (decision.action != ATTACH_ENABLE)
         hold_back(attachment, decision.reason, 0);
     else if (folder_error < 0)
         hold_back(attachment, "its folder cannot be opened", folder_error);
@@ -133,10 +140,10 @@ static void enable(struct attachment *attachment)
         return;
     }
     if (decision.reason)
-        message("pid %d: warning: --perf-map force overrides a hazard: %s", attachment->process->pid, decision.reason);
+        warning("pid %d: warning: --perf-map force overrides a hazard: %s", attachment->process->pid, decision.reason);
 
     const uint32_t type = attachment->options.wants_jitdump ? IPC_PERF_MAP_AND_JITDUMP : IPC_PERF_MAP_ONLY;
-    int result = attach_note_mark(&attachment->note);
+    int result = attach_note_mark(&attachment->note, attachment->process, attachment->folder.fd);
     if (result == 0)
         result = send_command(attachment, IPC_ENABLE_PERF_MAP, cursor_over(&type, sizeof(type)), ENABLE_TIMEOUT);
     if (result < 0)
@@ -270,6 +277,14 @@ void attachment_end(struct attachment *attachment, bool is_runtime_gone)
         break;
     }
     attachment_advance(attachment);
+}
+
+void attachment_wait(struct attachment *attachment)
+{
+    for (; attachment_is_busy(attachment); attachment_advance(attachment)) {
+        struct pollfd reply = {.fd = attachment->exchange.fd, .events = POLLIN};
+        (void)poll(&reply, 1, clock_milliseconds_until(attachment->exchange.deadline));
+    }
 }
 
 bool attachment_is_busy(const struct attachment *attachment)

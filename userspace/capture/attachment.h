@@ -13,6 +13,8 @@
 struct attach_options {
     enum perf_map_mode mode;
     bool wants_jitdump;
+    bool only_cleans_up; /* takes over what a killed run left on, and switches nothing on */
+    uint64_t min_age;    /* of a process before its map is switched on, so that short-lived ones are spared */
 };
 
 enum attachment_state {
@@ -48,6 +50,8 @@ void attachment_init(struct attachment *attachment, const struct attach_options 
 void attachment_advance(struct attachment *attachment);
 /* Starts to leave the target as it was found. Advance it until it is no longer busy. */
 void attachment_end(struct attachment *attachment, bool is_runtime_gone);
+/* Blocks until it is no longer busy, which a time-out bounds. */
+void attachment_wait(struct attachment *attachment);
 /* Whether a reply is awaited. */
 bool attachment_is_busy(const struct attachment *attachment);
 /* Appends what became of the perf map, and why. */

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -176,6 +175,14 @@ bool live_process_has_exited(const struct live_process *process)
     return io_is_readable(process->pid_fd);
 }
 
+uint64_t live_process_age(const struct live_process *process)
+{
+    struct timespec since_boot;
+    (void)clock_gettime(CLOCK_BOOTTIME, &since_boot);
+    return SECONDS(since_boot.tv_sec) + (uint64_t)since_boot.tv_nsec -
+           process->start_ticks * (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
 bool live_process_is_stopped(const struct live_process *process)
 {
     AUTO_TEXT struct text stat = {0};
@@ -281,12 +288,5 @@ int live_process_resolve(const struct live_process *process, const char *path, i
         text_printf(&absolute, "%.*s/", (int)MAX(length, 0), folder);
     }
     text_add(&absolute, path);
-
-    AUTO_CLOSE int root_fd = io_open(process->proc_fd, "root", O_PATH | O_DIRECTORY);
-    if (root_fd < 0)
-        return root_fd;
-    const struct open_how how = {.flags = (unsigned)(O_PATH | O_CLOEXEC | flags),
-                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    const int fd = (int)syscall(SYS_openat2, root_fd, text_string(&absolute), &how, sizeof(how));
-    return fd < 0 ? -errno : fd;
+    return io_open_in_root(process->proc_fd, "root", text_string(&absolute), O_PATH | flags);
 }

@@ -28,6 +28,8 @@ int live_process_open(struct live_process *process, pid_t pid);
 void live_process_close(struct live_process *process);
 
 bool live_process_has_exited(const struct live_process *process);
+/* In nanoseconds. */
+uint64_t live_process_age(const struct live_process *process);
 bool live_process_is_stopped(const struct live_process *process);
 bool live_process_has_thread(const struct live_process *process, const char *name);
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context);

@@ -3,11 +3,16 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-int map_folder_open(struct map_folder *folder, const struct live_process *process)
+const char *map_folder_path(const struct live_process *process)
 {
     const char *path = live_process_setting(process, "PerfMapJitDumpPath");
+    return path ? path : "/tmp";
+}
+
+int map_folder_open(struct map_folder *folder, const struct live_process *process)
+{
     close_fd(&folder->fd);
-    *folder = (struct map_folder){.fd = live_process_resolve(process, path ? path : "/tmp", O_DIRECTORY)};
+    *folder = (struct map_folder){.fd = live_process_resolve(process, map_folder_path(process), O_DIRECTORY)};
     return MIN(folder->fd, 0);
 }
 

@@ -8,6 +8,8 @@ struct map_folder {
     bool was_absent[NAME_FILE_KINDS];
 };
 
+/* As the process sees it. */
+const char *map_folder_path(const struct live_process *process);
 int map_folder_open(struct map_folder *folder, const struct live_process *process);
 /* Notes which files are not there before the map is switched on. -EEXIST if something other than a regular file has
  * one of their names: a FIFO would hang the runtime, and a link would make it overwrite another file. */

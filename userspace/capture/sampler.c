@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -18,10 +19,15 @@
 #define MIN_RING_BYTES (4 * MIB)
 #define MAX_RING_BYTES (512 * MIB)
 
+struct timer {
+    struct bpf_link *link;
+    int fd; /* the link closes it */
+};
+
 struct sampler {
     struct sampler_bpf *program;
     struct ring_buffer *ring;
-    ARRAY(struct bpf_link *) timers;
+    ARRAY(struct timer) timers;
     sample_handler_fn *handle;
     void *context;
     struct frame_set kernel_frames;
@@ -101,8 +107,7 @@ static int start_timer(struct sampler *sampler, int cpu, unsigned hz)
     struct bpf_link *link = bpf_program__attach_perf_event(sampler->program->progs.take_sample, fd);
     if (!link)
         return -errno;
-    (void)take_fd(&fd); /* the link closes it */
-    return ARRAY_PUSH(&sampler->timers, link);
+    return ARRAY_PUSH(&sampler->timers, (struct timer){link, take_fd(&fd)});
 }
 
 static int deliver(void *context, void *record, size_t size)
@@ -145,13 +150,22 @@ void sampler_free(struct sampler *sampler)
 {
     if (!sampler)
         return;
-    ARRAY_FOREACH(link, &sampler->timers)
-        (void)bpf_link__destroy(*link);
+    ARRAY_FOREACH(timer, &sampler->timers)
+        (void)bpf_link__destroy(timer->link);
     ARRAY_DONE(&sampler->timers);
     ring_buffer__free(sampler->ring);
     sampler_bpf__destroy(sampler->program);
     frame_set_done(&sampler->kernel_frames);
     free(sampler);
+}
+
+int sampler_set_rate(struct sampler *sampler, unsigned hz)
+{
+    const uint64_t period = SECONDS(1) / hz;
+    const int result = check_rate(hz);
+    for (size_t i = 0; i < sampler->timers.count && result == 0; i++)
+        (void)ioctl(sampler->timers.items[i].fd, PERF_EVENT_IOC_PERIOD, &period);
+    return result;
 }
 
 int sampler_watch(struct sampler *sampler, pid_t pid)

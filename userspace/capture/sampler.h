@@ -17,6 +17,8 @@ typedef bool sample_handler_fn(void *context, const struct sample_record *sample
 int sampler_new(unsigned hz, sample_handler_fn *handle, void *context, struct sampler **ret_sampler);
 void sampler_free(struct sampler *sampler);
 
+/* The ring keeps its size. Says what is wrong if it fails. */
+int sampler_set_rate(struct sampler *sampler, unsigned hz);
 int sampler_watch(struct sampler *sampler, pid_t pid);
 void sampler_unwatch(struct sampler *sampler, pid_t pid);
 /* Signalled when the ring is filling up, not for each sample. Poll it edge-triggered. */

@@ -1,9 +1,7 @@
 #include "userspace/capture/session.h"
 
 #include <malloc.h>
-#include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 
@@ -11,13 +9,17 @@
 #include "userspace/capture/privileges.h"
 #include "userspace/message.h"
 
-#define TICK MILLISECONDS(50)
+#define MIN_TICK MILLISECONDS(50)
+#define MAX_TICK MILLISECONDS(100)
+#define IDLE_TICK MILLISECONDS(250)
 /* A sample in a new dynamic method may go unnamed until memory has been read twice, so while such samples come, memory
  * is read more often. */
 #define HURRIED_TICK MILLISECONDS(8)
 #define HURRY_AFTER_UNSETTLED SECONDS(3)
 #define HURRY_AT_START MILLISECONDS(200)
 #define MAX_DRAIN MILLISECONDS(100)
+#define MIN_LISTING_INTERVAL SECONDS(2)
+#define MAX_ENDED_SUBJECTS 8
 
 static int poll_on(const struct session *session, int fd, uint32_t events, void *tag)
 {
@@ -28,6 +30,7 @@ static int poll_on(const struct session *session, int fd, uint32_t events, void 
 int session_init(struct session *session, const struct session_options *options)
 {
     *session = (struct session){.options = *options, .epoll_fd = -1, .signal_fd = -1};
+    session->discovery = (struct discovery){.rules = options->rules, .modules = &session->modules};
     const int result = privileges_check();
     if (result < 0)
         return result;
@@ -39,7 +42,7 @@ int session_init(struct session *session, const struct session_options *options)
     (void)sigaddset(&ending, SIGINT);
     (void)sigaddset(&ending, SIGTERM);
     (void)sigaddset(&ending, SIGQUIT);
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+    if (options->is_service || (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN))
         (void)sigaddset(&ending, SIGHUP);
     (void)sigprocmask(SIG_BLOCK, &ending, NULL);
     session->signal_fd = signalfd(-1, &ending, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -49,10 +52,18 @@ int session_init(struct session *session, const struct session_options *options)
     return 0;
 }
 
-static struct subject *find_subject(const struct session *session, pid_t pid)
+struct subject *session_find(const struct session *session, pid_t pid)
 {
     struct subject *subject = hash_map_pointer(&session->subject_by_pid, (uint64_t)pid);
-    return subject && !subject->has_exited ? subject : NULL;
+    return subject && subject->state == SUBJECT_SAMPLED ? subject : NULL;
+}
+
+size_t session_count_sampled(const struct session *session)
+{
+    size_t count = 0;
+    ARRAY_FOREACH(subject, &session->subjects)
+        count += (*subject)->state == SUBJECT_SAMPLED;
+    return count;
 }
 
 static int add_subject(struct session *session, pid_t pid, pid_t *ret_owner)
@@ -74,7 +85,7 @@ static int add_subject(struct session *session, pid_t pid, pid_t *ret_owner)
 int session_add(struct session *session, pid_t pid)
 {
     pid_t owner = 0;
-    const int result = find_subject(session, pid) ? 0 : add_subject(session, pid, &owner);
+    const int result = session_find(session, pid) ? 0 : add_subject(session, pid, &owner);
     switch (result) {
     case 0:
         return 0;
@@ -94,31 +105,84 @@ int session_add(struct session *session, pid_t pid)
     }
 }
 
-/* The same pid goes on as a new subject, as nothing that was known of it holds any longer. */
-static void follow_exec(struct session *session, struct subject *subject)
+static void prepare(struct subject *subject)
 {
-    const pid_t pid = subject->process.pid;
+    subject_read_mappings(subject);
+    process_view_prepare(subject->view);
+    subject_advance(subject);
+}
+
+static void end_subject(struct session *session, struct subject *subject, enum subject_state state)
+{
+    if (subject->state == SUBJECT_SAMPLED) {
+        sampler_unwatch(session->sampler, subject->process.pid);
+        subject->state = state;
+    }
+    attachment_end(&subject->attachment, state != SUBJECT_RELEASED);
+}
+
+/* Adds a process while sampling is under way. It may have gone already, which is no error. */
+static void join(struct session *session, pid_t pid)
+{
     pid_t owner;
-    attachment_end(&subject->attachment, true);
-    if (live_process_has_exited(&subject->process) || add_subject(session, pid, &owner) < 0)
+    if (add_subject(session, pid, &owner) < 0)
         return;
-    subject->has_run_exec = true;
-    subject_read_mappings(find_subject(session, pid));
+    prepare(session_find(session, pid));
+    (void)sampler_watch(session->sampler, pid);
+}
+
+static void join_if_chosen(void *context, pid_t pid)
+{
+    struct session *session = context;
+    if (!session_find(session, pid) && discovery_chooses(&session->discovery, pid, NULL))
+        join(session, pid);
+}
+
+static void list_processes(struct session *session)
+{
+    session->last_listing = clock_now();
+    if (session->options.rules)
+        discovery_list_processes(join_if_chosen, session);
+}
+
+static void apply_task_event(struct session *session, const struct task_event *event)
+{
+    struct subject *subject = session_find(session, event->pid);
+    if (!subject) {
+        if (session->options.rules && event->kind == TASK_EVENT_MAPPING &&
+            discovery_chooses(&session->discovery, event->pid, &event->mapping))
+            join(session, event->pid);
+        return;
+    }
+    if (event->time <= subject->opened_at) /* the list of its mappings has told that already */
+        return;
+    if (event->kind == TASK_EVENT_MAPPING) {
+        (void)process_view_add_mapping(subject->view, &event->mapping);
+        return;
+    }
+
+    /* After an exec nothing that was known holds. And if the subject has exited, it is a new process with its pid. */
+    const bool has_exited = live_process_has_exited(&subject->process);
+    end_subject(session, subject, has_exited ? SUBJECT_EXITED : SUBJECT_REPLACED);
+    if (!session->options.rules && !has_exited)
+        join(session, event->pid);
 }
 
 static void apply_task_events(struct session *session, uint64_t time)
 {
     for (const struct task_event *event; (event = task_events_next(session->task_events, time));) {
-        struct subject *subject = find_subject(session, event->pid);
-        if (event->kind == TASK_EVENT_LOSS) {
-            HASH_MAP_FOREACH(slot, &session->subject_by_pid)
-                subject_read_mappings(slot->pointer);
-        } else if (subject && event->kind == TASK_EVENT_MAPPING) {
-            (void)process_view_add_mapping(subject->view, &event->mapping);
-        } else if (subject && event->time > subject->opened_at) {
-            follow_exec(session, subject);
-        }
+        if (event->kind == TASK_EVENT_LOSS)
+            session->has_lost_events = true;
+        else
+            apply_task_event(session, event);
     }
+    if (!session->has_lost_events || time < session->last_listing + MIN_LISTING_INTERVAL)
+        return;
+    session->has_lost_events = false;
+    ARRAY_FOREACH(subject, &session->subjects)
+        if ((*subject)->state == SUBJECT_SAMPLED)
+            subject_read_mappings(*subject);
+    list_processes(session);
 }
 
 /* Code is mapped and listed before it runs, so after this all is known that earlier samples need. */
@@ -158,7 +222,7 @@ static bool take_sample(void *context, const struct sample_record *sample)
     if (sample->time > session->known_until)
         catch_up(session);
     apply_task_events(session, sample->time);
-    struct subject *subject = find_subject(session, (pid_t)sample->pid);
+    struct subject *subject = session_find(session, (pid_t)sample->pid);
     if (subject)
         count_sample(session, subject, sample);
     return session->known_until < session->drain_deadline;
@@ -170,11 +234,16 @@ static void drain(struct session *session)
     session->drain_deadline = session->known_until + MAX_DRAIN;
     if (sampler_drain(session->sampler))
         apply_task_events(session, session->known_until);
+    const uint64_t lost = sampler_lost(session->sampler);
+    session->counts.lost += lost - session->lost_in_ring;
+    session->lost_in_ring = lost;
 }
 
-static bool is_watched(void *session, pid_t pid)
+static bool is_wanted(void *context, const struct task_event *event)
 {
-    return find_subject(session, pid) != NULL;
+    const struct session *session = context;
+    return session_find(session, event->pid) || (session->options.rules && event->kind == TASK_EVENT_MAPPING &&
+                                                 discovery_may_be_runtime(&session->discovery, &event->mapping));
 }
 
 int session_start(struct session *session)
@@ -185,7 +254,7 @@ int session_start(struct session *session)
     (void)malloc_trim(0); /* libbpf has just freed its copy of the kernel's types */
 
     /* In this order no mapping is missed: those made from now on are reported, and the earlier ones are listed. */
-    result = task_events_new(is_watched, session, &session->task_events);
+    result = task_events_new(is_wanted, session, &session->task_events);
     if (result == 0)
         result = poll_on(session, task_events_fd(session->task_events), EPOLLIN, NULL);
     if (result == 0)
@@ -193,11 +262,9 @@ int session_start(struct session *session)
     if (result < 0)
         return FAIL(result, "cannot follow the kernel's process events: %s", strerror(-result));
     privileges_drop();
-    ARRAY_FOREACH(subject, &session->subjects) {
-        subject_read_mappings(*subject);
-        process_view_prepare((*subject)->view);
-        attachment_advance(&(*subject)->attachment);
-    }
+    ARRAY_FOREACH(subject, &session->subjects)
+        prepare(*subject);
+    list_processes(session);
 
     session->started_at = clock_now();
     session->hurry_until = session->started_at + HURRY_AT_START;
@@ -213,18 +280,60 @@ int session_start(struct session *session)
 static uint64_t next_tick(const struct session *session)
 {
     const uint64_t now = clock_now();
-    bool is_hurried = now < session->hurry_until;
+    const uint64_t period = SECONDS(1) / session->options.hz;
+    uint64_t tick = session_count_sampled(session) > 0 ? MIN(MAX(2 * period, MIN_TICK), MAX_TICK) : IDLE_TICK;
+    if (now < session->hurry_until)
+        tick = MIN(tick, MAX(HURRIED_TICK, period * 3 / 4));
     ARRAY_FOREACH(subject, &session->subjects)
-        is_hurried |= attachment_is_busy(&(*subject)->attachment);
-    return now + (is_hurried ? HURRIED_TICK : TICK);
+        if (attachment_is_busy(&(*subject)->attachment))
+            tick = HURRIED_TICK;
+    return now + tick;
 }
 
-static void take_exit(struct session *session, struct subject *subject)
+static void take_signal(struct session *session)
 {
-    sampler_unwatch(session->sampler, subject->process.pid);
-    drain(session);
-    subject->has_exited = !subject->has_run_exec;
-    attachment_end(&subject->attachment, true);
+    struct signalfd_siginfo signal;
+    if (read(session->signal_fd, &signal, sizeof(signal)) <= 0)
+        return;
+    if (signal.ssi_signo == SIGHUP && session->options.is_service)
+        session->wants_reload = true;
+    else
+        session->is_interrupted = true;
+}
+
+static void find_labels(void *context, uint32_t index, const char *labels[LABEL_COUNT])
+{
+    const struct session *session = context;
+    subject_labels(session->subjects.items[index], labels);
+}
+
+static void forget_ended_subjects(struct session *session)
+{
+    size_t kept = 0;
+    hash_map_done(&session->subject_by_pid);
+    ARRAY_FOREACH(slot, &session->subjects) {
+        struct subject *subject = *slot;
+        if (subject->attachment.state == ATTACHMENT_DONE && subject->state != SUBJECT_SAMPLED) {
+            subject_free(subject);
+            continue;
+        }
+        process_view_trim(subject->view);
+        subject->index = (uint32_t)kept;
+        session->subjects.items[kept++] = subject;
+        (void)hash_map_set_pointer(&session->subject_by_pid, (uint64_t)subject->process.pid, subject);
+    }
+    session->subjects.count = kept;
+}
+
+/* Once the frames have their names, nothing refers to the processes that they came from. */
+static int name_tally(struct session *session)
+{
+    session->profile.period = SECONDS(1) / session->options.hz;
+    const int result = tally_resolve(&session->tally, find_labels, session, &session->profile);
+    tally_done(&session->tally);
+    if (session->options.is_service)
+        forget_ended_subjects(session);
+    return result < 0 ? FAIL(result, "out of memory") : 0;
 }
 
 bool session_step(struct session *session, uint64_t deadline)
@@ -232,75 +341,71 @@ bool session_step(struct session *session, uint64_t deadline)
     struct epoll_event events[64];
     const int timeout = clock_milliseconds_until(MIN(deadline, next_tick(session)));
     const int count = epoll_wait(session->epoll_fd, events, COUNT_OF(events), timeout);
+    drain(session); /* first, as the last samples of a process that has exited are still its own */
     for (int i = 0; i < count; i++) {
-        struct signalfd_siginfo signal;
         if (events[i].data.ptr == session)
-            session->is_interrupted |= read(session->signal_fd, &signal, sizeof(signal)) > 0;
+            take_signal(session);
         else if (events[i].data.ptr)
-            take_exit(session, events[i].data.ptr);
+            end_subject(session, events[i].data.ptr, SUBJECT_EXITED);
     }
     if (session->is_interrupted || clock_now() >= deadline)
         return false;
-    drain(session);
 
-    bool has_live_subject = false;
-    ARRAY_FOREACH(subject, &session->subjects) {
-        attachment_advance(&(*subject)->attachment);
-        has_live_subject |= !(*subject)->has_exited && !(*subject)->has_run_exec;
-    }
-    return has_live_subject;
+    ARRAY_FOREACH(subject, &session->subjects)
+        subject_advance(*subject);
+    const size_t sampled = session_count_sampled(session);
+    if (session->options.is_service && session->subjects.count - sampled > MAX_ENDED_SUBJECTS)
+        (void)name_tally(session);
+    return sampled > 0 || session->options.rules;
+}
+
+void session_reconfigure(struct session *session, const struct session_options *options)
+{
+    const struct attach_options *old = &session->options.attach;
+    const bool attaches_alike =
+        old->mode == options->attach.mode && old->wants_jitdump == options->attach.wants_jitdump;
+    session->options = *options;
+    session->discovery.rules = options->rules;
+    ARRAY_FOREACH(subject, &session->subjects)
+        if (!attaches_alike || !label_rules_choose(options->rules, &(*subject)->labels))
+            end_subject(session, *subject, SUBJECT_RELEASED);
+    list_processes(session);
 }
 
 void session_stop(struct session *session)
 {
+    session->options.rules = NULL;
     ARRAY_FOREACH(subject, &session->subjects)
         sampler_unwatch(session->sampler, (*subject)->process.pid);
     session->stopped_at = clock_now();
     drain(session);
-    session->counts.lost += sampler_lost(session->sampler);
 
-    ARRAY_FOREACH(subject, &session->subjects)
-        attachment_end(&(*subject)->attachment, live_process_has_exited(&(*subject)->process));
     /* The targets work at the same time, and each exchange has its own deadline. */
-    ARRAY_FOREACH(subject, &session->subjects) {
-        struct attachment *attachment = &(*subject)->attachment;
-        for (; attachment_is_busy(attachment); attachment_advance(attachment)) {
-            struct pollfd reply = {.fd = attachment->exchange.fd, .events = POLLIN};
-            (void)poll(&reply, 1, clock_milliseconds_until(attachment->exchange.deadline));
-        }
-    }
-}
-
-struct label_source {
-    const struct session *session;
-    char pid[16];
-};
-
-static void find_labels(void *context, uint32_t index, const char *labels[LABEL_COUNT])
-{
-    struct label_source *source = context;
-    const struct subject *subject = source->session->subjects.items[index];
-    (void)snprintf(source->pid, sizeof(source->pid), "%d", subject->process.pid);
-    labels[LABEL_PID] = source->pid;
-    labels[LABEL_SERVICE] = subject_service(subject);
+    ARRAY_FOREACH(subject, &session->subjects)
+        end_subject(session, *subject,
+                    live_process_has_exited(&(*subject)->process) ? SUBJECT_EXITED : SUBJECT_RELEASED);
+    ARRAY_FOREACH(subject, &session->subjects)
+        attachment_wait(&(*subject)->attachment);
 }
 
 int session_collect(struct session *session, struct profile *profile)
 {
-    struct label_source source = {.session = session};
-    const int result = tally_resolve(&session->tally, find_labels, &source, profile);
-    tally_done(&session->tally);
-    return result < 0 ? FAIL(result, "out of memory") : 0;
+    const int result = name_tally(session);
+    *profile = session->profile;
+    session->profile = (struct profile){0};
+    return result;
 }
 
 void session_done(struct session *session)
 {
     tally_done(&session->tally);
+    profile_done(&session->profile);
     ARRAY_DONE(&session->walk.frames);
     ARRAY_FOREACH(subject, &session->subjects)
         subject_free(*subject);
     ARRAY_DONE(&session->subjects);
     hash_map_done(&session->subject_by_pid);
+    discovery_done(&session->discovery);
     module_cache_done(&session->modules);
     task_events_free(session->task_events);
     sampler_free(session->sampler);

@@ -1,6 +1,7 @@
-/* The pipeline from samples to a profile, on one epoll loop, for any number of processes. */
+/* The pipeline from samples to a profile, on one epoll loop, for processes that are named or found. */
 #pragma once
 
+#include "userspace/capture/discovery.h"
 #include "userspace/capture/sampler.h"
 #include "userspace/capture/subject.h"
 #include "userspace/capture/tally.h"
@@ -9,6 +10,8 @@
 struct session_options {
     unsigned hz;
     struct attach_options attach;
+    const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
+    bool is_service;                 /* SIGHUP asks for a reload, and processes that have ended are forgotten */
 };
 
 struct sample_counts {
@@ -21,27 +24,40 @@ struct session {
     struct sampler *sampler;
     struct task_events *task_events;
     struct module_cache modules;
+    struct discovery discovery;
     ARRAY(struct subject *) subjects;
     struct hash_map subject_by_pid; /* the latest with that pid */
     struct tally tally;
+    struct profile profile; /* what has been named but not collected */
     struct walk walk;
     struct sample_counts counts;
+    uint64_t lost_in_ring;
     uint64_t started_at, stopped_at;
     uint64_t known_until;    /* mappings and names have been read up to this time */
     uint64_t drain_deadline; /* so that a flood of samples cannot keep the loop from its other work */
     uint64_t hurry_until;
+    uint64_t last_listing;
+    bool has_lost_events;
     bool is_interrupted; /* by a signal that asks to end */
+    bool wants_reload;
 };
 
 /* The session must not move, and must be released after a failure too. Functions that fail say why. */
 int session_init(struct session *session, const struct session_options *options);
 void session_done(struct session *session);
 
+/* For the processes that the user has named, before the start. */
 int session_add(struct session *session, pid_t pid);
 int session_start(struct session *session);
 /* Waits a moment, though not past `deadline`, and handles what has come. False once there is nothing to go on for. */
 bool session_step(struct session *session, uint64_t deadline);
+/* For a session that finds its processes. Set the sampler's rate, and collect, just before. */
+void session_reconfigure(struct session *session, const struct session_options *options);
 /* Takes the last samples, and leaves the targets as they were found. */
 void session_stop(struct session *session);
-/* Names what has been sampled, and moves it to `profile`. */
+/* Names what has been sampled since the last call, and moves it to a zeroed `profile`. The caller sets its times. */
 int session_collect(struct session *session, struct profile *profile);
+
+/* NULL unless that process is being sampled. */
+struct subject *session_find(const struct session *session, pid_t pid);
+size_t session_count_sampled(const struct session *session);

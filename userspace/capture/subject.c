@@ -19,7 +19,7 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
         return result;
     }
     attachment_init(&subject->attachment, options, &subject->process, subject->view);
-    live_process_add_program_name(&subject->process, &subject->program_name);
+    process_labels_read(&subject->labels, &subject->process);
     *ret_subject = TAKE(subject);
     return 0;
 }
@@ -31,7 +31,7 @@ void subject_free(struct subject *subject)
     attachment_done(&subject->attachment);
     process_view_free(subject->view);
     live_process_close(&subject->process);
-    text_done(&subject->program_name);
+    process_labels_done(&subject->labels);
     free(subject);
 }
 
@@ -64,11 +64,28 @@ void subject_walk(struct subject *subject, const struct sample_record *sample, s
     process_view_walk(subject->view, &thread, walk);
 }
 
-const char *subject_service(const struct subject *subject)
+void subject_advance(struct subject *subject)
 {
-    const char *service = live_process_getenv(&subject->process, "OTEL_SERVICE_NAME");
+    struct process_view *view = subject->view;
+    attachment_advance(&subject->attachment);
+    if (view->runtime.is_known_version)
+        listed_names_trim(&view->listed);
+    if (view->runtime_module && subject->labels.values[LABEL_RUNTIME].length == 0)
+        process_labels_set_runtime(&subject->labels, view->runtime.file.version);
+}
+
+static const char *subject_service(const struct subject *subject)
+{
     const struct text *entry_assembly = &subject->attachment.info.entry_assembly;
-    return service ? service : text_string(entry_assembly->length > 0 ? entry_assembly : &subject->program_name);
+    const bool is_better = entry_assembly->length > 0 && !subject->labels.has_chosen_service;
+    return text_string(is_better ? entry_assembly : &subject->labels.values[LABEL_SERVICE]);
+}
+
+void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT])
+{
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        if (label != LABEL_THREAD)
+            labels[label] = label == LABEL_SERVICE ? subject_service(subject) : subject->labels.values[label].bytes;
 }
 
 void subject_report(const struct subject *subject)
@@ -92,10 +109,4 @@ void subject_report(const struct subject *subject)
     if (view->runtime_module && !view->runtime.is_known_version)
         message("pid %d: this version of .NET is unknown to dnprof: JIT code is named from the perf map alone", pid);
     name_files_report(&subject->attachment.files);
-    if (subject->has_exited || subject->has_run_exec)
-        message("pid %d %s during the profile", pid, subject->has_exited ? "exited" : "ran another program");
-    else if (subject->sample_count == 0)
-        message("pid %d gave no samples: it %s", pid,
-                live_process_is_stopped(&subject->process) ? "is stopped"
-                                                           : "used no CPU time, or too little for this rate");
 }

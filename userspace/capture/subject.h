@@ -3,17 +3,25 @@
 
 #include "bpf/records.h"
 #include "userspace/capture/attachment.h"
-#include "userspace/profile/profile.h"
+#include "userspace/capture/process_labels.h"
+
+enum subject_state {
+    SUBJECT_SAMPLED,
+    SUBJECT_EXITED,
+    SUBJECT_REPLACED, /* by exec */
+    SUBJECT_RELEASED,
+};
 
 struct subject {
     struct live_process process;
     struct process_view *view;
     struct attachment attachment;
-    struct text program_name;
+    struct process_labels labels;
     uint32_t index; /* among the subjects of its session */
     uint64_t opened_at;
     uint64_t sample_count;
-    bool has_exited, has_run_exec;
+    enum subject_state state;
+    bool is_reported;
 };
 
 /* As live_process_open(). `ret_owner` is the process of a thread id. */
@@ -24,7 +32,8 @@ void subject_free(struct subject *subject);
 void subject_read_mappings(struct subject *subject);
 /* The user part of a sample's stack. */
 void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk);
-/* OTEL_SERVICE_NAME, else the entry assembly, else the program. */
-const char *subject_service(const struct subject *subject);
-/* Tells the user what it is, where its names came from, and what is missing. */
+void subject_advance(struct subject *subject);
+/* Fills in all but the thread. */
+void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT]);
+/* Tells the user what it is, where its names come from, and what is missing. */
 void subject_report(const struct subject *subject);

@@ -86,7 +86,9 @@ int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void 
             return -ENOMEM;
     }
     HASH_MAP_FOREACH(slot, &tally->counts) {
-        if (profile_add_sample(profile, label_sets[slot->key >> 32], nodes[(uint32_t)slot->key], slot->number) < 0)
+        const struct profile_sample sample = {label_sets[slot->key >> 32], nodes[(uint32_t)slot->key], slot->number,
+                                              slot->number * profile->period};
+        if (profile_add_sample(profile, sample) < 0)
             return -ENOMEM;
     }
     return 0;

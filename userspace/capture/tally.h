@@ -20,13 +20,13 @@ struct tally {
     struct frame truncated_frame;
 };
 
-/* Fills in the labels of a subject, whose text must stay valid until the next call. */
+/* Fills in the labels of a subject, all but the thread's. */
 typedef void tally_labels_fn(void *context, uint32_t subject, const char *labels[LABEL_COUNT]);
 
 /* Both lists of frames are leaf first. */
 int tally_add(struct tally *tally, uint32_t subject, const char *thread_name, const struct walk *user,
               struct frame *const *kernel, size_t kernel_depth);
-/* Names the frames, and adds the stacks to `profile`. */
+/* Names the frames, and adds the stacks to `profile`, whose period must be set. */
 int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void *context, struct profile *profile);
 /* The frames must still exist. */
 void tally_done(struct tally *tally);

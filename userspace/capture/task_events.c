@@ -29,8 +29,7 @@ static void read_mapping(struct cursor *in, struct mapping *mapping)
     cursor_skip(in, 8); /* device */
     mapping->inode = cursor_u64(in);
     cursor_skip(in, 16); /* inode generation, protection, flags */
-    const char *path = cursor_string(in);
-    mapping->path = path ? strdup(path) : NULL;
+    mapping->path = cursor_string(in);
 }
 
 static enum bpf_perf_event_ret queue_record(void *context, int cpu, struct perf_event_header *header)
@@ -44,11 +43,11 @@ static enum bpf_perf_event_ret queue_record(void *context, int cpu, struct perf_
         event.kind = is_exec ? TASK_EVENT_EXEC : TASK_EVENT_MAPPING;
         event.pid = (pid_t)cursor_u32(&in);
         cursor_skip(&in, 4); /* tid */
-        if ((!is_exec && header->type != PERF_RECORD_MMAP2) || !events->is_wanted(events->context, event.pid))
-            return LIBBPF_PERF_EVENT_CONT;
-        if (!is_exec)
+        if (header->type == PERF_RECORD_MMAP2)
             read_mapping(&in, &event.mapping);
-        if (!is_exec && !event.mapping.path)
+        if ((!is_exec && !event.mapping.path) || !events->is_wanted(events->context, &event))
+            return LIBBPF_PERF_EVENT_CONT;
+        if (!is_exec && !(event.mapping.path = strdup(event.mapping.path)))
             event.kind = TASK_EVENT_LOSS;
     }
     if (ARRAY_PUSH(&events->queue, event) < 0)

@@ -20,8 +20,8 @@ struct task_event {
 
 struct task_events;
 
-/* Says whether the events of a process are wanted. */
-typedef bool task_filter_fn(void *context, pid_t pid);
+/* Says whether an event of a process is wanted. */
+typedef bool task_filter_fn(void *context, const struct task_event *event);
 
 int task_events_new(task_filter_fn *is_wanted, void *context, struct task_events **ret_events);
 void task_events_free(struct task_events *events);

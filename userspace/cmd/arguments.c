@@ -1,6 +1,7 @@
 #include "userspace/cmd/arguments.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -9,12 +10,12 @@
 #define DIGITS "0123456789"
 #define MAX_SECONDS 2592000U /* thirty days */
 
-int arguments_number(const char *option, const char *text, unsigned long max, unsigned long *ret_value)
+int arguments_number(const char *option, const char *text, unsigned max, unsigned *ret_value)
 {
     const unsigned long value = text[strspn(text, DIGITS)] ? 0 : strtoul(text, NULL, 10);
     if (value < 1 || value > max)
-        return FAIL(-EINVAL, "%s takes a whole number from 1 to %lu, not '%s'", option, max, text);
-    *ret_value = value;
+        return FAIL(-EINVAL, "%s takes a whole number from 1 to %u, not '%s'", option, max, text);
+    *ret_value = (unsigned)value;
     return 0;
 }
 
@@ -42,13 +43,33 @@ int arguments_choice(const char *option, const char *text, const char *const *wo
     return FAIL(-EINVAL, "%s takes %s, not '%s'", option, text_string(&choices), text);
 }
 
-int arguments_next(int argc, char **argv, const struct option *options)
+int arguments_perf_map_mode(const char *option, const char *text, enum perf_map_mode *ret_mode)
 {
+    static const char *const modes[] = {
+        [PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
+    const int mode = arguments_choice(option, text, modes, COUNT_OF(modes));
+    if (mode >= 0)
+        *ret_mode = (enum perf_map_mode)mode;
+    return MIN(mode, 0);
+}
+
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options)
+{
+    char short_options[16];
+    (void)snprintf(short_options, sizeof(short_options), "+:%s", letters);
     const char *word = argv[MIN(optind, argc - 1)];
-    const int found = getopt_long(argc, argv, "+:ho:", options, NULL);
+    const int found = getopt_long(argc, argv, short_options, options, NULL);
     if (found == ':')
         return FAIL('?', "%s needs a value: see `dnprof %s --help`", word, argv[0]);
     if (found == '?')
-        message("unknown option '%s': see `dnprof %s --help`", word, argv[0]);
+        return FAIL('?', "unknown option '%s': see `dnprof %s --help`", word, argv[0]);
+    if (found == -1 && optind < argc)
+        return FAIL('?', "unexpected argument '%s': it needs an option before it, or quotes; see `dnprof %s --help`",
+                    argv[optind], argv[0]);
     return found;
+}
+
+int arguments_print_help(const char *help)
+{
+    return fputs(help, stdout) == EOF ? STATUS_FAILURE : STATUS_OK;
 }

@@ -5,11 +5,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "userspace/capture/attach_policy.h"
+
+#define ARGUMENTS_MAX_PID 4194304U
+
 /* A whole number from 1 to `max`, with nothing around it. */
-int arguments_number(const char *option, const char *text, unsigned long max, unsigned long *ret_value);
+int arguments_number(const char *option, const char *text, unsigned max, unsigned *ret_value);
 /* A positive number of seconds, which may have a fraction. */
 int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanoseconds);
 /* One of `count` words; the result is its index. */
 int arguments_choice(const char *option, const char *text, const char *const *words, size_t count);
-/* getopt_long(), with -h and -o, that reports an unknown option or a missing value itself and then gives '?'. */
-int arguments_next(int argc, char **argv, const struct option *options);
+int arguments_perf_map_mode(const char *option, const char *text, enum perf_map_mode *ret_mode);
+/* getopt_long(), which reports an unknown option, a missing value or a stray argument itself, and then gives '?'. */
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options);
+/* Returns the exit status. */
+int arguments_print_help(const char *help);

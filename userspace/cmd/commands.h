@@ -2,3 +2,5 @@
 #pragma once
 
 int command_profile(int argc, char **argv);
+int command_daemon(int argc, char **argv);
+int command_query(int argc, char **argv);

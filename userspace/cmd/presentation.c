@@ -3,13 +3,16 @@
 #include "userspace/message.h"
 #include "userspace/profile/folded.h"
 #include "userspace/profile/output_file.h"
+#include "userspace/profile/pprof.h"
 
 static const struct output_format {
     const char *name;
     const char *extensions[4];
+    bool has_labels;
     int (*write)(const struct profile *shown, FILE *out);
 } formats[] = {
-    {"folded", {".folded", ".collapsed", ".txt"}, folded_write},
+    {"folded", {".folded", ".collapsed", ".txt"}, false, folded_write},
+    {"pprof", {".pb.gz", ".pprof"}, true, pprof_write},
 };
 
 static int take_format(struct presentation *presentation, const char *value)
@@ -82,8 +85,11 @@ int presentation_prepare(struct presentation *presentation)
     if (!presentation->format)
         presentation->format = format_of_path(presentation->path);
     if (!presentation->format)
-        return FAIL(STATUS_USAGE, "the extension of %s names no format: use .folded, or add --format folded",
+        return FAIL(STATUS_USAGE, "the extension of %s names no format: use .folded or .pb.gz, or add --format",
                     presentation->path);
+    if (presentation->format->write == pprof_write && !presentation->path && isatty(STDOUT_FILENO))
+        return FAIL(STATUS_USAGE, "pprof is a binary format: send it to a file with -o");
+    presentation->view.kept_labels = presentation->format->has_labels ? ~0U : 0;
     const int result = output_file_check(presentation->path);
     return result < 0 && report_unwritable(presentation, result) ? STATUS_FAILURE : STATUS_OK;
 }
@@ -104,4 +110,18 @@ int presentation_write(const struct presentation *presentation, const struct pro
         result = output_file_commit(&file);
     /* A reader such as `head` has all that it wants. */
     return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result);
+}
+
+void presentation_default_to_services(struct presentation *presentation)
+{
+    if (presentation->view.root_count == 0)
+        presentation->view.roots[presentation->view.root_count++] = LABEL_SERVICE;
+}
+
+bool presentation_uses_label(const struct presentation *presentation, enum label label)
+{
+    for (size_t i = 0; i < presentation->view.root_count; i++)
+        if (presentation->view.roots[i] == label)
+            return true;
+    return presentation->view.kept_labels & 1U << label;
 }

@@ -20,8 +20,9 @@ enum presentation_option {
 
 #define PRESENTATION_HELP                                                                                              \
     "  -o, --output FILE     write to FILE, whole or not at all (default: standard output)\n"                          \
-    "  --format folded       needed if FILE has an extension other than .folded, .collapsed or .txt\n"                 \
-    "  --by LIST             put any of service,pid,thread at the root of each stack\n"                                \
+    "  --format FORMAT       folded or pprof (default: by FILE's extension, else folded)\n"                            \
+    "  --by LIST             put labels at the root of each stack: service, pid, thread, host,\n"                      \
+    "                        unit, container, pod, runtime\n"                                                          \
     "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"
 
 /* A zeroed one is the default. */
@@ -36,3 +37,8 @@ int presentation_take_option(struct presentation *presentation, int option, cons
 /* Settles the format and tries the output, before any work is done. Returns an exit status. */
 int presentation_prepare(struct presentation *presentation);
 int presentation_write(const struct presentation *presentation, const struct profile *profile);
+
+/* For a profile of many processes: puts the service at the root unless --by has been given. */
+void presentation_default_to_services(struct presentation *presentation);
+/* Once prepared: whether the output will show that label. */
+bool presentation_uses_label(const struct presentation *presentation, enum label label);

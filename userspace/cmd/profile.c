@@ -6,22 +6,25 @@
 #include "userspace/capture/session.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
+#include "userspace/http.h"
 #include "userspace/message.h"
 #include "userspace/symbols/remote_symbols.h"
 #include "userspace/symbols/symbol_server.h"
 
-#define MAX_PID 4194304UL
+#define MAX_REPORTED_SUBJECTS 20
 #define DEFAULT_HZ 99
 #define DEFAULT_DURATION SECONDS(10)
 #define PROGRESS_INTERVAL MILLISECONDS(200)
 
 static const char help[] =
-    "Usage: dnprof profile --pid PID[,PID...] [OPTION...]\n"
+    "Usage: dnprof profile (--pid PID[,PID...] | --service NAME | --all) [OPTION...]\n"
     "\n"
     "Samples the CPU time of running processes and writes folded stacks. Ctrl-C ends it early\n"
     "and keeps what has been sampled.\n"
     "\n"
     "  --pid PID[,PID...]    the processes, with all their threads\n"
+    "  --service NAME        the .NET processes of that service, those that start later too\n"
+    "  --all                 every .NET process\n"
     "  --seconds S           how long to sample (default: 10)\n"
     "  --hz N                samples per second of CPU time (default: 99)\n" PRESENTATION_HELP
     "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible (default)\n"
@@ -33,6 +36,8 @@ static const char help[] =
 
 enum profile_option {
     OPTION_PID = FIRST_COMMAND_OPTION,
+    OPTION_SERVICE,
+    OPTION_ALL,
     OPTION_SECONDS,
     OPTION_HZ,
     OPTION_PERF_MAP,
@@ -42,6 +47,8 @@ enum profile_option {
 
 struct request {
     ARRAY(pid_t) pids;
+    struct label_rules rules;
+    bool wants_all;
     uint64_t duration;
     struct session_options session;
     struct presentation presentation;
@@ -52,6 +59,7 @@ struct request {
 static void request_done(struct request *request)
 {
     ARRAY_DONE(&request->pids);
+    label_rules_done(&request->rules);
 }
 
 static int take_pids(struct request *request, const char *value)
@@ -59,8 +67,8 @@ static int take_pids(struct request *request, const char *value)
     AUTO_FREE char *words = strdup(value);
     char *rest = words;
     for (const char *word; (word = strsep(&rest, ","));) {
-        unsigned long pid;
-        if (arguments_number("--pid", word, MAX_PID, &pid) < 0 || ARRAY_PUSH(&request->pids, (pid_t)pid) < 0)
+        unsigned pid;
+        if (arguments_number("--pid", word, ARGUMENTS_MAX_PID, &pid) < 0 || ARRAY_PUSH(&request->pids, (pid_t)pid) < 0)
             return -EINVAL;
     }
     return 0;
@@ -68,10 +76,6 @@ static int take_pids(struct request *request, const char *value)
 
 static int take_option(struct request *request, int option, const char *value)
 {
-    static const char *const modes[] = {
-        [PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
-    unsigned long hz = 0;
-    int result = 0;
     switch (option) {
     case 'h':
         request->wants_help = true;
@@ -80,20 +84,21 @@ static int take_option(struct request *request, int option, const char *value)
         return take_pids(request, value);
     case OPTION_SECONDS:
         return arguments_seconds("--seconds", value, &request->duration);
+    case OPTION_SERVICE:
+        return label_rules_add(&request->rules, LABEL_SERVICE, value, false);
+    case OPTION_ALL:
+        request->wants_all = true;
+        return 0;
     case OPTION_HZ:
-        result = arguments_number("--hz", value, SAMPLER_MAX_HZ, &hz);
-        request->session.hz = (unsigned)hz;
-        return result;
+        return arguments_number("--hz", value, SAMPLER_MAX_HZ, &request->session.hz);
     case OPTION_PERF_MAP:
-        result = arguments_choice("--perf-map", value, modes, COUNT_OF(modes));
-        request->session.attach.mode = (enum perf_map_mode)MAX(result, 0);
-        return MIN(result, 0);
+        return arguments_perf_map_mode("--perf-map", value, &request->session.attach.mode);
     case OPTION_JITDUMP:
         request->session.attach.wants_jitdump = true;
         return 0;
     case OPTION_SYMBOL_SERVER:
         request->symbol_server_url = value ? value : SYMBOL_SERVER_DEFAULT_URL;
-        if (value && !string_after(value, "http://") && !string_after(value, "https://"))
+        if (value && !http_is_url(value))
             return FAIL(-EINVAL, "--symbol-server takes an http:// or https:// address, not '%s'", value);
         return 0;
     default:
@@ -106,6 +111,8 @@ static int parse_request(int argc, char **argv, struct request *request)
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},
         {"pid", required_argument, NULL, OPTION_PID},
+        {"service", required_argument, NULL, OPTION_SERVICE},
+        {"all", no_argument, NULL, OPTION_ALL},
         {"seconds", required_argument, NULL, OPTION_SECONDS},
         {"hz", required_argument, NULL, OPTION_HZ},
         {"perf-map", required_argument, NULL, OPTION_PERF_MAP},
@@ -114,23 +121,20 @@ static int parse_request(int argc, char **argv, struct request *request)
         PRESENTATION_OPTIONS,
         {0},
     };
-    for (int option; (option = arguments_next(argc, argv, options)) != -1;)
+    for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;)
         if (take_option(request, option, optarg) < 0)
             return -EINVAL;
     if (request->wants_help)
         return 0;
-    if (optind < argc)
-        return FAIL(-EINVAL, "unexpected argument '%s': name processes with --pid PID[,PID...]", argv[optind]);
+    if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all != 1)
+        return FAIL(-EINVAL, "say what to profile: give --pid PID, or --service NAME, or --all");
     if (request->pids.count == 0)
-        return FAIL(-EINVAL, "no process to profile: give --pid PID");
+        request->session.rules = &request->rules;
+    if (request->wants_all)
+        presentation_default_to_services(&request->presentation);
     if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
     return 0;
-}
-
-static double in_seconds(uint64_t nanoseconds)
-{
-    return (double)nanoseconds / (double)SECONDS(1);
 }
 
 static void sample(struct session *session, uint64_t duration)
@@ -141,17 +145,32 @@ static void sample(struct session *session, uint64_t duration)
         if (elapsed < next_progress)
             continue;
         next_progress = elapsed + PROGRESS_INTERVAL;
-        message_progress("%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early", in_seconds(elapsed),
-                         in_seconds(duration), session->counts.taken);
+        message_progress("%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early", clock_in_seconds(elapsed),
+                         clock_in_seconds(duration), session->counts.taken);
     }
     session_stop(session);
     message_end_progress();
 }
 
+static void report(const struct subject *subject)
+{
+    const pid_t pid = subject->process.pid;
+    subject_report(subject);
+    if (subject->state != SUBJECT_RELEASED)
+        message("pid %d %s during the profile", pid,
+                subject->state == SUBJECT_EXITED ? "exited" : "ran another program");
+    else if (subject->sample_count == 0 && live_process_is_stopped(&subject->process))
+        message("pid %d gave no samples: it is stopped", pid);
+    else if (subject->sample_count == 0)
+        message("pid %d gave no samples: it used no CPU time, or too little for this rate", pid);
+}
+
 static void summarise(const struct session *session, const struct profile *profile)
 {
-    ARRAY_FOREACH(subject, &session->subjects)
-        subject_report(*subject);
+    for (size_t i = 0; i < MIN(session->subjects.count, MAX_REPORTED_SUBJECTS); i++)
+        report(session->subjects.items[i]);
+    if (session->subjects.count > MAX_REPORTED_SUBJECTS)
+        message("and %zu more processes", session->subjects.count - MAX_REPORTED_SUBJECTS);
     const struct sample_counts *counts = &session->counts;
     if (counts->lost > 0)
         message("samples were lost, as they came faster than they could be read: lower --hz");
@@ -159,7 +178,7 @@ static void summarise(const struct session *session, const struct profile *profi
     (void)profile_count_unnamed(profile, &unnamed);
     message("%" PRIu64 " samples in %.1f s at %u Hz%s: %" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64
             " inexact, %" PRIu64 " unnamed",
-            counts->taken, in_seconds(session->stopped_at - session->started_at), session->options.hz,
+            counts->taken, clock_in_seconds(session->stopped_at - session->started_at), session->options.hz,
             session->is_interrupted ? " (interrupted)" : "", counts->lost, counts->truncated, counts->inexact, unnamed);
 }
 
@@ -174,10 +193,16 @@ static int run(const struct request *request)
     if (result < 0)
         return result;
     sample(&session, request->duration);
+    if (session.subjects.count == 0)
+        return FAIL(-ESRCH, "no %s ran during the profile%s",
+                    request->wants_all ? ".NET process" : "process of that service",
+                    request->wants_all ? "" : ": --all shows the names of those that run");
 
     remote_symbols_fetch(&session.modules, request->symbol_server_url, session.signal_fd);
     AUTO(profile_done) struct profile profile = {0};
     result = session_collect(&session, &profile);
+    profile.start = session.started_at + clock_wall_offset();
+    profile.end = profile.start + (session.stopped_at - session.started_at);
     if (result == 0)
         result = presentation_write(&request->presentation, &profile);
     if (result == 0)
@@ -191,7 +216,7 @@ int command_profile(int argc, char **argv)
     if (parse_request(argc, argv, &request) < 0)
         return STATUS_USAGE;
     if (request.wants_help)
-        return fputs(help, stdout) == EOF ? STATUS_FAILURE : STATUS_OK;
+        return arguments_print_help(help);
     const int status = presentation_prepare(&request.presentation);
     if (status != STATUS_OK)
         return status;

@@ -27,7 +27,7 @@ static unsigned long id_from_sudo(const char *variable)
 /* A file that is replaced keeps its owner and mode. A new one belongs to the user who called sudo. */
 static void set_ownership(int fd, const char *path)
 {
-    const mode_t mask = umask(0);
+    const mode_t mask = umask(0077); /* safe for a file that another thread makes just now */
     (void)umask(mask);
     struct stat old;
     if (stat(path, &old) < 0)

@@ -1,9 +1,25 @@
 #include "userspace/profile/profile.h"
 
+#include <fnmatch.h>
+
 const char *label_name(enum label label)
 {
-    static const char *const names[LABEL_COUNT] = {"service", "pid", "thread"};
+    static const char *const names[LABEL_COUNT] = {"service", "pid",       "thread", "host",
+                                                   "unit",    "container", "pod",    "runtime"};
     return names[label];
+}
+
+enum label label_find(const char *name)
+{
+    enum label label = 0;
+    while (label < LABEL_COUNT && strcmp(name, label_name(label)) != 0)
+        label++;
+    return label;
+}
+
+bool label_matches(const char *pattern, const char *value)
+{
+    return value && value[0] && (strcmp(pattern, value) == 0 || fnmatch(pattern, value, 0) == 0);
 }
 
 /* Finds `record` among `records`, or notes that it is about to be appended and gives `count`. Records with one hash
@@ -48,17 +64,26 @@ int profile_add_labels(struct profile *profile, const char *const values[LABEL_C
     return *ret_id == profile->label_sets.count ? ARRAY_PUSH(&profile->label_sets, labels) : 0;
 }
 
-int profile_add_sample(struct profile *profile, uint32_t labels, uint32_t stack, uint64_t count)
+int profile_add_sample(struct profile *profile, struct profile_sample sample)
 {
-    const uint64_t key = (uint64_t)labels << 32 | stack;
+    const uint64_t key = (uint64_t)sample.labels << 32 | sample.stack;
     const uint64_t found = hash_map_number(&profile->sample_index, key);
     if (found) {
-        profile->samples.items[found - 1].count += count;
+        profile->samples.items[found - 1].count += sample.count;
+        profile->samples.items[found - 1].nanoseconds += sample.nanoseconds;
         return 0;
     }
-    if (ARRAY_PUSH(&profile->samples, (struct profile_sample){labels, stack, count}) < 0)
+    if (ARRAY_PUSH(&profile->samples, sample) < 0)
         return -ENOMEM;
     return hash_map_set_number(&profile->sample_index, key, profile->samples.count);
+}
+
+void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64_t period)
+{
+    profile->start = profile->start ? MIN(profile->start, start) : start;
+    profile->end = MAX(profile->end, end);
+    profile->has_mixed_rates |= profile->period && profile->period != period;
+    profile->period = profile->period ? MIN(profile->period, period) : period;
 }
 
 int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count)
@@ -87,4 +112,5 @@ void profile_done(struct profile *profile)
     hash_map_done(&profile->function_index);
     hash_map_done(&profile->label_index);
     hash_map_done(&profile->sample_index);
+    *profile = (struct profile){0};
 }

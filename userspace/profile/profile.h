@@ -10,6 +10,11 @@ enum label {
     LABEL_SERVICE,
     LABEL_PID,
     LABEL_THREAD,
+    LABEL_HOST,
+    LABEL_UNIT,
+    LABEL_CONTAINER,
+    LABEL_POD,
+    LABEL_RUNTIME,
     LABEL_COUNT,
 };
 
@@ -28,9 +33,13 @@ struct profile_sample {
     uint32_t labels;
     uint32_t stack; /* a node of the tree, whose frames are functions */
     uint64_t count;
+    uint64_t nanoseconds; /* the CPU time that they stand for */
 };
 
 struct profile {
+    uint64_t start, end; /* in nanoseconds since 1970 */
+    uint64_t period;     /* the nanoseconds of one sample; the least, if profiles of several rates were merged */
+    bool has_mixed_rates;
     struct string_table strings;
     ARRAY(struct profile_function) functions;
     ARRAY(struct profile_labels) label_sets;
@@ -42,16 +51,27 @@ struct profile {
 /* Each gives the id that an equal function, or set of labels, already has. A NULL label is an empty one. */
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id);
 int profile_add_labels(struct profile *profile, const char *const values[LABEL_COUNT], uint32_t *ret_id);
-int profile_add_sample(struct profile *profile, uint32_t labels, uint32_t stack, uint64_t count);
+int profile_add_sample(struct profile *profile, struct profile_sample sample);
+/* Widens the times, and notes the rate, for the samples of another profile that are added. */
+void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64_t period);
 /* The number of samples with a managed frame that has no name. */
 int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count);
 void profile_done(struct profile *profile);
 
 const char *label_name(enum label label);
+/* LABEL_COUNT if there is none of that name. */
+enum label label_find(const char *name);
+/* Whether a value, which may be NULL, is `pattern` or matches it as in the shell. An absent one never does. */
+bool label_matches(const char *pattern, const char *value);
 
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
     return string_table_get(&profile->strings, id);
+}
+
+static inline const char *profile_label(const struct profile *profile, uint32_t labels, enum label label)
+{
+    return profile_string(profile, profile->label_sets.items[labels].values[label]);
 }
 
 /* The function at the leaf of a stack. */

@@ -78,9 +78,9 @@ static int show_roots(struct viewer *viewer, uint32_t labels, uint32_t *node)
     static const struct profile_function marker = {.kind = FRAME_MARKER};
     int result = 0;
     for (size_t i = 0; i < viewer->options->root_count && result == 0; i++) {
-        const uint32_t value = viewer->source->label_sets.items[labels].values[viewer->options->roots[i]];
         uint32_t function;
-        result = show_function(viewer, profile_string(viewer->source, value), &marker, &function);
+        result =
+            show_function(viewer, profile_label(viewer->source, labels, viewer->options->roots[i]), &marker, &function);
         if (result == 0)
             result = stack_tree_descend(&viewer->shown->tree, node, function);
     }
@@ -120,17 +120,40 @@ static int show_stack(struct viewer *viewer, uint32_t stack, uint32_t *node)
     return 0;
 }
 
+static int show_labels(const struct viewer *viewer, uint32_t labels, uint32_t *ret_id)
+{
+    struct text printable[LABEL_COUNT] = {0};
+    const char *values[LABEL_COUNT];
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
+        if (viewer->options->kept_labels & 1U << label)
+            text_add_printable(&printable[label], profile_label(viewer->source, labels, label));
+        values[label] = printable[label].bytes;
+    }
+    const int result = profile_add_labels(viewer->shown, values, ret_id);
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        text_done(&printable[label]);
+    return result;
+}
+
 int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown)
 {
     AUTO(viewer_done) struct viewer viewer = {.source = profile, .options = options, .shown = shown};
-    static const char *const no_labels[LABEL_COUNT];
-    uint32_t labels;
-    if (show_functions(&viewer) < 0 || profile_add_labels(shown, no_labels, &labels) < 0)
+    AUTO_FREE struct profile_sample *bases = calloc(profile->label_sets.count + 1, sizeof(*bases));
+    if (!bases || show_functions(&viewer) < 0)
         return -ENOMEM;
+    for (uint32_t labels = 0; labels < profile->label_sets.count; labels++)
+        if (show_labels(&viewer, labels, &bases[labels].labels) < 0 ||
+            show_roots(&viewer, labels, &bases[labels].stack) < 0)
+            return -ENOMEM;
+
+    profile_cover(shown, profile->start, profile->end, profile->period);
     ARRAY_FOREACH(sample, &profile->samples) {
-        uint32_t node = 0;
-        if (show_roots(&viewer, sample->labels, &node) < 0 || show_stack(&viewer, sample->stack, &node) < 0 ||
-            profile_add_sample(shown, labels, node, sample->count) < 0)
+        struct profile_sample copy = bases[sample->labels];
+        copy.count = sample->count;
+        copy.nanoseconds = sample->nanoseconds;
+        if (profile->has_mixed_rates && profile->period > 0)
+            copy.count = (sample->nanoseconds + profile->period / 2) / profile->period;
+        if (show_stack(&viewer, sample->stack, &copy.stack) < 0 || profile_add_sample(shown, copy) < 0)
             return -ENOMEM;
     }
     return 0;

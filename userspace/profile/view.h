@@ -1,5 +1,5 @@
 /* Turns a profile into what the user asked to see. In the result each name is safe to print and belongs to exactly one
- * function, and the labels that were asked for are frames at the root. */
+ * function, and the labels that were asked for are frames at the root. Counts are at one rate. */
 #pragma once
 
 #include "userspace/profile/profile.h"
@@ -8,6 +8,7 @@ struct view_options {
     enum label roots[LABEL_COUNT];
     size_t root_count;
     bool has_raw_names;
+    unsigned kept_labels; /* a bit for each label that the samples keep */
 };
 
 /* Fills a zeroed `shown`, which must be released after a failure too. */

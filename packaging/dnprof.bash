@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Completion for dnprof. The commands and options come from its own help, so they cannot fall behind.
+_dnprof() {
+    local current=${COMP_WORDS[COMP_CWORD]} words
+    case ${COMP_WORDS[COMP_CWORD - 1]} in
+    --perf-map) words='auto force never' ;;
+    --format) words='folded pprof' ;;
+    --by) words='service pid thread host unit container pod runtime' ;;
+    --pid) words=$(pgrep -x dotnet) ;;
+    -o | --output | --store | --config | --*-file | --pyroscope-credentials)
+        mapfile -t COMPREPLY < <(compgen -f -- "$current")
+        compopt -o filenames 2>/dev/null
+        return
+        ;;
+    *)
+        if ((COMP_CWORD == 1)); then
+            words=$("$1" --help | awk '/^  [a-z]/ { print $1 }')
+        else
+            words=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -oE '^  (-., )?--[a-z-]+' | grep -oE -e '--.*')
+        fi
+        ;;
+    esac
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+}
+complete -F _dnprof dnprof

@@ -1,0 +1,108 @@
+"""Measures the daemon with nothing to do, under load, and through a soak with churn; then a query of what it stored."""
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from compare import run
+from harness import builds, profiles, programs
+from harness.daemons import Daemon
+from harness.targets import Targets
+
+SOAK_MINUTES = int(os.environ.get("DNPROF_SOAK_MINUTES", "20"))
+MISSES = []
+
+
+def report(what, value, limit, unit):
+    print(f"{what:68} {value:8.3f} {unit:2} (target {limit})", flush=True)
+    if value > limit:
+        MISSES.append(what)
+
+
+class Meter:
+    def __init__(self, daemon):
+        self.proc = Path(f"/proc/{daemon.process.pid}")
+
+    def cpu_seconds(self):
+        return sum(int(path.read_text().split()[0]) for path in self.proc.glob("task/*/schedstat")) / 1e9
+
+    def percent_of_a_core(self, work):
+        cpu, wall = self.cpu_seconds(), time.monotonic()
+        work()
+        return 100 * (self.cpu_seconds() - cpu) / (time.monotonic() - wall)
+
+    def megabytes(self, field):
+        """As the kernel counts them, so with the ring buffer twice."""
+        return int((self.proc / "status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+    def descriptors(self):
+        return len(os.listdir(self.proc / "fd"))
+
+
+def soak(daemon, meter, readings):
+    """A new process every three seconds, which lives long enough to have its perf map switched on."""
+    command = [builds.dotnet("8"), builds.csharp("Workloads"), "brief", "3000"]
+    deadline = time.monotonic() + 60 * SOAK_MINUTES
+    while time.monotonic() < deadline:
+        subprocess.run(command, env={**builds.ENVIRONMENT, **daemon.env("brief")}, check=True)
+        readings.append((meter.megabytes("VmRSS"), meter.descriptors()))
+
+
+def measure_query(daemon, folder, count):
+    """The stored windows are repeated to make up the number."""
+    windows = daemon.windows()[1:-1]
+    (folder / "v1").mkdir(parents=True)
+    for serial in range(count):
+        window = windows[serial % len(windows)]
+        shutil.copy(window, folder / "v1" / f"{serial:010}{window.name[10:]}")
+    started = time.monotonic()
+    megabytes = run([profiles.RELEASE, "query", "--store", folder, "--since", "1d"])[1]
+    return time.monotonic() - started, megabytes
+
+
+def main():
+    with Targets() as targets, tempfile.TemporaryDirectory() as name, Daemon(Path(name), profiles.RELEASE) as daemon:
+        daemon.start("--hz", 19, "--window", 60)
+        meter = Meter(daemon)
+        time.sleep(1)
+        report("CPU with no .NET process", meter.percent_of_a_core(lambda: time.sleep(20)), 0.05, "%")
+
+        for version in builds.CURRENT:
+            programs.shop(targets, version, daemon.env(f"shop-{version}"), warm_up=0)
+        others = [targets.workload("part-time", version=version, env=daemon.env(f"worker-{version}"))
+                  for version in [*builds.ALL, "8"]]
+        time.sleep(60)
+        report("CPU with ten processes and every core busy", meter.percent_of_a_core(lambda: time.sleep(60)), 0.5, "%")
+
+        for other, load, version in zip(others, ["churn", "compile", "assembly-churn"], builds.CURRENT):
+            other.process.kill()
+            targets.workload(load, version=version, env=daemon.env(load))
+        others[3].process.kill()
+        readings = []
+        report(f"CPU through {SOAK_MINUTES} minutes with process and dynamic-method churn",
+               meter.percent_of_a_core(lambda: soak(daemon, meter, readings)), 0.5, "%")
+        report("Peak memory", meter.megabytes("VmHWM"), 64, "MB")
+        size = len(readings) // 4
+        quarters = [[statistics.mean(column) for column in zip(*readings[i * size:][:size])] for i in range(4)]
+        print("Mean MB and descriptors by quarter of the soak:", *(f"{mb:.1f}/{fds:.0f}" for mb, fds in quarters))
+        report("Memory, last quarter over third", quarters[3][0] / quarters[2][0], 1.05, "x")
+        report("Descriptors, last quarter over second", quarters[3][1] / quarters[1][1], 1.05, "x")
+        daemon.stop()
+        print("Samples:", *(f"{daemon.metrics()[f'samples{kind}_total']:.0f} {kind[1:] or 'taken'}"
+                            for kind in ("", "_lost", "_truncated", "_unnamed")))
+        targets.end_all()
+
+        hour = measure_query(daemon, Path(name, "hour"), 60)
+        report("Query over 60 windows", hour[0], 1, "s")
+        report(f"Its memory ({hour[1]:.1f} MB) over 600 windows", measure_query(daemon, Path(name, "ten"), 600)[1] / hour[1],
+               1.1, "x")
+    print(f"Targets missed: {'; '.join(MISSES)}" if MISSES else "All targets met")
+    return bool(MISSES)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,116 @@
+"""The package, under real systemd on Debian's kernel, in a QEMU guest."""
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import builds, profiles
+
+GUEST = builds.REPOSITORY / "tests" / "guest"
+KERNEL = builds.TOOLS_DIR / "kernel"
+MODULES = ["virtio", "virtio_ring", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
+           "9pnet", "9pnet_virtio", "9p", "overlay"]
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    folder.chmod(0o755)
+    (package,) = builds.BUILD.glob("dnprof_*.deb")
+    builds.run("dpkg-deb", "--raw-extract", package, folder / "package")
+    shutil.copytree(builds.csharp("Workloads").parent, folder / "app")
+    shutil.copy(GUEST / "run", folder)
+    return folder
+
+
+def make_initrd(folder):
+    (folder / "modules").mkdir()
+    shutil.copy("/bin/busybox", folder)
+    shutil.copy(GUEST / "init", folder)
+    for index, name in enumerate(MODULES):
+        for path in KERNEL.rglob(f"{name}.ko*"):  # none if it is built in
+            module = subprocess.check_output(["xz", "--decompress", "--force", "--stdout", path])
+            (folder / "modules" / f"{index:02}.ko").write_bytes(module)
+    subprocess.run(f"find . | cpio --quiet -o -H newc > {folder}.cpio", shell=True, cwd=folder, check=True)
+    return f"{folder}.cpio"
+
+
+@pytest.fixture(scope="module")
+def guest(job, tmp_path_factory):
+    """The text of each section that tests/guest/run prints."""
+    shares = {"usr": "/usr", "dotnet": builds.home("8"), "job": job}
+    command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-m", "1536", "-nic", "none", "-nodefaults",
+               "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", next(KERNEL.glob("boot/vmlinuz-*")),
+               "-initrd", make_initrd(tmp_path_factory.mktemp("initrd")),
+               "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
+    for tag, path in shares.items():
+        command += ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,multidevs=remap"]
+    console = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=420)
+    text = (console.stdout + console.stderr).decode(errors="replace").replace("\r", "")
+    (builds.BUILD / "guest.log").write_text(text)
+    assert "@@ end" in text, text[-4000:]
+    parts = re.split(r"@@ (.*)\n", text)
+    return dict(zip(parts[1::2], parts[2::2]))
+
+
+def test_unit_starts_and_feeds_its_watchdog(guest):
+    assert "ActiveState=active" in guest["start"] and "StatusText=Profiling 1 .NET process at 49 Hz" in guest["start"]
+    assert re.search(r"WatchdogTimestampMonotonic=[1-9]", guest["start"])
+
+
+def test_another_users_service_with_a_private_tmp_is_named(guest):
+    result = profiles.Stacks(guest["query"], guest["journal"])
+    assert {stack[:2] for stack in result.stacks} == {("Workloads", "shop.service")}
+    assert result.under("Workloads.Seventy", "Workloads.Spin") and result.matching(r"do_syscall_64_\[k\]")
+    result.assert_share(profiles.is_named, 0.99)
+    result.assert_share(lambda stack: "[truncated]" not in stack, 0.99)
+
+
+def test_only_the_group_reads_the_store(guest):
+    assert "not allowed to read the store" in guest["outsider"]
+
+
+def test_exposure(guest, figure):
+    exposure = float(re.search(r"dnprof.service: ([\d.]+)", guest["security"])[1])
+    assert exposure <= 3.0
+    figure(f"systemd-analyze security gives {exposure}")
+
+
+def test_clock_steps_lose_nothing_and_are_logged_once(guest):
+    assert guest["clock step"].startswith("/var/lib/dnprof/v1/0000000001_")
+    assert re.findall(r"stepped by ([+-])", guest["warnings"]) == ["+", "-"]
+
+
+def test_journal_has_priorities(guest):
+    assert "hz takes a whole number" in guest["warnings"] and "the old one stays" in guest["warnings"]
+    assert "profiling at 49 Hz" in guest["journal"] and "profiling at" not in guest["warnings"]
+
+
+def test_reused_pid_gets_its_own_names(guest):
+    verdict, folded = guest["reused pid"].split("\n", 1)
+    result = profiles.Stacks(folded, "")
+    assert verdict == "same pid: 1" and result.roots() == {"Workloads", "heir"}
+    assert result.matching("^heir;.*Recurse") and not result.matching("^heir;.*Seventy|^Workloads;.*Recurse")
+
+
+def test_stop_cleans_up(guest):
+    assert sorted(guest["stop"].splitlines()) == ["NRestarts=0", "Result=success", "after: 0", "before: 1"]
+
+
+@pytest.mark.parametrize("command", ["profile", "daemon", "query"])
+def test_manual_and_completion_know_every_option(job, command):
+    program = job / "package/usr/bin/dnprof"
+    options = set(re.findall(r"^  (?:-., )?(--[a-z-]+)", builds.run(program, command, "--help"), re.M))
+    manual = subprocess.run(["man", "--warnings", "-l", job / "package/usr/share/man/man1/dnprof.1.gz"], text=True,
+                            env={"PATH": builds.ENVIRONMENT["PATH"], "MANWIDTH": "999"}, capture_output=True)
+    assert manual.stderr == "" and options - set(re.findall("--[a-z-]+", manual.stdout)) == {"--help"}
+    completed = builds.run("bash", "-c", f"source {job}/package/usr/share/bash-completion/completions/dnprof; "
+                           f"COMP_WORDS=(dnprof {command} --) COMP_CWORD=2; _dnprof {program}; echo ${{COMPREPLY[@]}}")
+    assert set(completed.split()) == options
+
+
+def test_shipped_configuration_lists_every_setting(job):
+    keys = set(re.findall(r"^#([a-z-]+) =", (job / "package/etc/dnprof/dnprof.conf").read_text(), re.M))
+    flags = set(re.findall(r"^  --([a-z-]+)", builds.run(profiles.RELEASE, "daemon", "--help"), re.M))
+    assert keys == flags - {"config"}

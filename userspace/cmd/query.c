@@ -1,0 +1,245 @@
+/* dnprof query: merges a stretch of the store into one profile. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "userspace/cmd/commands.h"
+#include "userspace/cmd/presentation.h"
+#include "userspace/message.h"
+#include "userspace/service/inventory.h"
+#include "userspace/service/times.h"
+
+#define DEFAULT_SPAN SECONDS(3600)
+#define MAX_WINDOWS_FOR_HINT 100
+
+static const char help[] =
+    "Usage: dnprof query [OPTION...]\n"
+    "\n"
+    "Merges what `dnprof daemon` has stored. A window counts whole if the range touches it.\n"
+    "\n"
+    "  --store DIR           default: " STORE_DEFAULT_PATH "\n"
+    "  --since TIME          default: an hour before the end\n"
+    "  --until TIME          default: now\n"
+    "  --service NAME        only that service; * and ? match as in the shell\n"
+    "  --pid PID             only that process\n"
+    "  --list                show which services and times there are, in the whole store by default\n" PRESENTATION_HELP
+    "  -h, --help            show this text\n"
+    "\n"
+    "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
+    "or seconds since 1970. Without --service or --pid, the service is the root of each stack.\n";
+
+enum query_option {
+    OPTION_STORE = FIRST_COMMAND_OPTION,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_SERVICE,
+    OPTION_PID,
+    OPTION_LIST,
+};
+
+struct query {
+    const char *store_path, *since_text, *until_text, *service;
+    unsigned pid;
+    bool wants_list, wants_help;
+    struct presentation presentation;
+    uint64_t since, until;
+};
+
+static int take_option(struct query *query, int option, const char *value)
+{
+    switch (option) {
+    case 'h':
+        query->wants_help = true;
+        return 0;
+    case OPTION_STORE:
+        query->store_path = value;
+        return 0;
+    case OPTION_SINCE:
+        query->since_text = value;
+        return 0;
+    case OPTION_UNTIL:
+        query->until_text = value;
+        return 0;
+    case OPTION_SERVICE:
+        query->service = value;
+        return 0;
+    case OPTION_PID:
+        return arguments_number("--pid", value, ARGUMENTS_MAX_PID, &query->pid);
+    case OPTION_LIST:
+        query->wants_list = true;
+        return 0;
+    default:
+        return presentation_take_option(&query->presentation, option, value);
+    }
+}
+
+static int read_time(const char *option, const char *text, uint64_t now, uint64_t after, uint64_t *time)
+{
+    if (text && !times_parse(text, now, after, time))
+        return FAIL(-EINVAL, "%s takes a time such as 15m, '2h ago', 03:10 or '2026-12-25 03:10', not '%s'", option,
+                    text);
+    return 0;
+}
+
+static int settle_range(struct query *query)
+{
+    const uint64_t now = clock_now() + clock_wall_offset();
+    query->until = query->wants_list ? UINT64_MAX : now;
+    if (read_time("--since", query->since_text, now, 0, &query->since) < 0 ||
+        read_time("--until", query->until_text, now, query->since, &query->until) < 0)
+        return -EINVAL;
+    if (!query->since_text && !query->wants_list)
+        query->since = query->until - MIN(query->until, DEFAULT_SPAN);
+    if (!query->until_text)
+        query->until = MAX(query->until, query->since);
+    char since[TIME_TEXT_BYTES];
+    char until[TIME_TEXT_BYTES];
+    if (query->since > query->until)
+        return FAIL(-EINVAL, "--since (%s) is after --until (%s): swap them", times_format(query->since, since),
+                    times_format(query->until, until));
+    return 0;
+}
+
+static int parse_query(int argc, char **argv, struct query *query)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"store", required_argument, NULL, OPTION_STORE},
+        {"since", required_argument, NULL, OPTION_SINCE},
+        {"until", required_argument, NULL, OPTION_UNTIL},
+        {"service", required_argument, NULL, OPTION_SERVICE},
+        {"pid", required_argument, NULL, OPTION_PID},
+        {"list", no_argument, NULL, OPTION_LIST},
+        PRESENTATION_OPTIONS,
+        {0},
+    };
+    for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;)
+        if (take_option(query, option, optarg) < 0)
+            return -EINVAL;
+    if (!query->service && !query->pid)
+        presentation_default_to_services(&query->presentation);
+    return query->wants_help ? 0 : settle_range(query);
+}
+
+static bool is_chosen(void *context, const char *labels[LABEL_COUNT])
+{
+    const struct query *query = context;
+    return (!query->service || label_matches(query->service, labels[LABEL_SERVICE])) &&
+           (!query->pid || (labels[LABEL_PID] && strtoul(labels[LABEL_PID], NULL, 10) == query->pid));
+}
+
+/* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. */
+static bool choose_and_reduce(void *context, const char *labels[LABEL_COUNT])
+{
+    const struct query *query = context;
+    const bool result = is_chosen(context, labels);
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        if (!presentation_uses_label(&query->presentation, label))
+            labels[label] = NULL;
+    return result;
+}
+
+static int explain_emptiness(const struct query *query, const struct store *store)
+{
+    char first[TIME_TEXT_BYTES];
+    char last[TIME_TEXT_BYTES];
+    AUTO(store_listing_done) struct store_listing all = {0};
+    if (store_list(store, 0, UINT64_MAX, &all) < 0 || all.windows.count == 0)
+        return FAIL(
+            -ENODATA,
+            "the store %s is empty: the daemon writes a window when it ends, if a .NET process has used CPU time",
+            query->store_path);
+    message_at(LOG_ERR, "no samples%s%s%s from %s to %s", query->service ? " of " : "",
+               query->service ? query->service : "", query->pid ? " with that pid" : "",
+               times_format(query->since, first),
+               query->until == UINT64_MAX ? "now" : times_format(query->until, last));
+
+    uint64_t start = UINT64_MAX;
+    uint64_t end = 0;
+    ARRAY_FOREACH(window, &all.windows) {
+        start = MIN(start, window->start);
+        end = MAX(end, window->end);
+    }
+    AUTO(inventory_done) struct inventory inventory = {0};
+    for (size_t i = all.windows.count - MIN(all.windows.count, MAX_WINDOWS_FOR_HINT); i < all.windows.count; i++)
+        (void)inventory_add(&inventory, store, &all.windows.items[i], NULL, NULL);
+    AUTO_TEXT struct text services = {0};
+    inventory_add_names(&inventory, &services);
+    return FAIL(-ENODATA, "the store has %s to %s, lately of %s; --list shows more", times_format(start, first),
+                times_format(end, last), text_string(&services));
+}
+
+/* Returns whether the window was read. */
+static bool check_window(const struct store_window *window, int result)
+{
+    if (result < 0 && result != -ENOENT)
+        warning("%s is left out: %s", window->name, result == -EBADMSG ? "it is damaged" : strerror(-result));
+    return result == 0;
+}
+
+static int list(struct query *query, const struct store *store, const struct store_listing *listing)
+{
+    AUTO(inventory_done) struct inventory inventory = {0};
+    ARRAY_FOREACH(window, &listing->windows)
+        (void)check_window(window, inventory_add(&inventory, store, window, is_chosen, query));
+    if (inventory.services.count == 0)
+        return explain_emptiness(query, store);
+    inventory_print(&inventory, stdout);
+    return 0;
+}
+
+static int merge(struct query *query, const struct store *store, const struct store_listing *listing)
+{
+    AUTO(profile_done) struct profile profile = {0};
+    size_t window_count = 0;
+    ARRAY_FOREACH(window, &listing->windows) {
+        const int result = store_merge(store, window, choose_and_reduce, query, &profile);
+        if (result == -ENOMEM)
+            return FAIL(result, "out of memory: ask for a shorter time");
+        window_count += check_window(window, result);
+    }
+    if (profile.samples.count == 0)
+        return explain_emptiness(query, store);
+    const int result = presentation_write(&query->presentation, &profile);
+    if (result < 0)
+        return result;
+
+    uint64_t count = 0;
+    ARRAY_FOREACH(sample, &profile.samples)
+        count += sample->count;
+    if (profile.has_mixed_rates)
+        message("the windows were sampled at different rates: counts are scaled to the highest");
+    char start[TIME_TEXT_BYTES];
+    char end[TIME_TEXT_BYTES];
+    message("%" PRIu64 " samples in %zu window%s, from %s to %s", count, window_count, window_count == 1 ? "" : "s",
+            times_format(profile.start, start), times_format(profile.end, end));
+    return 0;
+}
+
+static int run(struct query *query)
+{
+    AUTO(store_close) struct store store;
+    AUTO(store_listing_done) struct store_listing listing = {0};
+    int result = store_open(&store, query->store_path);
+    if (result == 0)
+        result = store_list(&store, query->since, query->until, &listing);
+    if (result == -EACCES)
+        return FAIL(result, "not allowed to read the store %s: use sudo, or join the group that owns it",
+                    query->store_path);
+    if (result < 0)
+        return FAIL(result, "there is no store in %s (%s): start `dnprof daemon`, or name its folder with --store",
+                    query->store_path, strerror(-result));
+    return query->wants_list ? list(query, &store, &listing) : merge(query, &store, &listing);
+}
+
+int command_query(int argc, char **argv)
+{
+    struct query query = {.store_path = STORE_DEFAULT_PATH};
+    if (parse_query(argc, argv, &query) < 0)
+        return STATUS_USAGE;
+    if (query.wants_help)
+        return arguments_print_help(help);
+    const int status = presentation_prepare(&query.presentation);
+    if (status != STATUS_OK)
+        return status;
+    return run(&query) < 0 ? STATUS_FAILURE : STATUS_OK;
+}

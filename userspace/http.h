@@ -1,0 +1,34 @@
+/* One HTTP request, through libcurl. It blocks. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/cursor.h"
+#include "base/text.h"
+
+struct http_request {
+    const char *url;
+    FILE *download; /* for a GET, which follows redirects; without it the request is a POST, which does not */
+    uint64_t max_download_bytes;
+    struct cursor body;
+    const char *headers[4]; /* ended by NULL */
+    const char *user_and_password;
+    const char *ca_file;
+    int cancel_fd; /* the request is given up once this is readable */
+    uint64_t cancel_after; /* but not before this time */
+};
+
+/* The status of the reply, or a negative errno if none came whole. Unless it is a success, `why` gets the reason. */
+int http_perform(const struct http_request *request, struct text *why);
+/* Appends text with every byte that has a meaning in a URL escaped. */
+void http_add_escaped(struct text *out, const char *text);
+
+static inline bool http_is_success(int status)
+{
+    return status >= 200 && status < 300;
+}
+
+static inline bool http_is_url(const char *text)
+{
+    return string_after(text, "http://") || string_after(text, "https://");
+}

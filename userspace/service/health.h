@@ -1,0 +1,35 @@
+/* How the daemon tells others how it is doing: counters for Prometheus, and notices to systemd. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+enum counter {
+    COUNTER_SAMPLES,
+    COUNTER_LOST,
+    COUNTER_TRUNCATED,
+    COUNTER_INEXACT,
+    COUNTER_UNNAMED,
+    COUNTER_WINDOWS_WRITTEN,
+    COUNTER_WINDOWS_DROPPED,
+    COUNTER_PUSHES,
+    COUNTER_PUSH_FAILURES,
+    COUNTER_PUSHES_DROPPED,
+    GAUGE_PROCESSES,
+    COUNTER_COUNT,
+};
+
+/* Any thread may change them. */
+struct counters {
+    _Atomic uint64_t values[COUNTER_COUNT];
+};
+
+/* Replaces a file in Prometheus's text format. It has the daemon's own CPU time, memory and descriptors too. */
+int health_write_metrics(const struct counters *counters, const char *path);
+
+/* Both do nothing unless systemd has started the daemon. */
+void health_notify(const char *format, ...) PRINTF_LIKE(1, 2);
+/* How often the watchdog wants to hear; 0 if there is none. */
+uint64_t health_watchdog_interval(void);
