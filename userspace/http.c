@@ -51,7 +51,8 @@ static int should_stop(void *context, curl_off_t total, curl_off_t done, curl_of
     (void)total_sent;
     (void)done_sent;
     const uint64_t limit = request->download ? request->max_download_bytes : MAX_REPLY_BYTES;
-    return (uint64_t)MAX(total, done) > limit || (clock_now() >= request->cancel_after && io_is_readable(request->cancel_fd));
+    return (uint64_t)MAX(total, done) > limit ||
+           (clock_now() >= request->cancel_after && io_is_readable(request->cancel_fd));
 }
 
 static size_t keep_start(const char *bytes, size_t size, size_t count, void *context)

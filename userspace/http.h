@@ -14,7 +14,7 @@ struct http_request {
     const char *headers[4]; /* ended by NULL */
     const char *user_and_password;
     const char *ca_file;
-    int cancel_fd; /* the request is given up once this is readable */
+    int cancel_fd;         /* the request is given up once this is readable */
     uint64_t cancel_after; /* but not before this time */
 };
 

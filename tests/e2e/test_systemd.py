@@ -9,7 +9,7 @@ from harness import builds, profiles
 
 GUEST = builds.REPOSITORY / "tests" / "guest"
 KERNEL = builds.TOOLS_DIR / "kernel"
-MODULES = ["virtio", "virtio_ring", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
+MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
            "9pnet", "9pnet_virtio", "9p", "overlay"]
 
 

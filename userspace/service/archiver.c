@@ -69,7 +69,8 @@ static void prune(struct archiver *archiver, bool is_last)
     if (started < archiver->next_prune && !is_last)
         return;
     const uint64_t now = started + MIN(clock_wall_offset(), archiver->latest_wall_offset);
-    const size_t count = store_prune(archiver->store, now - MIN(now, archiver->config->max_age), archiver->config->max_bytes);
+    const size_t count =
+        store_prune(archiver->store, now - MIN(now, archiver->config->max_age), archiver->config->max_bytes);
     archiver->next_prune = started + MIN(count * PRUNE_PAUSE_PER_WINDOW, MAX_PRUNE_PAUSE);
 }
 
