@@ -60,7 +60,8 @@ EDGES = {
     "filter": Shape("try { Throw(); } catch (Exception) when (N@(x) != 0 | true) { }", **IN_HANDLER),
     "null reference": Shape("try { x += Load(null); } catch (NullReferenceException) { x = N@(x) + 1; }", **IN_HANDLER),
     "stackalloc": Shape("{ int* cells = stackalloc int[8 + (x & 63)]; cells[3] = x; x = N@(cells[3]) + cells[3]; }"),
-    "large frame": Shape("{ Large large = default; large.Cells[x & 1023] = x; x = N@(x) + large.Cells[5]; }"),
+    "large frame": Shape("{ Large large = default; large.Cells[x & 1023] = x; x = N@(x) + large.Cells[5]; }",
+                         first=r"System\.Buffer\..*|System\.SpanHelpers\..*|_*memset.*|\[libc\.so\.6\]"),
     "long loop": Shape("for (int i = 0; i < 60000; i++) x = i == 59000 ? N@(x) + 1 : x + i;"),
     "callback": Shape(
         "x = call_back(&Back@, x) + 1;", "[UnmanagedCallersOnly] static int Back@(int x) => N@(x) + 1;",

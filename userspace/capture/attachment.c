@@ -25,6 +25,9 @@ void attachment_init(struct attachment *attachment, const struct attach_options 
         .search_interval = MILLISECONDS(250),
     };
     name_files_init(&attachment->files, process, &view->listed);
+    const uint64_t age = live_process_age(process);
+    if (age < options->min_age)
+        attachment->next_decision = attachment->next_search = clock_now() + options->min_age - age;
 }
 
 static void set_reason(struct attachment *attachment, const char *reason)
@@ -93,10 +96,6 @@ static void begin(struct attachment *attachment)
         attachment->state = ATTACHMENT_PASSIVE;
     if (decision.action == ATTACH_SEND_NOTHING || decision.action == ATTACH_WAIT)
         return;
-    if (live_process_age(attachment->process) < attachment->options.min_age) {
-        set_reason(attachment, "the process is too young");
-        return;
-    }
 
     const int note_state = attach_note_take(&attachment->note, attachment->process);
     if (note_state == -EAGAIN)

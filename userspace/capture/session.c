@@ -19,6 +19,7 @@
 #define HURRY_AT_START MILLISECONDS(200)
 #define MAX_DRAIN MILLISECONDS(100)
 #define MIN_LISTING_INTERVAL SECONDS(2)
+#define PERIODS_BETWEEN_READS 10
 #define MAX_ENDED_SUBJECTS 8
 
 static int poll_on(const struct session *session, int fd, uint32_t events, void *tag)
@@ -185,13 +186,11 @@ static void apply_task_events(struct session *session, uint64_t time)
     list_processes(session);
 }
 
-/* Code is mapped and listed before it runs, so after this all is known that earlier samples need. */
+/* Code is mapped before it runs, so after this all the mappings are known that earlier samples need. */
 static void catch_up(struct session *session)
 {
     session->known_until = clock_now();
     task_events_collect(session->task_events);
-    ARRAY_FOREACH(subject, &session->subjects)
-        name_files_read(&(*subject)->attachment.files);
 }
 
 static void count_sample(struct session *session, struct subject *subject, const struct sample_record *sample)
@@ -231,6 +230,10 @@ static bool take_sample(void *context, const struct sample_record *sample)
 static void drain(struct session *session)
 {
     catch_up(session);
+    /* A sample makes its subject read its names. Reading between samples too narrows down when each was written. */
+    const uint64_t pause = PERIODS_BETWEEN_READS * (SECONDS(1) / session->options.hz);
+    ARRAY_FOREACH(subject, &session->subjects)
+        subject_read_names(*subject, session->known_until - MIN(pause, session->known_until));
     session->drain_deadline = session->known_until + MAX_DRAIN;
     if (sampler_drain(session->sampler))
         apply_task_events(session, session->known_until);

@@ -33,7 +33,7 @@ struct session {
     struct sample_counts counts;
     uint64_t lost_in_ring;
     uint64_t started_at, stopped_at;
-    uint64_t known_until;    /* mappings and names have been read up to this time */
+    uint64_t known_until;    /* mappings have been read up to this time */
     uint64_t drain_deadline; /* so that a flood of samples cannot keep the loop from its other work */
     uint64_t hurry_until;
     uint64_t last_listing;

@@ -45,6 +45,14 @@ void subject_read_mappings(struct subject *subject)
     (void)live_process_list_mappings(&subject->process, add_mapping, subject->view);
 }
 
+void subject_read_names(struct subject *subject, uint64_t time)
+{
+    if (subject->names_read_at >= time)
+        return;
+    subject->names_read_at = clock_now();
+    name_files_read(&subject->attachment.files);
+}
+
 void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk)
 {
     subject->sample_count++;
@@ -52,6 +60,7 @@ void subject_walk(struct subject *subject, const struct sample_record *sample, s
         *walk = (struct walk){.frames = {walk->frames.items, 0, walk->frames.capacity}};
         return;
     }
+    subject_read_names(subject, sample->time); /* code is listed before it runs */
     struct thread_state thread = {
         .time = sample->time,
         .first_sp = sample->first_sp,

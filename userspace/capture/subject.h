@@ -18,7 +18,7 @@ struct subject {
     struct attachment attachment;
     struct process_labels labels;
     uint32_t index; /* among the subjects of its session */
-    uint64_t opened_at;
+    uint64_t opened_at, names_read_at;
     uint64_t sample_count;
     enum subject_state state;
     bool is_reported;
@@ -30,6 +30,8 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
 void subject_free(struct subject *subject);
 
 void subject_read_mappings(struct subject *subject);
+/* Reads what its perf map and jitdump have gained, unless that has been done since `time`. */
+void subject_read_names(struct subject *subject, uint64_t time);
 /* The user part of a sample's stack. */
 void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk);
 void subject_advance(struct subject *subject);
