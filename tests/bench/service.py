@@ -98,8 +98,8 @@ def main():
 
         hour = measure_query(daemon, Path(name, "hour"), 60)
         report("Query over 60 windows", hour[0], 1, "s")
-        report(f"Its memory ({hour[1]:.1f} MB) over 600 windows", measure_query(daemon, Path(name, "ten"), 600)[1] / hour[1],
-               1.1, "x")
+        ten_hours = measure_query(daemon, Path(name, "ten hours"), 600)
+        report(f"Its memory ({hour[1]:.1f} MB) over 600 windows", ten_hours[1] / hour[1], 1.1, "x")
     print(f"Targets missed: {'; '.join(MISSES)}" if MISSES else "All targets met")
     return bool(MISSES)
 

@@ -14,7 +14,7 @@ import pytest
 from harness import builds, profiles
 from harness.daemons import go_pprof, go_total
 from harness.profiles import is_named
-from harness.targets import NOTES, wait_until
+from harness.targets import NOTES, in_mount_namespace, wait_until
 
 
 def services_since(daemon, moment):
@@ -59,7 +59,8 @@ def test_two_containers_whose_apps_are_both_pid_1(targets, daemon):
 
 def test_process_in_a_user_namespace(targets, daemon):
     daemon.start()
-    target = targets.start("unshare", "-Ur", builds.dotnet("9"), builds.csharp("Workloads"), "split", env=daemon.env("a"))
+    target = targets.start("unshare", "-Ur", builds.dotnet("9"), builds.csharp("Workloads"), "split",
+                           env=daemon.env("a"))
     target.wait_for_map()
     daemon.wait_for_windows()
     assert daemon.query().under("Workloads.Seventy")
@@ -141,7 +142,8 @@ def test_one_shot_profiles_while_the_daemon_runs(targets, daemon):
 def test_profile_all(tmp_path):
     """In a pid namespace, so that all there is to find is what the test has started."""
     script = (f'mkfifo {tmp_path}/in; exec 3<>{tmp_path}/in; "$1" "$2" split <&3 >/dev/null & '
-              '(sleep 1; OTEL_SERVICE_NAME=later exec "$1" "$2" deep 9 <&3 >/dev/null) & "$3" profile --all --seconds 3')
+              '(sleep 1; OTEL_SERVICE_NAME=later exec "$1" "$2" deep 9 <&3 >/dev/null) & '
+              '"$3" profile --all --seconds 3')
     result = profiles.finish(profiles.start(
         "-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-", builds.dotnet("8"), builds.csharp("Workloads"),
         profiles.SANITIZED, program="unshare", env={**builds.ENVIRONMENT, "TMPDIR": str(tmp_path)}))
@@ -205,8 +207,8 @@ def test_store_is_for_root_and_one_group(targets, daemon):
     os.chown(daemon.store, 0, 4321)
     daemon.start()
     daemon.wait_for_windows(1)
-    modes = [(stat.S_IMODE(path.stat().st_mode), path.stat().st_gid) for path in (daemon.store / "v1", daemon.windows()[0])]
-    assert modes == [(0o750, 4321), (0o640, 4321)]
+    found = [path.stat() for path in (daemon.store / "v1", daemon.windows()[0])]
+    assert [(stat.S_IMODE(status.st_mode), status.st_gid) for status in found] == [(0o750, 4321), (0o640, 4321)]
     raw = go_pprof("-raw", daemon.windows()[0])
     assert "cpu/nanoseconds" in raw and re.search(r"Workloads\.Seventy .*Workloads::Seventy\(int32\)", raw)
 
@@ -230,7 +232,7 @@ def test_store_is_kept_by_age_and_by_size(targets, daemon):
 def test_full_disk_loses_nothing_and_is_logged_once(targets, daemon):
     targets.workload("split", env=daemon.env("a"))
     daemon.store.mkdir()
-    daemon.start(wrapper=["unshare", "-m", "sh", "-c", f'mount -t tmpfs -o size=1m none {daemon.store} && exec "$@"', "-"])
+    daemon.start(wrapper=in_mount_namespace(f"mount -t tmpfs -o size=1m none {daemon.store}"))
     daemon.store = Path(f"/proc/{daemon.process.pid}/root{daemon.store}")
     daemon.wait_for_windows(1)
     with pytest.raises(OSError):

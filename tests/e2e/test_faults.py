@@ -9,7 +9,7 @@ import pytest
 
 from harness import builds, profiles
 from harness.profiles import begin, finish, is_named, profile
-from harness.targets import wait_until
+from harness.targets import in_mount_namespace, wait_until
 
 SELF = str(os.getpid())
 
@@ -19,10 +19,6 @@ def assert_refused(status, text, *arguments, **how):
     found, output, messages = profiles.wait(profiles.start("profile", "--seconds", 600, *arguments, **how), seconds=30)
     assert (found, output) == (status, "")
     assert messages.startswith("dnprof: ") and messages.count("\n") == 1 and text in messages, messages
-
-
-def in_mount_namespace(script):
-    return ["unshare", "-m", "sh", "-c", f'{script} && exec "$@"', "-"]
 
 
 def assert_named_anyway(result, reason):
@@ -42,7 +38,8 @@ def test_malformed_value(option, value):
 
 
 @pytest.mark.parametrize("arguments, text", [
-    ([], "give --pid"), ([SELF], "unexpected argument"), (["--pid", SELF, "--all"], "or --all"), (["--pid"], "--pid needs a value"), (["--nope"], "'--nope'"),
+    ([], "give --pid"), ([SELF], "unexpected argument"), (["--pid", SELF, "--all"], "or --all"),
+    (["--pid"], "--pid needs a value"), (["--nope"], "'--nope'"),
     (["--pid", SELF, "-o", "out.svg"], "--format"), (["--pid", SELF, "--jitdump", "--perf-map", "never"], "drop one"),
     (["--pid", "\x1b[2J\n"], "' [2J '"),
 ])

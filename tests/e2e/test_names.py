@@ -6,6 +6,7 @@ import pytest
 
 from harness import builds
 from harness.profiles import is_named, profile, reaches_entry
+from harness.targets import in_mount_namespace
 
 NEVER = ["--perf-map", "never"]
 OWN_MAP = {"DOTNET_PerfMapEnabled": "3"}
@@ -48,7 +49,7 @@ def test_no_wrong_name_when_whole_heaps_are_freed(targets, figure, load, version
 
 
 def test_no_wrong_name_when_the_map_stops_on_a_full_disk(targets, figure):
-    target = targets.start("unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=1m none /mnt && exec "$@"', "-",
+    target = targets.start(*in_mount_namespace("mount -t tmpfs -o size=1m none /mnt"),
                            builds.dotnet("8"), builds.csharp("Workloads"), "churn",
                            env={**OWN_MAP, "DOTNET_PerfMapJitDumpPath": "/mnt"})
     with pytest.raises(OSError):

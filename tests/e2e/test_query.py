@@ -30,8 +30,8 @@ def test_every_way_to_say_a_time_finds_the_same_window(stored):
              lambda time: time.astimezone(zone).isoformat(), lambda time: time.astimezone(zone).strftime("%F %T"),
              lambda time: time.astimezone(zone).strftime("%T")]
     for form in forms:
-        status, output, messages = stored.run_query("--since", form(start), "--until",
-                                                    form(start + datetime.timedelta(seconds=1)), env={"TZ": "Asia/Kolkata"})
+        status, output, messages = stored.run_query(
+            "--since", form(start), "--until", form(start + datetime.timedelta(seconds=1)), env={"TZ": "Asia/Kolkata"})
         assert status == 0 and "in 1 window," in messages
         assert profiles.Stacks(output, messages).total == go_total(window)
     assert stored.query("--since", "15m").stacks == stored.query("--since", "2h ago", "--until", "now").stacks
@@ -45,7 +45,8 @@ def test_pprof_output_has_the_same_samples_and_their_labels(stored, tmp_path):
 
 
 def test_one_shot_profile_as_pprof(targets, tmp_path):
-    status, _, messages = profiles.wait(profiles.begin(targets.workload("split"), "-o", tmp_path / "a.pprof", seconds=0.3))
+    process = profiles.begin(targets.workload("split"), "-o", tmp_path / "a.pprof", seconds=0.3)
+    status, _, messages = profiles.wait(process)
     assert status == 0 and go_total(tmp_path / "a.pprof") == int(profiles.SUMMARY.search(messages)["samples"])
 
 
@@ -66,7 +67,8 @@ def test_empty_result_says_what_there_is(stored, tmp_path, options):
 
 @pytest.mark.parametrize("status, options, text", [
     (2, ["--since", "15"], "takes a time"), (2, ["--since", "2h", "ago"], "quotes"),
-    (2, ["--since", "1h", "--until", "2h"], "swap them"), (1, ["--store", "/nonexistent"], "there is no store"),
+    (2, ["--since", "1h", "--until", "2h"], "swap them"), (2, ["--list", "-o", "out"], "drop -o"),
+    (1, ["--store", "/nonexistent"], "there is no store"),
 ])
 def test_refusals(stored, status, options, text):
     found, output, messages = stored.run_query(*options)

@@ -22,6 +22,11 @@ def wait_until(condition, what, seconds=60):
     return value
 
 
+def in_mount_namespace(script):
+    """What goes before a command, to run it after `script` in a mount namespace of its own."""
+    return ["unshare", "-m", "sh", "-c", f'{script} && exec "$@"', "-"]
+
+
 class Target:
     def __init__(self, command, environment, is_wrapped):
         self.process = subprocess.Popen(list(map(str, command)), env={**builds.ENVIRONMENT, **environment},

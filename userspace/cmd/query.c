@@ -115,6 +115,8 @@ static int parse_query(int argc, char **argv, struct query *query)
     for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;)
         if (take_option(query, option, optarg) < 0)
             return -EINVAL;
+    if (query->wants_list && (query->presentation.path || query->presentation.format))
+        return FAIL(-EINVAL, "--list prints a table, not a profile: drop -o and --format");
     if (!query->service && !query->pid)
         presentation_default_to_services(&query->presentation);
     return query->wants_help ? 0 : settle_range(query);

@@ -8,6 +8,7 @@
 #define METRICS_FILE "dnprof.prom"
 #define RETRY_INTERVAL SECONDS(5)
 #define PRUNE_PAUSE_PER_WINDOW MILLISECONDS(30)
+#define STEP_PROBATION SECONDS(86400)
 #define MAX_PRUNE_PAUSE SECONDS(300)
 
 static bool take_oldest(struct archiver *archiver, struct profile *ret_window)
@@ -62,13 +63,25 @@ static void write_waiting(struct archiver *archiver)
     }
 }
 
+/* A clock that has stepped forward by mistake must not empty the store, so a step counts only once it has lasted. */
+static uint64_t trusted_wall_time(struct archiver *archiver, uint64_t now)
+{
+    const uint64_t offset = clock_wall_offset();
+    if (!archiver->trusted_at || (int64_t)(offset - archiver->trusted_wall_offset) < (int64_t)SECONDS(1) ||
+        now - archiver->trusted_at > STEP_PROBATION) {
+        archiver->trusted_wall_offset = offset;
+        archiver->trusted_at = now;
+    }
+    return now + archiver->trusted_wall_offset;
+}
+
 /* Pruning looks at every file, so the fuller the store, the less often it is done. */
 static void prune(struct archiver *archiver, bool is_last)
 {
     const uint64_t started = clock_now();
     if (started < archiver->next_prune && !is_last)
         return;
-    const uint64_t now = started + MIN(clock_wall_offset(), archiver->latest_wall_offset);
+    const uint64_t now = trusted_wall_time(archiver, started);
     const size_t count =
         store_prune(archiver->store, now - MIN(now, archiver->config->max_age), archiver->config->max_bytes);
     archiver->next_prune = started + MIN(count * PRUNE_PAUSE_PER_WINDOW, MAX_PRUNE_PAUSE);
@@ -114,8 +127,6 @@ int archiver_start(struct archiver *archiver, const struct config *config, const
     archiver->store = store;
     archiver->counters = counters;
     archiver->next_prune = 0;
-    if (!archiver->latest_wall_offset)
-        archiver->latest_wall_offset = clock_wall_offset();
 
     /* The store may have been pruned empty, and a serial that counts as pushed must not come again. */
     const struct push_position pushed = pusher_read_position(store);

@@ -12,7 +12,7 @@ struct archiver {
     const struct config *config;
     const struct store *store;
     struct counters *counters;
-    uint64_t latest_wall_offset; /* the one at start-up: a later step forward must not age the store */
+    uint64_t trusted_wall_offset, trusted_at;
     uint64_t next_serial;
     uint64_t next_prune;
     bool is_store_failing, is_metrics_failing;
