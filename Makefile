@@ -19,7 +19,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -
 COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) $(if $(WERROR),-Werror)
 BPF_FLAGS := -target bpf -O2 -g -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Wextra -Werror
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -pthread
+LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lm -pthread
 
 PROTO := $(BUILD)/proto/pprof.pb-c
 SOURCES := $(shell find base ipc symbolizer userspace -name '*.c') $(PROTO).c
@@ -29,6 +29,8 @@ UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 TOOLS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/tools/*.c))
 C_FILES := $(shell find base bpf ipc symbolizer userspace vmlinux tests -name '*.[ch]')
 SCRIPTS := .ci/run $(wildcard scripts/* tests/guest/* packaging/debian/p* packaging/*.bash)
+PAGE := $(wildcard userspace/profile/page/*)
+NODE_TOOLS := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
 .PHONY: all install deb deps demo test test-programs bench lint tidy format clean
@@ -51,6 +53,7 @@ $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/profile/%.proto
 
 $(foreach kind,release sanitized,$(BUILD)/$(kind)/userspace/capture/sampler.o): $(SKELETON)
 $(foreach kind,release sanitized,$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o)): $(PROTO).h
+$(foreach kind,release sanitized,$(BUILD)/$(kind)/userspace/profile/page.o): $(PAGE)
 $(foreach kind,release sanitized,$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
 
 $(BUILD)/release/%.o: %.c
@@ -109,6 +112,7 @@ test:
 	scripts/install-packages build demo test
 	scripts/install-dotnet all
 	scripts/unpack-test-tools
+	scripts/install-node-tools
 	$(MAKE) -j$(JOBS) test-programs
 	$(PYTHON) -m pytest $(TESTS)
 
@@ -120,8 +124,11 @@ bench:
 
 lint:
 	scripts/install-packages build test lint
-	clang-format --dry-run --Werror $(C_FILES)
+	@clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SCRIPTS)
+	scripts/install-node-tools
+	$(NODE_TOOLS)/prettier --print-width 120 --check $(PAGE)
+	NODE_PATH=$(NODE_TOOLS)/.. $(NODE_TOOLS)/eslint --config tests/eslint.config.js $(filter %.js,$(PAGE))
 	$(PYTHON) -m flake8 tests
 	$(MAKE) -j$(JOBS) -Otarget tidy
 
@@ -133,6 +140,7 @@ $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO
 
 format:
 	clang-format -i $(C_FILES)
+	$(NODE_TOOLS)/prettier --print-width 120 --log-level warn --write $(PAGE)
 
 clean:
 	$(RM) -r $(BUILD)

@@ -56,6 +56,25 @@ void text_add_code_point(struct text *text, uint32_t code_point)
     text_append(text, bytes, following + 1);
 }
 
+size_t text_add_utf16(struct text *text, const uint8_t *bytes, size_t size, bool is_big_endian)
+{
+    size_t used = 0;
+    for (; size - used >= 2; used += 2) {
+        uint32_t unit = (uint32_t)bytes[used + !is_big_endian] << 8 | bytes[used + is_big_endian];
+        if ((unit & 0xfc00) == 0xd800) {
+            if (size - used < 4)
+                break;
+            const uint32_t low = (uint32_t)bytes[used + 2 + !is_big_endian] << 8 | bytes[used + 2 + is_big_endian];
+            if ((low & 0xfc00) == 0xdc00) {
+                unit = 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
+                used += 2;
+            }
+        }
+        text_add_code_point(text, unit);
+    }
+    return used;
+}
+
 /* Passes one character of a NUL-ended string, or one byte if that starts none. */
 static uint32_t next_code_point(const uint8_t **at)
 {

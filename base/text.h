@@ -19,6 +19,8 @@ struct text {
 void text_append(struct text *text, const void *bytes, size_t length);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 void text_add_code_point(struct text *text, uint32_t code_point);
+/* Appends UTF-16, and gives how many bytes it took: all but a character that is not whole yet. */
+size_t text_add_utf16(struct text *text, const uint8_t *bytes, size_t size, bool is_big_endian);
 /* Appends a string that came from outside: a control character becomes a space, and invalid UTF-8 becomes U+FFFD. */
 void text_add_printable(struct text *text, const char *string);
 void text_truncate(struct text *text, size_t length);

@@ -34,6 +34,12 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
 
+/* The pids of the children that watched processes make. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 16 * RECORD_PAGE_BYTES);
+} births SEC(".maps");
+
 /* What to copy of the user stacks. */
 struct stack_plan {
     __u64 start, top;
@@ -210,6 +216,24 @@ int take_sample(struct bpf_perf_event_data *context)
         emit(context, &plan, pid, 56 * PAGE_BYTES);
     else
         emit(context, &plan, pid, RECORD_MAX_STACK_BYTES);
+    return 0;
+}
+
+/* Loaded only for a launched command: its children are watched from their first instruction. */
+SEC("raw_tp/sched_process_fork")
+int follow_fork(struct bpf_raw_tracepoint_args *context)
+{
+    const struct task_struct *parent = (const void *)context->args[0];
+    const struct task_struct *child = (const void *)context->args[1];
+    if (BPF_CORE_READ(child, group_leader) != child)
+        return 0;
+    const __u32 parent_pid = visible_number((__u64)BPF_CORE_READ(parent, group_leader, thread_pid));
+    __u32 pid = visible_number((__u64)BPF_CORE_READ(child, thread_pid));
+    const __u8 present = 1;
+    if (!bpf_map_lookup_elem(&watched, &parent_pid))
+        bpf_map_delete_elem(&watched, &pid); /* a stranger may have got the pid of a watched one */
+    else if (bpf_map_update_elem(&watched, &pid, &present, BPF_ANY) == 0)
+        bpf_ringbuf_output(&births, &pid, sizeof(pid), BPF_RB_FORCE_WAKEUP);
     return 0;
 }
 

@@ -40,12 +40,9 @@ int ipc_decode_reply(struct cursor in, struct cursor *ret_payload)
 /* A count of UTF-16 units, the NUL included, and the units. `out` may be NULL. */
 static void read_string(struct cursor *in, struct text *out)
 {
-    struct cursor units = cursor_split(in, 2 * (uint64_t)cursor_u32(in));
-    for (uint32_t unit; out && (unit = cursor_u16(&units));) {
-        if ((unit & 0xfc00) == 0xd800 && (cursor_field(units, 0, 2) & 0xfc00) == 0xdc00)
-            unit = 0x10000 + ((unit & 0x3ff) << 10 | (cursor_u16(&units) & 0x3ff));
-        text_add_code_point(out, unit);
-    }
+    const struct cursor units = cursor_split(in, 2 * (uint64_t)cursor_u32(in));
+    if (out && units.left > 0)
+        (void)text_add_utf16(out, units.at, units.left - 2, false);
 }
 
 int ipc_decode_process_info(struct cursor payload, struct ipc_process_info *info)

@@ -41,6 +41,8 @@ void frame_name_clear(struct frame_name *name)
     text_clear(&name->display);
     text_clear(&name->raw);
     text_clear(&name->module);
+    text_clear(&name->file);
+    name->line = 0;
 }
 
 void frame_name_done(struct frame_name *name)
@@ -48,4 +50,5 @@ void frame_name_done(struct frame_name *name)
     text_done(&name->display);
     text_done(&name->raw);
     text_done(&name->module);
+    text_done(&name->file);
 }

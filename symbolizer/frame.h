@@ -11,7 +11,7 @@ enum frame_kind {
     FRAME_STUB,
     FRAME_NATIVE,
     FRAME_KERNEL,
-    FRAME_MARKER, /* no code: [truncated], or a label put at the root */
+    FRAME_MARKER, /* no code: [truncated], a label put at the root, a type, a reason for waiting */
 };
 
 struct frame_name {
@@ -20,6 +20,8 @@ struct frame_name {
     struct text display;
     struct text raw;    /* all that is known; the display name if left empty */
     struct text module; /* the assembly or the file, if known */
+    struct text file;   /* the source file, if `line` is not 0 */
+    uint32_t line;
 };
 
 struct frame;

@@ -14,9 +14,13 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *purpose;
 } commands[] = {
-    {"profile", command_profile, "sample running processes and write their stacks"},
+    {"profile", command_profile, "sample running processes, or a command, and write their stacks"},
+    {"report", command_report, "merge and convert profiles"},
+    {"diff", command_diff, "show what changed between two profiles"},
     {"daemon", command_daemon, "profile every .NET process, all the time"},
     {"query", command_query, "read what the daemon has stored"},
+    {"ps", command_ps, "list the .NET processes"},
+    {"doctor", command_doctor, "check what profiling needs"},
 };
 
 static void print_usage(FILE *out)

@@ -4,11 +4,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
-
 #define ERASE_LINE "\r\033[K"
 
 static _Thread_local bool is_progress_shown;
+static _Thread_local struct text *diversion;
 
 static bool is_to_journal(void)
 {
@@ -28,7 +27,9 @@ PRINTF_LIKE(2, 0) static void print(int priority, const char *format, va_list ar
         formatted = NULL;
     AUTO_TEXT struct text line = {0};
     text_add_printable(&line, formatted ? formatted : "out of memory");
-    if (is_to_journal())
+    if (diversion)
+        text_printf(diversion, "%s%s", diversion->length > 0 ? "; " : "", text_string(&line));
+    else if (is_to_journal())
         (void)fprintf(stderr, "<%d>%s%s", priority, text_string(&line), end);
     else
         (void)fprintf(stderr, "%sdnprof: %s%s", is_progress_shown ? ERASE_LINE : "", text_string(&line), end);
@@ -41,6 +42,11 @@ void message_at(int priority, const char *format, ...)
     print(priority, format, arguments, "\n");
     va_end(arguments);
     is_progress_shown = false;
+}
+
+void message_divert(struct text *sink)
+{
+    diversion = sink;
 }
 
 void message_progress(const char *format, ...)

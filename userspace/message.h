@@ -4,7 +4,7 @@
 
 #include <syslog.h>
 
-#include "base/macros.h"
+#include "base/text.h"
 
 enum exit_status {
     STATUS_OK = 0,
@@ -18,6 +18,8 @@ void message_at(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
 #define warning(...) message_at(LOG_WARNING, __VA_ARGS__)
 /* Prints an error and gives `result`, for use in a return statement. */
 #define FAIL(result, ...) (message_at(LOG_ERR, __VA_ARGS__), (result))
+/* While `sink` is set, the messages of this thread are appended to it, and not printed. */
+void message_divert(struct text *sink);
 /* A line that the next message or progress line replaces. Shown only on a terminal. */
 void message_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 void message_end_progress(void);

@@ -95,6 +95,13 @@ def wait(process, seconds=90):
     return process.returncode, (output or b"").decode(), (messages or b"").decode()
 
 
+def output(*arguments, **how):
+    """What a command that must succeed prints."""
+    status, printed, messages = wait(start(*arguments, **how))
+    assert status == 0, messages
+    return printed
+
+
 def begin(target, *options, seconds=2, hz=999, **how):
     return start("profile", "--pid", target.pid, "--seconds", seconds, "--hz", hz, *options, **how)
 

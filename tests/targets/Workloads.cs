@@ -35,6 +35,8 @@ public static class Workloads
     [MethodImpl(Keep)] public static int Größe_计算() => Burn(10) + 1;
     [MethodImpl(Keep)] public static int Plugin(int milliseconds) => Burn(milliseconds) + 1;
 
+    [MethodImpl(Keep)] static int Farewell() => Burn(25) + 1;
+
     static void Repeat(string name, Action action) =>
         new Thread(() => { for (;;) action(); }, 16 << 20) { IsBackground = true, Name = name }.Start();
 
@@ -128,6 +130,7 @@ public static class Workloads
                 break;
             case "compile": Repeat("worker", () => { Dynamic($"Made{random.Next()}", burn)(0); Thread.Sleep(2); }); break;
             case "brief": Environment.Exit(Burn(number) - 1); break;
+            case "last-moments": Burn(100); Environment.Exit(Farewell() - 2); break;
             case "flood": Repeat("worker", () => Dynamic(new string('x', 60000), burn)(0)); break;
             default: throw new ArgumentException(name);
         }

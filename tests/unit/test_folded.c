@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "userspace/profile/folded.h"
+#include "userspace/profile/exhibit.h"
 #include "userspace/profile/view.h"
 
 /* `stack` has its frames between bars. One in brackets is a native frame without a symbol. */
@@ -28,7 +28,9 @@ static void assert_folded(const struct profile *profile, struct view_options opt
     size_t size;
     FILE *out = open_memstream(&text, &size);
     assert_int_equal(view_apply(profile, &options, &shown), 0);
-    assert_int_equal(folded_write(&shown, out), 0);
+    AUTO(exhibit_done) struct exhibit exhibit;
+    assert_int_equal(exhibit_init(&exhibit, &shown), 0);
+    assert_int_equal(folded_write(&exhibit, out), 0);
     assert_int_equal(fclose(out), 0);
     assert_string_equal(text, expected);
 }

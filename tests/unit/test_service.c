@@ -88,7 +88,7 @@ static struct text random_window(uint64_t *seed, uint64_t period)
 {
     AUTO(profile_done) struct profile profile = {.start = SECONDS(NOW), .end = SECONDS(NOW + 60), .period = period};
     for (unsigned i = 0; i < 50; i++) {
-        struct profile_sample sample = {.count = 2, .nanoseconds = 2 * period};
+        struct profile_sample sample = {.count = 2, .amount = 2 * period};
         for (uint64_t depth = 1 + random_below(seed, 9); depth > 0; depth--) {
             AUTO(frame_name_done)
             struct frame_name name = {.kind = (enum frame_kind)random_below(seed, FRAME_MARKER + 1),

@@ -1,10 +1,9 @@
 #include "userspace/capture/attachment.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 
 #include "base/clock.h"
+#include "userspace/capture/diagnostics.h"
 #include "userspace/message.h"
 
 #define DECISION_INTERVAL MILLISECONDS(100)
@@ -50,15 +49,7 @@ static void hold_back(struct attachment *attachment, const char *reason, int err
 static int send_command(struct attachment *attachment, enum ipc_command command, struct cursor payload,
                         uint64_t timeout)
 {
-    const struct live_process *process = attachment->process;
-    const char *folder = live_process_getenv(process, "TMPDIR");
-    AUTO_TEXT struct text path = {0};
-    text_printf(&path, "%s/dotnet-diagnostic-%d-%" PRIu64 "-socket", folder ? folder : "/tmp", process->inner_pid,
-                process->start_ticks);
-    AUTO_CLOSE int socket_fd = live_process_resolve(process, text_string(&path), O_NOFOLLOW);
-    if (socket_fd < 0)
-        return socket_fd;
-    return ipc_exchange_start(&attachment->exchange, socket_fd, process->pid, command, payload, clock_now() + timeout);
+    return diagnostics_send(attachment->process, command, payload, timeout, &attachment->exchange);
 }
 
 /* The costly facts, which only matter once the process may be spoken to, are left out unless `is_thorough`. */
@@ -70,7 +61,7 @@ static struct attach_decision decide(struct attachment *attachment, bool is_thor
     if (facts.has_runtime && facts.mode != PERF_MAP_NEVER) {
         facts.version = view->runtime.file.version;
         facts.is_stopped = live_process_is_stopped(process);
-        facts.has_started = is_thorough || live_process_has_thread(process, ".NET Finalizer");
+        facts.has_started = is_thorough || diagnostics_has_started(process);
     }
     if (is_thorough) {
         const char *setting = live_process_setting(process, "PerfMapEnabled");
@@ -289,6 +280,24 @@ void attachment_wait(struct attachment *attachment)
 bool attachment_is_busy(const struct attachment *attachment)
 {
     return attachment->exchange.fd >= 0;
+}
+
+bool attachment_foresee(struct attachment *attachment, struct text *out)
+{
+    const bool has_files = name_files_find(&attachment->files);
+    struct attach_decision decision = decide(attachment, false);
+    if (decision.action == ATTACH_ENABLE || decision.action == ATTACH_HOLD_BACK)
+        decision = decide(attachment, true);
+    if (decision.action == ATTACH_ENABLE && !diagnostics_has_socket(attachment->process))
+        decision = (struct attach_decision){ATTACH_HOLD_BACK, "the process has no diagnostics socket"};
+
+    if (has_files)
+        text_add(out, "the perf map that is on");
+    else if (decision.action == ATTACH_ENABLE)
+        text_add(out, "a perf map on request");
+    else
+        text_printf(out, "no perf map (%s)", decision.reason);
+    return has_files || decision.action == ATTACH_ENABLE;
 }
 
 void attachment_describe(const struct attachment *attachment, struct text *out)

@@ -54,6 +54,8 @@ void attachment_end(struct attachment *attachment, bool is_runtime_gone);
 void attachment_wait(struct attachment *attachment);
 /* Whether a reply is awaited. */
 bool attachment_is_busy(const struct attachment *attachment);
+/* Appends what would become of the perf map, and gives whether there would be one. It sends nothing. */
+bool attachment_foresee(struct attachment *attachment, struct text *out);
 /* Appends what became of the perf map, and why. */
 void attachment_describe(const struct attachment *attachment, struct text *out);
 void attachment_done(struct attachment *attachment);

@@ -61,12 +61,20 @@ static int check_rate(unsigned hz)
     return 0;
 }
 
-static int load_program(struct sampler *sampler, unsigned hz)
+int sampler_check_kernel(void)
 {
-    struct stat status;
-    if (stat(KERNEL_TYPES, &status) < 0)
+    if (access(KERNEL_TYPES, F_OK) < 0)
         return FAIL(-ENOTSUP, "the kernel has no BTF (%s): use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
                     KERNEL_TYPES);
+    return 0;
+}
+
+static int load_program(struct sampler *sampler, const struct sampler_options *options)
+{
+    const unsigned hz = options->hz;
+    struct stat status;
+    if (sampler_check_kernel() < 0)
+        return -ENOTSUP;
     if (stat("/proc/self/ns/pid", &status) < 0)
         return FAIL(-ENOENT, "/proc does not show this process: mount the /proc of dnprof's own pid namespace");
 
@@ -77,8 +85,14 @@ static int load_program(struct sampler *sampler, unsigned hz)
     sampler->program->rodata->pid_namespace_inode = (uint32_t)status.st_ino;
     sampler->program->rodata->wake_up_bytes = ring_bytes(hz) / 4;
     (void)bpf_map__set_max_entries(sampler->program->maps.samples, (uint32_t)ring_bytes(hz));
+    (void)bpf_program__set_autoload(sampler->program->progs.follow_fork, options->follows_forks);
+    (void)bpf_map__set_autocreate(sampler->program->maps.births, options->follows_forks);
 
-    const int result = sampler_bpf__load(sampler->program);
+    int result = sampler_bpf__load(sampler->program);
+    if (result == 0 && options->follows_forks) {
+        sampler->program->links.follow_fork = bpf_program__attach(sampler->program->progs.follow_fork);
+        result = sampler->program->links.follow_fork ? 0 : -errno;
+    }
     if (result == -EPERM)
         return FAIL(result, "not allowed to load a BPF program: run as root on the host or in a privileged container, "
                             "without kernel lockdown");
@@ -119,16 +133,17 @@ static int deliver(void *context, void *record, size_t size)
 
 DEFINE_AUTO(struct sampler *, sampler_free)
 
-int sampler_new(unsigned hz, sample_handler_fn *handle, void *context, struct sampler **ret_sampler)
+int sampler_new(const struct sampler_options *options, sample_handler_fn *handle, void *context,
+                struct sampler **ret_sampler)
 {
     AUTO(sampler_free_pointer) struct sampler *sampler = calloc(1, sizeof(*sampler));
     if (!sampler)
         return FAIL(-ENOMEM, "out of memory");
     sampler->handle = handle;
     sampler->context = context;
-    int result = check_rate(hz);
+    int result = check_rate(options->hz);
     if (result == 0)
-        result = load_program(sampler, hz);
+        result = load_program(sampler, options);
     if (result < 0)
         return result;
 
@@ -138,7 +153,7 @@ int sampler_new(unsigned hz, sample_handler_fn *handle, void *context, struct sa
     const int cpu_count = libbpf_num_possible_cpus();
     result = MIN(cpu_count, 0);
     for (int cpu = 0; cpu < cpu_count && result == 0; cpu++)
-        result = start_timer(sampler, cpu, hz);
+        result = start_timer(sampler, cpu, options->hz);
     if (result < 0)
         return FAIL(result, "cannot open the CPU timers (perf_event_open: %s): run as root, outside a seccomp filter",
                     strerror(-result));
@@ -168,6 +183,12 @@ int sampler_set_rate(struct sampler *sampler, unsigned hz)
     return result;
 }
 
+void sampler_stop(struct sampler *sampler)
+{
+    ARRAY_FOREACH(timer, &sampler->timers)
+        (void)ioctl(timer->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
 int sampler_watch(struct sampler *sampler, pid_t pid)
 {
     const uint8_t present = 1;
@@ -182,6 +203,11 @@ void sampler_unwatch(struct sampler *sampler, pid_t pid)
 int sampler_fd(const struct sampler *sampler)
 {
     return bpf_map__fd(sampler->program->maps.samples);
+}
+
+int sampler_births_fd(const struct sampler *sampler)
+{
+    return bpf_map__fd(sampler->program->maps.births);
 }
 
 bool sampler_drain(struct sampler *sampler)

@@ -10,19 +10,30 @@
 
 struct sampler;
 
+struct sampler_options {
+    unsigned hz;
+    bool follows_forks;
+};
+
 /* Returning false ends the drain after this sample. */
 typedef bool sample_handler_fn(void *context, const struct sample_record *sample);
 
-/* Says what is wrong and what to do if it fails. */
-int sampler_new(unsigned hz, sample_handler_fn *handle, void *context, struct sampler **ret_sampler);
+/* Both say what is wrong and what to do if they fail. */
+int sampler_check_kernel(void);
+int sampler_new(const struct sampler_options *options, sample_handler_fn *handle, void *context,
+                struct sampler **ret_sampler);
 void sampler_free(struct sampler *sampler);
 
 /* The ring keeps its size. Says what is wrong if it fails. */
 int sampler_set_rate(struct sampler *sampler, unsigned hz);
+/* No more samples are taken. Those in the ring stay. */
+void sampler_stop(struct sampler *sampler);
 int sampler_watch(struct sampler *sampler, pid_t pid);
 void sampler_unwatch(struct sampler *sampler, pid_t pid);
 /* Signalled when the ring is filling up, not for each sample. Poll it edge-triggered. */
 int sampler_fd(const struct sampler *sampler);
+/* The ring of the pids of new children, if forks are followed. */
+int sampler_births_fd(const struct sampler *sampler);
 /* Returns whether the ring is empty, which it need not be if the handler ended the drain. */
 bool sampler_drain(struct sampler *sampler);
 uint64_t sampler_lost(const struct sampler *sampler);

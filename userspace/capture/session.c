@@ -21,6 +21,8 @@
 #define MIN_LISTING_INTERVAL SECONDS(2)
 #define PERIODS_BETWEEN_READS 10
 #define MAX_ENDED_SUBJECTS 8
+#define MAX_ENDED_CHILDREN 100
+#define NO_SUBJECT UINT32_MAX
 
 static int poll_on(const struct session *session, int fd, uint32_t events, void *tag)
 {
@@ -87,23 +89,7 @@ int session_add(struct session *session, pid_t pid)
 {
     pid_t owner = 0;
     const int result = session_find(session, pid) ? 0 : add_subject(session, pid, &owner);
-    switch (result) {
-    case 0:
-        return 0;
-    case -ESRCH:
-        return FAIL(result, "there is no process with pid %d: find the right one with `pgrep -a dotnet`", pid);
-    case -ENOTDIR:
-        return FAIL(result, "%d is a thread of process %d: use --pid %d, with --by thread to tell its threads apart",
-                    pid, owner, owner);
-    case -ENXIO:
-        return FAIL(result, "pid %d is a kernel thread or has exited: give the pid of a running program", pid);
-    case -EACCES:
-    case -EPERM:
-        return FAIL(result, "not allowed to read process %d: run as root, or with CAP_SYS_PTRACE and CAP_DAC_OVERRIDE",
-                    pid);
-    default:
-        return FAIL(result, "cannot open process %d: %s", pid, strerror(-result));
-    }
+    return result < 0 ? subject_explain_failure(result, pid, owner) : 0;
 }
 
 static void prepare(struct subject *subject)
@@ -116,7 +102,8 @@ static void prepare(struct subject *subject)
 static void end_subject(struct session *session, struct subject *subject, enum subject_state state)
 {
     if (subject->state == SUBJECT_SAMPLED) {
-        sampler_unwatch(session->sampler, subject->process.pid);
+        if (!session->options.launch)
+            sampler_unwatch(session->sampler, subject->process.pid);
         subject->state = state;
     }
     attachment_end(&subject->attachment, state != SUBJECT_RELEASED);
@@ -165,7 +152,7 @@ static void apply_task_event(struct session *session, const struct task_event *e
     /* After an exec nothing that was known holds. And if the subject has exited, it is a new process with its pid. */
     const bool has_exited = live_process_has_exited(&subject->process);
     end_subject(session, subject, has_exited ? SUBJECT_EXITED : SUBJECT_REPLACED);
-    if (!session->options.rules && !has_exited)
+    if (!session->options.rules && !session->options.launch && !has_exited)
         join(session, event->pid);
 }
 
@@ -196,7 +183,7 @@ static void catch_up(struct session *session)
 static void count_sample(struct session *session, struct subject *subject, const struct sample_record *sample)
 {
     subject_walk(subject, sample, &session->walk);
-    if (subject->view->methods.last_unsettled_time == sample->time)
+    if (subject && subject->view->methods.last_unsettled_time == sample->time)
         session->hurry_until = sample->time + HURRY_AFTER_UNSETTLED;
 
     struct frame *kernel[RECORD_MAX_KERNEL_FRAMES];
@@ -206,7 +193,8 @@ static void count_sample(struct session *session, struct subject *subject, const
     char thread_name[sizeof(sample->thread_name) + 1] = {0};
     memcpy(thread_name, sample->thread_name, sizeof(sample->thread_name));
 
-    if (tally_add(&session->tally, subject->index, thread_name, &session->walk, kernel, kernel_depth) < 0) {
+    if (tally_add(&session->tally, subject ? subject->index : NO_SUBJECT, thread_name, &session->walk, kernel,
+                  kernel_depth) < 0) {
         session->counts.lost++;
         return;
     }
@@ -221,8 +209,11 @@ static bool take_sample(void *context, const struct sample_record *sample)
     if (sample->time > session->known_until)
         catch_up(session);
     apply_task_events(session, sample->time);
+    /* A launched process is held at its exit, so it need not be opened until it has a sample. */
+    if (session->options.launch && !session_find(session, (pid_t)sample->pid))
+        join(session, (pid_t)sample->pid);
     struct subject *subject = session_find(session, (pid_t)sample->pid);
-    if (subject)
+    if (subject || session->options.launch)
         count_sample(session, subject, sample);
     return session->known_until < session->drain_deadline;
 }
@@ -249,9 +240,23 @@ static bool is_wanted(void *context, const struct task_event *event)
                                                  discovery_may_be_runtime(&session->discovery, &event->mapping));
 }
 
+static int start_command(struct session *session)
+{
+    struct launch *launch = session->options.launch;
+    int result = sampler_watch(session->sampler, launch->pid);
+    if (result == 0)
+        result = tracer_new(launch, session->sampler, &session->tracer);
+    if (result == 0)
+        result = poll_on(session, tracer_fd(session->tracer), EPOLLIN, NULL);
+    if (result == 0)
+        result = poll_on(session, launch->pid_fd, EPOLLIN, NULL);
+    return result < 0 ? FAIL(result, "cannot follow the command: %s", strerror(-result)) : launch_release(launch);
+}
+
 int session_start(struct session *session)
 {
-    int result = sampler_new(session->options.hz, take_sample, session, &session->sampler);
+    const struct sampler_options sampling = {.hz = session->options.hz, .follows_forks = session->options.launch};
+    int result = sampler_new(&sampling, take_sample, session, &session->sampler);
     if (result < 0)
         return result;
     (void)malloc_trim(0); /* libbpf has just freed its copy of the kernel's types */
@@ -264,7 +269,7 @@ int session_start(struct session *session)
         result = poll_on(session, sampler_fd(session->sampler), EPOLLIN | EPOLLET, NULL);
     if (result < 0)
         return FAIL(result, "cannot follow the kernel's process events: %s", strerror(-result));
-    privileges_drop();
+    privileges_drop(session->options.launch != NULL);
     ARRAY_FOREACH(subject, &session->subjects)
         prepare(*subject);
     list_processes(session);
@@ -277,14 +282,16 @@ int session_start(struct session *session)
         session_stop(session);
         return FAIL(result, "cannot watch that many processes: %s", strerror(-result));
     }
-    return 0;
+    return session->options.launch ? start_command(session) : 0;
 }
 
 static uint64_t next_tick(const struct session *session)
 {
     const uint64_t now = clock_now();
     const uint64_t period = SECONDS(1) / session->options.hz;
-    uint64_t tick = session_count_sampled(session) > 0 ? MIN(MAX(2 * period, MIN_TICK), MAX_TICK) : IDLE_TICK;
+    uint64_t tick = session_count_sampled(session) > 0 || session->options.launch
+                        ? MIN(MAX(2 * period, MIN_TICK), MAX_TICK)
+                        : IDLE_TICK;
     if (now < session->hurry_until)
         tick = MIN(tick, MAX(HURRIED_TICK, period * 3 / 4));
     ARRAY_FOREACH(subject, &session->subjects)
@@ -298,16 +305,22 @@ static void take_signal(struct session *session)
     struct signalfd_siginfo signal;
     if (read(session->signal_fd, &signal, sizeof(signal)) <= 0)
         return;
-    if (signal.ssi_signo == SIGHUP && session->options.is_service)
+    if (signal.ssi_signo == SIGHUP && session->options.is_service) {
         session->wants_reload = true;
-    else
-        session->is_interrupted = true;
+        return;
+    }
+    /* A command gets the signal too, and the time to end. The terminal has sent it its own. */
+    if (session->options.launch && signal.ssi_code != SI_KERNEL)
+        launch_signal(session->options.launch, (int)signal.ssi_signo);
+    session->is_interrupted = !session->options.launch || session->has_spared_command;
+    session->has_spared_command = true;
 }
 
 static void find_labels(void *context, uint32_t index, const char *labels[LABEL_COUNT])
 {
     const struct session *session = context;
-    subject_labels(session->subjects.items[index], labels);
+    if (index != NO_SUBJECT)
+        subject_labels(session->subjects.items[index], labels);
 }
 
 static void forget_ended_subjects(struct session *session)
@@ -329,12 +342,12 @@ static void forget_ended_subjects(struct session *session)
 }
 
 /* Once the frames have their names, nothing refers to the processes that they came from. */
-static int name_tally(struct session *session)
+static int name_tally(struct session *session, bool forgets)
 {
     session->profile.period = SECONDS(1) / session->options.hz;
     const int result = tally_resolve(&session->tally, find_labels, session, &session->profile);
     tally_done(&session->tally);
-    if (session->options.is_service)
+    if (forgets)
         forget_ended_subjects(session);
     return result < 0 ? FAIL(result, "out of memory") : 0;
 }
@@ -344,7 +357,10 @@ bool session_step(struct session *session, uint64_t deadline)
     struct epoll_event events[64];
     const int timeout = clock_milliseconds_until(MIN(deadline, next_tick(session)));
     const int count = epoll_wait(session->epoll_fd, events, COUNT_OF(events), timeout);
+    const pid_t held = session->tracer ? tracer_next_held(session->tracer) : 0;
     drain(session); /* first, as the last samples of a process that has exited are still its own */
+    if (held)
+        tracer_let_go(session->tracer, held);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == session)
             take_signal(session);
@@ -357,8 +373,12 @@ bool session_step(struct session *session, uint64_t deadline)
     ARRAY_FOREACH(subject, &session->subjects)
         subject_advance(*subject);
     const size_t sampled = session_count_sampled(session);
-    if (session->options.is_service && session->subjects.count - sampled > MAX_ENDED_SUBJECTS)
-        (void)name_tally(session);
+    const size_t ended = session->subjects.count - sampled;
+    if ((session->options.is_service && ended > MAX_ENDED_SUBJECTS) ||
+        (session->options.launch && ended > MAX_ENDED_CHILDREN))
+        (void)name_tally(session, true);
+    if (session->options.launch)
+        return !launch_has_ended(session->options.launch);
     return sampled > 0 || session->options.rules;
 }
 
@@ -378,10 +398,10 @@ void session_reconfigure(struct session *session, const struct session_options *
 void session_stop(struct session *session)
 {
     session->options.rules = NULL;
-    ARRAY_FOREACH(subject, &session->subjects)
-        sampler_unwatch(session->sampler, (*subject)->process.pid);
+    sampler_stop(session->sampler);
     session->stopped_at = clock_now();
     drain(session);
+    tracer_free(TAKE(session->tracer));
 
     /* The targets work at the same time, and each exchange has its own deadline. */
     ARRAY_FOREACH(subject, &session->subjects)
@@ -393,7 +413,7 @@ void session_stop(struct session *session)
 
 int session_collect(struct session *session, struct profile *profile)
 {
-    const int result = name_tally(session);
+    const int result = name_tally(session, session->options.is_service);
     *profile = session->profile;
     session->profile = (struct profile){0};
     return result;
@@ -401,6 +421,7 @@ int session_collect(struct session *session, struct profile *profile)
 
 void session_done(struct session *session)
 {
+    tracer_free(session->tracer);
     tally_done(&session->tally);
     profile_done(&session->profile);
     ARRAY_DONE(&session->walk.frames);

@@ -2,15 +2,18 @@
 #pragma once
 
 #include "userspace/capture/discovery.h"
+#include "userspace/capture/launch.h"
 #include "userspace/capture/sampler.h"
 #include "userspace/capture/subject.h"
 #include "userspace/capture/tally.h"
 #include "userspace/capture/task_events.h"
+#include "userspace/capture/tracer.h"
 
 struct session_options {
     unsigned hz;
     struct attach_options attach;
     const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
+    struct launch *launch;           /* if set, that command and its children are profiled until it exits */
     bool is_service;                 /* SIGHUP asks for a reload, and processes that have ended are forgotten */
 };
 
@@ -23,6 +26,7 @@ struct session {
     int epoll_fd, signal_fd;
     struct sampler *sampler;
     struct task_events *task_events;
+    struct tracer *tracer; /* of a launched command */
     struct module_cache modules;
     struct discovery discovery;
     ARRAY(struct subject *) subjects;
@@ -38,7 +42,8 @@ struct session {
     uint64_t hurry_until;
     uint64_t last_listing;
     bool has_lost_events;
-    bool is_interrupted; /* by a signal that asks to end */
+    bool is_interrupted;     /* by a signal that asks to end */
+    bool has_spared_command; /* the first such signal was left to a launched command */
     bool wants_reload;
 };
 

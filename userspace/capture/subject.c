@@ -24,6 +24,25 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
     return 0;
 }
 
+int subject_explain_failure(int error, pid_t pid, pid_t owner)
+{
+    switch (error) {
+    case -ESRCH:
+        return FAIL(error, "there is no process with pid %d: find the right one with `dnprof ps`", pid);
+    case -ENOTDIR:
+        return FAIL(error, "%d is a thread of process %d: use --pid %d, with --by thread to tell its threads apart",
+                    pid, owner, owner);
+    case -ENXIO:
+        return FAIL(error, "pid %d is a kernel thread or has exited: give the pid of a running program", pid);
+    case -EACCES:
+    case -EPERM:
+        return FAIL(error, "not allowed to read process %d: run as root, or with CAP_SYS_PTRACE and CAP_DAC_OVERRIDE",
+                    pid);
+    default:
+        return FAIL(error, "cannot open process %d: %s", pid, strerror(-error));
+    }
+}
+
 void subject_free(struct subject *subject)
 {
     if (!subject)
@@ -40,9 +59,16 @@ static void add_mapping(void *view, const struct mapping *mapping)
     (void)process_view_add_mapping(view, mapping);
 }
 
+static void note_runtime(struct subject *subject)
+{
+    if (subject->view->runtime_module && subject->labels.values[LABEL_RUNTIME].length == 0)
+        process_labels_set_runtime(&subject->labels, subject->view->runtime.file.version);
+}
+
 void subject_read_mappings(struct subject *subject)
 {
     (void)live_process_list_mappings(&subject->process, add_mapping, subject->view);
+    note_runtime(subject);
 }
 
 void subject_read_names(struct subject *subject, uint64_t time)
@@ -55,9 +81,11 @@ void subject_read_names(struct subject *subject, uint64_t time)
 
 void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk)
 {
-    subject->sample_count++;
-    if (!sample->has_user_stack) {
-        *walk = (struct walk){.frames = {walk->frames.items, 0, walk->frames.capacity}};
+    if (subject)
+        subject->sample_count++;
+    if (!subject || !sample->has_user_stack) {
+        *walk = (struct walk){.frames = {walk->frames.items, 0, walk->frames.capacity},
+                              .is_truncated = sample->has_user_stack};
         return;
     }
     subject_read_names(subject, sample->time); /* code is listed before it runs */
@@ -79,8 +107,7 @@ void subject_advance(struct subject *subject)
     attachment_advance(&subject->attachment);
     if (view->runtime.is_known_version)
         listed_names_trim(&view->listed);
-    if (view->runtime_module && subject->labels.values[LABEL_RUNTIME].length == 0)
-        process_labels_set_runtime(&subject->labels, view->runtime.file.version);
+    note_runtime(subject);
 }
 
 static const char *subject_service(const struct subject *subject)
@@ -95,6 +122,13 @@ void subject_labels(const struct subject *subject, const char *labels[LABEL_COUN
     for (enum label label = 0; label < LABEL_COUNT; label++)
         if (label != LABEL_THREAD)
             labels[label] = label == LABEL_SERVICE ? subject_service(subject) : subject->labels.values[label].bytes;
+}
+
+bool subject_foresee_names(struct subject *subject, struct text *out)
+{
+    const bool is_known = subject->view->runtime.is_known_version;
+    text_add(out, is_known ? "memory, assemblies, " : "assemblies, ");
+    return attachment_foresee(&subject->attachment, out) || is_known;
 }
 
 void subject_report(const struct subject *subject)

@@ -27,15 +27,19 @@ struct subject {
 /* As live_process_open(). `ret_owner` is the process of a thread id. */
 int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
                 struct subject **ret_subject, pid_t *ret_owner);
+/* Tells the user why subject_new() has failed, and gives `error`. */
+int subject_explain_failure(int error, pid_t pid, pid_t owner);
 void subject_free(struct subject *subject);
 
 void subject_read_mappings(struct subject *subject);
 /* Reads what its perf map and jitdump have gained, unless that has been done since `time`. */
 void subject_read_names(struct subject *subject, uint64_t time);
-/* The user part of a sample's stack. */
+/* The user part of a sample's stack. `subject` is NULL for a process that was gone before it could be opened. */
 void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk);
 void subject_advance(struct subject *subject);
 /* Fills in all but the thread. */
 void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT]);
+/* Appends where its names would come from, and gives whether all JIT code would have them. It sends nothing. */
+bool subject_foresee_names(struct subject *subject, struct text *out);
 /* Tells the user what it is, where its names come from, and what is missing. */
 void subject_report(const struct subject *subject);

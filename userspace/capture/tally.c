@@ -62,13 +62,7 @@ static int resolve_nodes(const struct tally *tally, struct profile *profile, uin
         if (profile_add_function(profile, &name, &functions[(*frame)->mark]) < 0)
             return -ENOMEM;
     }
-    for (uint32_t node = 1; node <= tally->tree.nodes.count; node++) {
-        const struct stack_node edge = stack_tree_node(&tally->tree, node);
-        nodes[node] = nodes[edge.parent];
-        if (stack_tree_descend(&profile->tree, &nodes[node], functions[edge.frame]) < 0)
-            return -ENOMEM;
-    }
-    return 0;
+    return stack_tree_graft(&profile->tree, &tally->tree, functions, nodes);
 }
 
 int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void *context, struct profile *profile)

@@ -56,14 +56,15 @@ int arguments_perf_map_mode(const char *option, const char *text, enum perf_map_
 int arguments_next(int argc, char **argv, const char *letters, const struct option *options)
 {
     char short_options[16];
-    (void)snprintf(short_options, sizeof(short_options), "+:%s", letters);
+    const bool takes_operands = letters[0] == '-';
+    (void)snprintf(short_options, sizeof(short_options), "%c:%s", takes_operands ? '-' : '+', letters + takes_operands);
     const char *word = argv[MIN(optind, argc - 1)];
     const int found = getopt_long(argc, argv, short_options, options, NULL);
     if (found == ':')
         return FAIL('?', "%s needs a value: see `dnprof %s --help`", word, argv[0]);
     if (found == '?')
         return FAIL('?', "unknown option '%s': see `dnprof %s --help`", word, argv[0]);
-    if (found == -1 && optind < argc)
+    if (found == -1 && optind < argc && !takes_operands)
         return FAIL('?', "unexpected argument '%s': it needs an option before it, or quotes; see `dnprof %s --help`",
                     argv[optind], argv[0]);
     return found;

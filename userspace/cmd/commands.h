@@ -2,5 +2,9 @@
 #pragma once
 
 int command_profile(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_diff(int argc, char **argv);
+int command_ps(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_daemon(int argc, char **argv);
 int command_query(int argc, char **argv);

@@ -1,19 +1,59 @@
 #include "userspace/cmd/presentation.h"
 
 #include "userspace/message.h"
-#include "userspace/profile/folded.h"
 #include "userspace/profile/output_file.h"
-#include "userspace/profile/pprof.h"
+
+enum format_index {
+    FORMAT_FOLDED,
+    FORMAT_HTML,
+    FORMAT_TEXT,
+    FORMAT_PPROF,
+};
 
 static const struct output_format {
     const char *name;
     const char *extensions[4];
-    bool has_labels;
-    int (*write)(const struct profile *shown, FILE *out);
+    unsigned kept_labels;
+    int (*write)(const struct exhibit *exhibit, FILE *out);
 } formats[] = {
-    {"folded", {".folded", ".collapsed", ".txt"}, false, folded_write},
-    {"pprof", {".pb.gz", ".pprof"}, true, pprof_write},
+    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, 0, folded_write},
+    [FORMAT_HTML] = {"html", {".html", ".htm"}, ~(1U << LABEL_THREAD), page_write},
+    [FORMAT_TEXT] = {"text", {NULL}, ~(1U << LABEL_THREAD), text_report_write},
+    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, ~0U, pprof_write},
 };
+
+static void pattern_done(struct pattern *pattern)
+{
+    if (pattern->source.length > 0)
+        regfree(&pattern->compiled);
+    text_done(&pattern->source);
+}
+
+void presentation_done(struct presentation *presentation)
+{
+    pattern_done(&presentation->focus);
+    pattern_done(&presentation->hide);
+}
+
+static int take_pattern(struct pattern *pattern, const char *option, const char *value, const regex_t **ret_compiled)
+{
+    struct text source = {0};
+    text_printf(&source, "%s%s%s", text_string(&pattern->source), pattern->source.length > 0 ? "|" : "", value);
+    pattern_done(pattern);
+    const int error = value[0] ? regcomp(&pattern->compiled, text_string(&source), REG_EXTENDED | REG_NOSUB) : 0;
+    if (error || !value[0]) {
+        char reason[128] = "it is empty";
+        if (error)
+            (void)regerror(error, NULL, reason, sizeof(reason));
+        text_done(&source);
+        return FAIL(-EINVAL,
+                    "%s takes a regular expression, not '%s' (%s): put \\ before a bracket that is part of a name",
+                    option, value, reason);
+    }
+    pattern->source = source;
+    *ret_compiled = &pattern->compiled;
+    return 0;
+}
 
 static int take_format(struct presentation *presentation, const char *value)
 {
@@ -58,15 +98,24 @@ int presentation_take_option(struct presentation *presentation, int option, cons
     case OPTION_RAW_NAMES:
         presentation->view.has_raw_names = true;
         return 0;
+    case OPTION_LINES:
+        presentation->view.lines = VIEW_LINES_IN_NAMES;
+        return 0;
+    case OPTION_FOCUS:
+        return take_pattern(&presentation->focus, "--focus", value, &presentation->view.focus);
+    case OPTION_HIDE:
+        return take_pattern(&presentation->hide, "--hide", value, &presentation->view.hide);
     default:
         return -EINVAL; /* arguments_next() has reported it */
     }
 }
 
-static const struct output_format *format_of_path(const char *path)
+static const struct output_format *format_of_path(const char *path, bool prefers_text)
 {
+    if (output_file_is_standard(path) && prefers_text)
+        return &formats[FORMAT_TEXT];
     if (!path || !strchr(path_file_name(path), '.'))
-        return &formats[0];
+        return &formats[FORMAT_FOLDED];
     for (const struct output_format *format = formats; format < formats + COUNT_OF(formats); format++)
         for (const char *const *extension = format->extensions; *extension; extension++)
             if (string_ends_with(path, *extension))
@@ -83,33 +132,62 @@ static int report_unwritable(const struct presentation *presentation, int error)
 int presentation_prepare(struct presentation *presentation)
 {
     if (!presentation->format)
-        presentation->format = format_of_path(presentation->path);
+        presentation->format = format_of_path(presentation->path, presentation->prefers_text);
     if (!presentation->format)
-        return FAIL(STATUS_USAGE, "the extension of %s names no format: use .folded or .pb.gz, or add --format",
+        return FAIL(STATUS_USAGE, "the extension of %s names no format: use .folded, .html or .pb.gz, or add --format",
                     presentation->path);
-    if (presentation->format->write == pprof_write && !presentation->path && isatty(STDOUT_FILENO))
+    const bool is_pprof = presentation->format == &formats[FORMAT_PPROF];
+    if (is_pprof && output_file_is_standard(presentation->path) && isatty(STDOUT_FILENO))
         return FAIL(STATUS_USAGE, "pprof is a binary format: send it to a file with -o");
-    presentation->view.kept_labels = presentation->format->has_labels ? ~0U : 0;
+    if (is_pprof)
+        presentation->view.lines = VIEW_LINES_KEPT;
+    presentation->view.kept_labels = presentation->format->kept_labels;
     const int result = output_file_check(presentation->path);
     return result < 0 && report_unwritable(presentation, result) ? STATUS_FAILURE : STATUS_OK;
+}
+
+static int write_exhibit(const struct presentation *presentation, const struct exhibit *exhibit)
+{
+    AUTO(output_file_done) struct output_file file = {0};
+    int result = output_file_open(&file, presentation->path);
+    if (result == 0) {
+        static char buffer[64 * KIB];
+        (void)setvbuf(file.stream, buffer, _IOFBF, sizeof(buffer));
+        result = presentation->format->write(exhibit, file.stream);
+    }
+    if (result == 0)
+        result = output_file_commit(&file);
+    if (presentation->view.focus && exhibit->sides[SIDE_AFTER].total + exhibit->sides[SIDE_BEFORE].total == 0)
+        message("no stack has a frame that matches --focus '%s'", presentation->focus.source.bytes);
+    /* A reader such as `head` has all that it wants. */
+    return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result);
 }
 
 int presentation_write(const struct presentation *presentation, const struct profile *profile)
 {
     AUTO(profile_done) struct profile shown = {0};
-    AUTO(output_file_done) struct output_file file = {0};
-    int result = view_apply(profile, &presentation->view, &shown);
+    AUTO(exhibit_done) struct exhibit exhibit = {0};
+    if (view_apply(profile, &presentation->view, &shown) < 0 || exhibit_init(&exhibit, &shown) < 0)
+        return FAIL(-ENOMEM, "out of memory");
+    return write_exhibit(presentation, &exhibit);
+}
+
+int presentation_compare(const struct presentation *presentation, const struct profile *before,
+                         const struct profile *after, enum exhibit_scale scale)
+{
+    AUTO(profile_done) struct profile shown_before = {0};
+    AUTO(profile_done) struct profile shown_after = {0};
+    AUTO(exhibit_done) struct exhibit exhibit = {0};
+    int result = view_apply(before, &presentation->view, &shown_before);
     if (result == 0)
-        result = output_file_open(&file, presentation->path);
-    if (result == 0) {
-        static char buffer[64 * KIB];
-        (void)setvbuf(file.stream, buffer, _IOFBF, sizeof(buffer));
-        result = presentation->format->write(&shown, file.stream);
-    }
+        result = view_apply(after, &presentation->view, &shown_after);
     if (result == 0)
-        result = output_file_commit(&file);
-    /* A reader such as `head` has all that it wants. */
-    return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result);
+        result = exhibit_init_comparison(&exhibit, &shown_before, &shown_after, scale);
+    if (result == -EINVAL)
+        return FAIL(result, "--scale time needs to know how long both profiles are: write them as .pb.gz");
+    if (result < 0)
+        return FAIL(result, "out of memory");
+    return write_exhibit(presentation, &exhibit);
 }
 
 void presentation_default_to_services(struct presentation *presentation)

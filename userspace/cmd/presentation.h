@@ -2,41 +2,62 @@
 #pragma once
 
 #include "userspace/cmd/arguments.h"
+#include "userspace/profile/exhibit.h"
 #include "userspace/profile/view.h"
 
 enum presentation_option {
     OPTION_FORMAT = 256,
     OPTION_BY,
     OPTION_RAW_NAMES,
+    OPTION_LINES,
+    OPTION_FOCUS,
+    OPTION_HIDE,
     FIRST_COMMAND_OPTION,
 };
 
+// clang-format off
 #define PRESENTATION_OPTIONS                                                                                           \
-    {"output", required_argument, NULL, 'o'}, {"format", required_argument, NULL, OPTION_FORMAT},                      \
-        {"by", required_argument, NULL, OPTION_BY},                                                                    \
-    {                                                                                                                  \
-        "raw-names", no_argument, NULL, OPTION_RAW_NAMES                                                               \
-    }
+    {"output", required_argument, NULL, 'o'},                                                                          \
+    {"format", required_argument, NULL, OPTION_FORMAT},                                                                \
+    {"by", required_argument, NULL, OPTION_BY},                                                                        \
+    {"raw-names", no_argument, NULL, OPTION_RAW_NAMES},                                                                \
+    {"focus", required_argument, NULL, OPTION_FOCUS},                                                                  \
+    {"hide", required_argument, NULL, OPTION_HIDE}
+#define PRESENTATION_LINES_OPTION {"lines", no_argument, NULL, OPTION_LINES}
+// clang-format on
 
-#define PRESENTATION_HELP                                                                                              \
+#define PRESENTATION_HELP(default_format)                                                                              \
     "  -o, --output FILE     write to FILE, whole or not at all (default: standard output)\n"                          \
-    "  --format FORMAT       folded or pprof (default: by FILE's extension, else folded)\n"                            \
+    "  --format FORMAT       folded, html, text or pprof (default: by FILE's extension, else " default_format ")\n"    \
     "  --by LIST             put labels at the root of each stack: service, pid, thread, host,\n"                      \
     "                        unit, container, pod, runtime\n"                                                          \
-    "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"
+    "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"                              \
+    "  --focus REGEX         keep only the stacks with a frame that matches\n"                                         \
+    "  --hide REGEX          take the frames that match out of every stack\n"
 
-/* A zeroed one is the default. */
+struct pattern {
+    struct text source; /* of all the times that its option was given */
+    regex_t compiled;
+};
+
+/* A zeroed one is the default. It must not move once prepared. */
 struct presentation {
     const char *path;
     const struct output_format *format;
+    bool prefers_text; /* on standard output */
     struct view_options view;
+    struct pattern focus, hide;
 };
+
+void presentation_done(struct presentation *presentation);
 
 /* Each of these says what is wrong if it fails. */
 int presentation_take_option(struct presentation *presentation, int option, const char *value);
 /* Settles the format and tries the output, before any work is done. Returns an exit status. */
 int presentation_prepare(struct presentation *presentation);
 int presentation_write(const struct presentation *presentation, const struct profile *profile);
+int presentation_compare(const struct presentation *presentation, const struct profile *before,
+                         const struct profile *after, enum exhibit_scale scale);
 
 /* For a profile of many processes: puts the service at the root unless --by has been given. */
 void presentation_default_to_services(struct presentation *presentation);

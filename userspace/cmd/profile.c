@@ -8,31 +8,37 @@
 #include "userspace/cmd/presentation.h"
 #include "userspace/http.h"
 #include "userspace/message.h"
+#include "userspace/profile/output_file.h"
 #include "userspace/symbols/remote_symbols.h"
 #include "userspace/symbols/symbol_server.h"
 
 #define MAX_REPORTED_SUBJECTS 20
 #define DEFAULT_HZ 99
 #define DEFAULT_DURATION SECONDS(10)
+#define NO_LIMIT (UINT64_MAX / 2)
+#define MIN_AGE_FOR_MAP SECONDS(2)
 #define PROGRESS_INTERVAL MILLISECONDS(200)
 
 static const char help[] =
     "Usage: dnprof profile (--pid PID[,PID...] | --service NAME | --all) [OPTION...]\n"
+    "       dnprof profile [OPTION...] -- COMMAND...\n"
     "\n"
     "Samples the CPU time of running processes and writes folded stacks. Ctrl-C ends it early\n"
-    "and keeps what has been sampled.\n"
+    "and keeps what has been sampled. A COMMAND is profiled with its children until it exits,\n"
+    "and its exit status is passed on.\n"
     "\n"
     "  --pid PID[,PID...]    the processes, with all their threads\n"
     "  --service NAME        the .NET processes of that service, those that start later too\n"
     "  --all                 every .NET process\n"
-    "  --seconds S           how long to sample (default: 10)\n"
-    "  --hz N                samples per second of CPU time (default: 99)\n" PRESENTATION_HELP
-    "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible (default)\n"
-    "                        force: ask despite the hazards\n"
-    "                        never: send the process nothing; the only mode with no risk to it\n"
-    "  --jitdump             ask for a jitdump too\n"
-    "  --symbol-server[=URL] download native symbols, by default from Microsoft's server\n"
-    "  -h, --help            show this text\n";
+    "  --seconds S           how long to sample (default: 10; a command: until it exits)\n"
+    "  --hz N                samples per second of CPU time (default: 99)\n" PRESENTATION_HELP(
+        "folded") "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible "
+                  "(default)\n"
+                  "                        force: ask despite the hazards\n"
+                  "                        never: send the process nothing; the only mode with no risk to it\n"
+                  "  --jitdump             ask for a jitdump too\n"
+                  "  --symbol-server[=URL] download native symbols, by default from Microsoft's server\n"
+                  "  -h, --help            show this text\n";
 
 enum profile_option {
     OPTION_PID = FIRST_COMMAND_OPTION,
@@ -49,6 +55,7 @@ struct request {
     ARRAY(pid_t) pids;
     struct label_rules rules;
     bool wants_all;
+    char **command;
     uint64_t duration;
     struct session_options session;
     struct presentation presentation;
@@ -60,6 +67,7 @@ static void request_done(struct request *request)
 {
     ARRAY_DONE(&request->pids);
     label_rules_done(&request->rules);
+    presentation_done(&request->presentation);
 }
 
 static int take_pids(struct request *request, const char *value)
@@ -80,6 +88,9 @@ static int take_option(struct request *request, int option, const char *value)
     case 'h':
         request->wants_help = true;
         return 0;
+    case ARGUMENTS_OPERAND:
+        return FAIL(-EINVAL,
+                    "unexpected argument '%s': it needs an option before it, or `--` if it is a command to run", value);
     case OPTION_PID:
         return take_pids(request, value);
     case OPTION_SECONDS:
@@ -121,15 +132,20 @@ static int parse_request(int argc, char **argv, struct request *request)
         PRESENTATION_OPTIONS,
         {0},
     };
-    for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;)
+    for (int option; (option = arguments_next(argc, argv, "-ho:", options)) != -1;)
         if (take_option(request, option, optarg) < 0)
             return -EINVAL;
     if (request->wants_help)
         return 0;
-    if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all != 1)
-        return FAIL(-EINVAL, "say what to profile: give --pid PID, or --service NAME, or --all");
-    if (request->pids.count == 0)
+    request->command = optind < argc ? argv + optind : NULL;
+    if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all + !!request->command != 1)
+        return FAIL(-EINVAL, "say what to profile: give --pid PID, or --service NAME, or --all, or -- COMMAND");
+    if (request->pids.count == 0 && !request->command)
         request->session.rules = &request->rules;
+    if (request->duration == 0)
+        request->duration = request->command ? NO_LIMIT : DEFAULT_DURATION;
+    if (request->command)
+        request->session.attach.min_age = MIN_AGE_FOR_MAP; /* its start-up is not to pay for one */
     if (request->wants_all)
         presentation_default_to_services(&request->presentation);
     if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
@@ -142,7 +158,7 @@ static void sample(struct session *session, uint64_t duration)
     uint64_t next_progress = 0;
     while (session_step(session, session->started_at + duration)) {
         const uint64_t elapsed = clock_now() - session->started_at;
-        if (elapsed < next_progress)
+        if (elapsed < next_progress || session->options.launch) /* the terminal is the command's */
             continue;
         next_progress = elapsed + PROGRESS_INTERVAL;
         message_progress("%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early", clock_in_seconds(elapsed),
@@ -152,10 +168,9 @@ static void sample(struct session *session, uint64_t duration)
     message_end_progress();
 }
 
-static void report(const struct subject *subject)
+static void report_fate(const struct subject *subject)
 {
     const pid_t pid = subject->process.pid;
-    subject_report(subject);
     if (subject->state != SUBJECT_RELEASED)
         message("pid %d %s during the profile", pid,
                 subject->state == SUBJECT_EXITED ? "exited" : "ran another program");
@@ -165,21 +180,48 @@ static void report(const struct subject *subject)
         message("pid %d gave no samples: it used no CPU time, or too little for this rate", pid);
 }
 
-static void summarise(const struct session *session, const struct profile *profile)
+static void report_subjects(const struct session *session)
 {
-    for (size_t i = 0; i < MIN(session->subjects.count, MAX_REPORTED_SUBJECTS); i++)
-        report(session->subjects.items[i]);
-    if (session->subjects.count > MAX_REPORTED_SUBJECTS)
-        message("and %zu more processes", session->subjects.count - MAX_REPORTED_SUBJECTS);
-    const struct sample_counts *counts = &session->counts;
-    if (counts->lost > 0)
+    size_t count = 0;
+    ARRAY_FOREACH(subject, &session->subjects) {
+        if (session->options.launch && !(*subject)->view->runtime_module)
+            continue;
+        if (count++ >= MAX_REPORTED_SUBJECTS)
+            continue;
+        subject_report(*subject);
+        if (!session->options.launch)
+            report_fate(*subject);
+    }
+    if (count > MAX_REPORTED_SUBJECTS)
+        message("and %zu more processes", count - MAX_REPORTED_SUBJECTS);
+    if (session->counts.lost > 0)
         message("samples were lost, as they came faster than they could be read: lower --hz");
+}
+
+static int write_profile(const struct request *request, struct session *session)
+{
+    remote_symbols_fetch(&session->modules, request->symbol_server_url, session->signal_fd);
+    AUTO(profile_done) struct profile profile = {0};
+    AUTO_TEXT struct text quality = {0};
+    int result = session_collect(session, &profile);
+    profile.start = session->started_at + clock_wall_offset();
+    profile.end = profile.start + (session->stopped_at - session->started_at);
+    const struct sample_counts *counts = &session->counts;
     uint64_t unnamed = 0;
-    (void)profile_count_unnamed(profile, &unnamed);
-    message("%" PRIu64 " samples in %.1f s at %u Hz%s: %" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64
-            " inexact, %" PRIu64 " unnamed",
-            counts->taken, clock_in_seconds(session->stopped_at - session->started_at), session->options.hz,
-            session->is_interrupted ? " (interrupted)" : "", counts->lost, counts->truncated, counts->inexact, unnamed);
+    (void)profile_count_unnamed(&profile, &unnamed);
+    text_printf(&quality, "%" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64 " inexact, %" PRIu64 " unnamed",
+                counts->lost, counts->truncated, counts->inexact, unnamed);
+    (void)profile_add_comment(&profile, text_string(&quality));
+    if (result == 0)
+        result = presentation_write(&request->presentation, &profile);
+    if (result < 0)
+        return result;
+
+    report_subjects(session);
+    message("%" PRIu64 " samples in %.1f s at %u Hz%s: %s", counts->taken,
+            clock_in_seconds(session->stopped_at - session->started_at), session->options.hz,
+            session->is_interrupted ? " (interrupted)" : "", text_string(&quality));
+    return 0;
 }
 
 static int run(const struct request *request)
@@ -193,26 +235,28 @@ static int run(const struct request *request)
     if (result < 0)
         return result;
     sample(&session, request->duration);
-    if (session.subjects.count == 0)
+    if (session.subjects.count == 0 && !request->command)
         return FAIL(-ESRCH, "no %s ran during the profile%s",
                     request->wants_all ? ".NET process" : "process of that service",
-                    request->wants_all ? "" : ": --all shows the names of those that run");
+                    request->wants_all ? "" : ": `dnprof ps` lists those that run");
+    return write_profile(request, &session);
+}
 
-    remote_symbols_fetch(&session.modules, request->symbol_server_url, session.signal_fd);
-    AUTO(profile_done) struct profile profile = {0};
-    result = session_collect(&session, &profile);
-    profile.start = session.started_at + clock_wall_offset();
-    profile.end = profile.start + (session.stopped_at - session.started_at);
-    if (result == 0)
-        result = presentation_write(&request->presentation, &profile);
-    if (result == 0)
-        summarise(&session, &profile);
-    return result;
+static int run_command(struct request *request)
+{
+    AUTO(launch_done) struct launch launch;
+    if (launch_prepare(&launch, request->command, output_file_is_standard(request->presentation.path)) < 0)
+        return STATUS_FAILURE;
+    request->session.launch = &launch;
+    const int result = run(request);
+    request->session.launch = NULL;
+    const int status = launch_wait(&launch);
+    return result < 0 && status == 0 ? STATUS_FAILURE : status;
 }
 
 int command_profile(int argc, char **argv)
 {
-    AUTO(request_done) struct request request = {.duration = DEFAULT_DURATION, .session.hz = DEFAULT_HZ};
+    AUTO(request_done) struct request request = {.session.hz = DEFAULT_HZ};
     if (parse_request(argc, argv, &request) < 0)
         return STATUS_USAGE;
     if (request.wants_help)
@@ -220,5 +264,7 @@ int command_profile(int argc, char **argv)
     const int status = presentation_prepare(&request.presentation);
     if (status != STATUS_OK)
         return status;
+    if (request.command)
+        return run_command(&request);
     return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;
 }

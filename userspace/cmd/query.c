@@ -21,11 +21,12 @@ static const char help[] =
     "  --until TIME          default: now\n"
     "  --service NAME        only that service; * and ? match as in the shell\n"
     "  --pid PID             only that process\n"
-    "  --list                show which services and times there are, in the whole store by default\n" PRESENTATION_HELP
-    "  -h, --help            show this text\n"
-    "\n"
-    "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
-    "or seconds since 1970. Without --service or --pid, the service is the root of each stack.\n";
+    "  --list                show which services and times there are, in the whole store by "
+    "default\n" PRESENTATION_HELP(
+        "folded") "  -h, --help            show this text\n"
+                  "\n"
+                  "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
+                  "or seconds since 1970. Without --service or --pid, the service is the root of each stack.\n";
 
 enum query_option {
     OPTION_STORE = FIRST_COMMAND_OPTION,
@@ -43,6 +44,11 @@ struct query {
     struct presentation presentation;
     uint64_t since, until;
 };
+
+static void query_done(struct query *query)
+{
+    presentation_done(&query->presentation);
+}
 
 static int take_option(struct query *query, int option, const char *value)
 {
@@ -235,7 +241,7 @@ static int run(struct query *query)
 
 int command_query(int argc, char **argv)
 {
-    struct query query = {.store_path = STORE_DEFAULT_PATH};
+    AUTO(query_done) struct query query = {.store_path = STORE_DEFAULT_PATH};
     if (parse_query(argc, argv, &query) < 0)
         return STATUS_USAGE;
     if (query.wants_help)

@@ -1,13 +1,16 @@
-#include "userspace/profile/folded.h"
-
+/* Folded stacks: a line `root;caller;leaf COUNT` for each stack, in the byte order of the stacks. A comparison has two
+ * counts, the earlier first, as flamegraph.pl expects. */
 #include <inttypes.h>
+#include <math.h>
+
+#include "userspace/profile/exhibit.h"
 
 /* The lines are written in order from the tree, as all of them together can take a hundred times its memory. A node
  * makes up to two items among its siblings, which need not be neighbours: `A` sorts before `A.B`, and `A;` after it. */
 struct item {
     uint32_t parent, node;
     const char *name;
-    uint64_t count; /* of the node's own line; 0 for the item that stands for the lines below it */
+    bool is_line; /* the node's own; the other item stands for the lines below it */
 };
 
 struct level {
@@ -18,7 +21,7 @@ struct level {
 
 struct writer {
     ARRAY(struct item) items;
-    size_t *first_item; /* by node, + 1; 0 for a leaf */
+    size_t *first_item; /* by node; the next node's is the end of its items */
     ARRAY(struct level) levels;
     struct text prefix;
 };
@@ -35,74 +38,94 @@ static int character_at(const struct item *item, size_t index)
 {
     if (item->name[index])
         return (uint8_t)item->name[index];
-    return item->count ? '\0' : ';';
+    return item->is_line ? '\0' : ';';
 }
 
 static int compare_items(const void *left_pointer, const void *right_pointer)
 {
     const struct item *left = left_pointer;
     const struct item *right = right_pointer;
-    if (left->parent != right->parent)
-        return COMPARE(left->parent, right->parent);
     size_t index = 0;
     while (left->name[index] && left->name[index] == right->name[index])
         index++;
     return character_at(left, index) - character_at(right, index);
 }
 
-static int add_item(struct writer *writer, const struct profile *shown, uint32_t node, uint64_t count)
+static int add_item(struct writer *writer, const struct profile *stacks, uint32_t node, bool is_line)
 {
-    const char *name = profile_string(shown, profile_leaf(shown, node)->name);
-    return ARRAY_PUSH(&writer->items, (struct item){stack_tree_node(&shown->tree, node).parent, node, name, count});
+    const char *name = profile_string(stacks, profile_leaf(stacks, node)->name);
+    return ARRAY_PUSH(&writer->items, (struct item){stack_tree_node(&stacks->tree, node).parent, node, name, is_line});
 }
 
-static int sort_items(struct writer *writer, const struct profile *shown)
+/* Groups the items by their parents, and sorts each group. Most groups have one item. */
+static int sort_items(struct writer *writer, const struct exhibit *exhibit)
 {
-    writer->first_item = calloc(shown->tree.nodes.count + 1, sizeof(*writer->first_item));
-    if (!writer->first_item)
+    const struct profile *stacks = exhibit->stacks;
+    const uint32_t node_count = (uint32_t)stacks->tree.nodes.count;
+    const uint64_t *before = exhibit->sides[SIDE_BEFORE].self;
+    writer->first_item = calloc(node_count + 2, sizeof(*writer->first_item));
+    AUTO_FREE bool *has_lines_below = calloc(node_count + 1, sizeof(*has_lines_below));
+    if (!writer->first_item || !has_lines_below)
         return -ENOMEM;
-    ARRAY_FOREACH(node, &shown->tree.nodes) {
-        if (node->parent && !writer->first_item[node->parent]++ && add_item(writer, shown, node->parent, 0) < 0)
+    for (uint32_t node = node_count; node > 0; node--) {
+        const bool is_line = exhibit->sides[SIDE_AFTER].self[node] || (before && before[node]);
+        if ((is_line && add_item(writer, stacks, node, true) < 0) ||
+            (has_lines_below[node] && add_item(writer, stacks, node, false) < 0))
             return -ENOMEM;
+        has_lines_below[stack_tree_node(&stacks->tree, node).parent] |= is_line || has_lines_below[node];
     }
-    ARRAY_FOREACH(sample, &shown->samples) {
-        if (sample->stack && sample->count && add_item(writer, shown, sample->stack, sample->count) < 0)
-            return -ENOMEM;
+
+    AUTO_FREE struct item *loose = TAKE(writer->items.items);
+    writer->items.items = calloc(writer->items.count + 1, sizeof(*loose));
+    if (!writer->items.items)
+        return -ENOMEM;
+    for (size_t i = 0; i < writer->items.count; i++)
+        writer->first_item[loose[i].parent]++;
+    for (uint32_t node = 0; node <= node_count; node++)
+        writer->first_item[node + 1] += writer->first_item[node];
+    for (size_t i = 0; i < writer->items.count; i++)
+        writer->items.items[--writer->first_item[loose[i].parent]] = loose[i];
+    for (uint32_t node = 0; node <= node_count; node++) {
+        const size_t count = writer->first_item[node + 1] - writer->first_item[node];
+        if (count > 1)
+            qsort(writer->items.items + writer->first_item[node], count, sizeof(*loose), compare_items);
     }
-    ARRAY_SORT(&writer->items, compare_items);
-    memset(writer->first_item, 0, (shown->tree.nodes.count + 1) * sizeof(*writer->first_item));
-    for (size_t i = writer->items.count; i > 0; i--)
-        writer->first_item[writer->items.items[i - 1].parent] = i;
     return 0;
 }
 
 static int open_level(struct writer *writer, uint32_t parent)
 {
-    if (!writer->first_item[parent])
-        return 0;
-    return ARRAY_PUSH(&writer->levels, (struct level){writer->first_item[parent] - 1, writer->prefix.length, parent});
+    return ARRAY_PUSH(&writer->levels, (struct level){writer->first_item[parent], writer->prefix.length, parent});
 }
 
-int folded_write(const struct profile *shown, FILE *out)
+static void write_counts(const struct exhibit *exhibit, uint32_t node, FILE *out)
+{
+    const struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
+    if (exhibit_is_comparison(exhibit))
+        (void)fprintf(out, "%.0f ", round((double)before->self[node] * before->factor));
+    (void)fprintf(out, "%" PRIu64 "\n", exhibit->sides[SIDE_AFTER].self[node]);
+}
+
+int folded_write(const struct exhibit *exhibit, FILE *out)
 {
     AUTO(writer_done) struct writer writer = {0};
-    if (sort_items(&writer, shown) < 0 || open_level(&writer, 0) < 0)
+    if (sort_items(&writer, exhibit) < 0 || open_level(&writer, 0) < 0)
         return -ENOMEM;
     while (writer.levels.count > 0) {
         struct level *level = &writer.levels.items[writer.levels.count - 1];
-        const struct item *item = &writer.items.items[level->next_item];
-        if (level->next_item++ == writer.items.count || item->parent != level->parent) {
+        if (level->next_item == writer.first_item[level->parent + 1]) {
             writer.levels.count--;
             continue;
         }
+        const struct item *item = &writer.items.items[level->next_item++];
         text_truncate(&writer.prefix, level->prefix_length);
         text_add(&writer.prefix, item->name);
-        text_add_char(&writer.prefix, item->count ? ' ' : ';');
-        if (writer.prefix.failed || (!item->count && open_level(&writer, item->node) < 0))
+        text_add_char(&writer.prefix, item->is_line ? ' ' : ';');
+        if (writer.prefix.failed || (!item->is_line && open_level(&writer, item->node) < 0))
             return -ENOMEM;
-        if (item->count) {
+        if (item->is_line) {
             (void)fwrite(writer.prefix.bytes, 1, writer.prefix.length, out);
-            (void)fprintf(out, "%" PRIu64 "\n", item->count);
+            write_counts(exhibit, item->node, out);
         }
     }
     return 0;

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
+#include "userspace/sudo.h"
 
-static bool is_standard_output(const char *path)
+bool output_file_is_standard(const char *path)
 {
     return !path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
 }
@@ -18,12 +18,6 @@ static bool is_special(const char *path)
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
-static unsigned long id_from_sudo(const char *variable)
-{
-    const char *value = getenv(variable);
-    return value && is_digit(value[0]) ? strtoul(value, NULL, 10) : (unsigned long)-1;
-}
-
 /* A file that is replaced keeps its owner and mode. A new one belongs to the user who called sudo. */
 static void set_ownership(int fd, const char *path)
 {
@@ -31,9 +25,7 @@ static void set_ownership(int fd, const char *path)
     (void)umask(mask);
     struct stat old;
     if (stat(path, &old) < 0)
-        old = (struct stat){.st_mode = 0666 & ~mask,
-                            .st_uid = (uid_t)id_from_sudo("SUDO_UID"),
-                            .st_gid = (gid_t)id_from_sudo("SUDO_GID")};
+        old = (struct stat){.st_mode = 0666 & ~mask, .st_uid = sudo_caller().uid, .st_gid = sudo_caller().gid};
     (void)fchmod(fd, old.st_mode & 0777);
     (void)!fchown(fd, old.st_uid, old.st_gid);
 }
@@ -72,15 +64,15 @@ static int open_beside(struct output_file *file, const char *path)
 int output_file_open(struct output_file *file, const char *path)
 {
     *file = (struct output_file){0};
-    if (!is_standard_output(path) && !is_special(path))
+    if (!output_file_is_standard(path) && !is_special(path))
         return open_beside(file, path);
-    file->stream = is_standard_output(path) ? stdout : fopen(path, "we");
+    file->stream = output_file_is_standard(path) ? stdout : fopen(path, "we");
     return file->stream ? 0 : -errno;
 }
 
 int output_file_check(const char *path)
 {
-    if (is_standard_output(path))
+    if (output_file_is_standard(path))
         return 0;
     if (is_special(path))
         return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 ? -errno : 0;

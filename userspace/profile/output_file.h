@@ -10,6 +10,7 @@ struct output_file {
     char *temporary_path; /* while it exists */
 };
 
+bool output_file_is_standard(const char *path);
 /* Finds out whether `path` can be written, and leaves nothing behind. NULL and "-" are standard output. */
 int output_file_check(const char *path);
 int output_file_open(struct output_file *file, const char *path);

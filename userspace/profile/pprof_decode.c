@@ -1,17 +1,30 @@
 #include "userspace/profile/pprof.h"
 
+#include <stdio.h>
+
 #include "pprof.pb-c.h"
+#include "userspace/profile/category.h"
 #include "userspace/profile/gzip.h"
 
 /* A small message can ask for a large object. */
 #define MAX_UNPACKED_BYTES (4 * PPROF_MAX_BYTES)
+#define NO_COLUMN SIZE_MAX
+
+/* How the values of a sample become a count and an amount. */
+struct columns {
+    enum profile_event event;
+    size_t count, amount;
+    uint64_t unit; /* in nanoseconds or bytes */
+    uint64_t period;
+};
 
 struct decoder {
     struct arena storage;
     const Pprof__Profile *message;
     const char **strings;
     struct hash_map functions, mappings, locations; /* by their ids in the file */
-    struct hash_map merged_functions;               /* by location id; + 1 */
+    struct hash_map merged_locations;               /* by id: the profile's function for each line */
+    struct columns columns;
     struct frame_name name;
 };
 
@@ -21,7 +34,7 @@ static void decoder_done(struct decoder *decoder)
     hash_map_done(&decoder->functions);
     hash_map_done(&decoder->mappings);
     hash_map_done(&decoder->locations);
-    hash_map_done(&decoder->merged_functions);
+    hash_map_done(&decoder->merged_locations);
     frame_name_done(&decoder->name);
 }
 
@@ -48,7 +61,8 @@ static int index_tables(struct decoder *decoder)
     decoder->strings = arena_alloc(&decoder->storage, message->n_strings * sizeof(*decoder->strings));
     int result = decoder->strings ? 0 : -ENOMEM;
     for (size_t i = 0; i < message->n_strings && result == 0; i++) {
-        decoder->strings[i] = arena_copy(&decoder->storage, message->strings[i].data, message->strings[i].len);
+        const ProtobufCBinaryData string = message->strings[i];
+        decoder->strings[i] = arena_copy(&decoder->storage, string.data, MIN(string.len, PROFILE_MAX_NAME_BYTES));
         result = decoder->strings[i] ? 0 : -ENOMEM;
     }
     for (size_t i = 0; i < message->n_functions && result == 0; i++)
@@ -57,82 +71,223 @@ static int index_tables(struct decoder *decoder)
         result = hash_map_set_pointer(&decoder->mappings, message->mappings[i]->id, message->mappings[i]);
     for (size_t i = 0; i < message->n_locations && result == 0; i++) {
         Pprof__Location *location = message->locations[i];
-        if (location->n_lines != 1 || !hash_map_pointer(&decoder->functions, location->lines[0]->function_id))
-            return -EBADMSG;
+        for (size_t line = 0; line < location->n_lines; line++)
+            if (!hash_map_pointer(&decoder->functions, location->lines[line]->function_id))
+                return -EBADMSG;
         result = hash_map_set_pointer(&decoder->locations, location->id, location);
     }
     return result;
 }
 
-static int check_samples(const struct decoder *decoder)
+static void read_unit(const char *type, const char *unit, struct columns *columns)
+{
+    static const char *const times[] = {"nanoseconds", "microseconds", "milliseconds", "seconds"};
+    uint64_t nanoseconds = 1;
+    for (size_t i = 0; i < COUNT_OF(times); i++, nanoseconds *= 1000) {
+        if (strcmp(unit, times[i]) == 0) {
+            columns->event = strstr(type, "cpu") ? EVENT_CPU : EVENT_WALL;
+            columns->unit = nanoseconds;
+        }
+    }
+    if (strcmp(unit, "bytes") == 0) {
+        columns->event = strstr(type, "alloc") ? EVENT_ALLOC : EVENT_HEAP;
+        columns->unit = 1;
+    }
+}
+
+/* The format's rule: the default type, or else the last. Its count, if there is one, stands before it. */
+static struct columns choose_columns(const struct decoder *decoder)
 {
     const Pprof__Profile *message = decoder->message;
-    if (message->n_sample_types != 2 || strcmp(string_at(decoder, message->sample_types[1]->type), "cpu") != 0 ||
-        message->period <= 0 || message->time_nanos < 0 || message->duration_nanos < 0)
+    size_t chosen = message->n_sample_types - 1;
+    for (size_t i = 0; i < message->n_sample_types; i++)
+        if (message->default_sample_type && message->sample_types[i]->type == message->default_sample_type)
+            chosen = i;
+    const Pprof__ValueType *type = message->sample_types[chosen];
+    struct columns columns = {.event = EVENT_UNKNOWN, .count = chosen, .amount = chosen};
+    read_unit(string_at(decoder, type->type), string_at(decoder, type->unit), &columns);
+    if (columns.event != EVENT_UNKNOWN) {
+        const bool has_count =
+            chosen > 0 && strcmp(string_at(decoder, message->sample_types[chosen - 1]->unit), "count") == 0;
+        columns.count = has_count ? chosen - 1 : NO_COLUMN;
+    }
+    return columns;
+}
+
+static uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
+{
+    while (b) {
+        const uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Views count samples, so counts must be in proportion to time. Where the file's are not, they are made from it. */
+static void settle_period(const Pprof__Profile *message, struct columns *columns)
+{
+    uint64_t divisor = 0;
+    bool is_in_proportion = columns->count != NO_COLUMN && message->period > 0;
+    for (size_t i = 0; i < message->n_samples; i++) {
+        const int64_t *values = message->samples[i]->values;
+        divisor = greatest_common_divisor(divisor, (uint64_t)values[columns->amount]);
+        is_in_proportion =
+            is_in_proportion && llabs(values[columns->amount] / message->period - values[columns->count]) <= 1;
+    }
+    columns->period = (is_in_proportion ? (uint64_t)message->period : MAX(divisor, 1)) * columns->unit;
+    if (!is_in_proportion)
+        columns->count = NO_COLUMN;
+}
+
+static int check_stack(const struct decoder *decoder, const Pprof__Sample *sample, size_t *frame_count)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i < sample->n_location_ids; i++) {
+        const Pprof__Location *location = hash_map_pointer(&decoder->locations, sample->location_ids[i]);
+        if (!location)
+            return -EBADMSG;
+        depth += MAX(location->n_lines, 1);
+    }
+    *frame_count += depth;
+    return depth > PROFILE_MAX_DEPTH || *frame_count > PROFILE_MAX_NODES ? -EFBIG : 0;
+}
+
+static int check_samples(struct decoder *decoder)
+{
+    const Pprof__Profile *message = decoder->message;
+    if (message->n_sample_types == 0 || message->period < 0 || message->time_nanos < 0 || message->duration_nanos < 0)
         return -EBADMSG;
+    struct columns *columns = &decoder->columns;
+    *columns = choose_columns(decoder);
+    const uint64_t unit = MAX(columns->unit, 1);
+    uint64_t room = PROFILE_MAX_TOTAL / unit;
+    size_t frame_count = 0;
     for (size_t i = 0; i < message->n_samples; i++) {
         const Pprof__Sample *sample = message->samples[i];
-        if (sample->n_location_ids > PPROF_MAX_DEPTH)
-            return -EFBIG;
-        if (sample->n_values != 2 || sample->values[0] < 0 || sample->values[1] < 0)
+        if (sample->n_values != message->n_sample_types)
             return -EBADMSG;
-        for (size_t depth = 0; depth < sample->n_location_ids; depth++)
-            if (!hash_map_pointer(&decoder->locations, sample->location_ids[depth]))
-                return -EBADMSG;
+        const int64_t amount = sample->values[columns->amount];
+        const int64_t count = columns->count == NO_COLUMN ? 0 : sample->values[columns->count];
+        if (amount < 0 || count < 0)
+            return -EDOM;
+        const int result = (uint64_t)MAX(amount, count) > room ? -EFBIG : check_stack(decoder, sample, &frame_count);
+        if (result < 0)
+            return result;
+        room -= (uint64_t)MAX(amount, count);
     }
+    if ((uint64_t)message->period > PROFILE_MAX_TOTAL / unit)
+        return -EBADMSG;
+    if (columns->event == EVENT_CPU || columns->event == EVENT_WALL)
+        settle_period(message, columns);
     return 0;
 }
 
-static int merge_function(struct decoder *decoder, uint64_t location_id, struct profile *profile, uint32_t *ret_id)
+/* Whether the mapping is one of dnprof's own, which tell the kind. */
+static bool read_kind(const char *mapping_name, struct frame_name *name)
 {
-    const uint64_t known = hash_map_number(&decoder->merged_functions, location_id);
-    if (known) {
-        *ret_id = (uint32_t)known - 1;
-        return 0;
-    }
-    const Pprof__Location *location = hash_map_pointer(&decoder->locations, location_id);
-    const Pprof__Function *function = hash_map_pointer(&decoder->functions, location->lines[0]->function_id);
-    const Pprof__Mapping *mapping = hash_map_pointer(&decoder->mappings, location->mapping_id);
-    struct frame_name *name = &decoder->name;
-    frame_name_clear(name);
-    text_add(&name->display, string_at(decoder, function->name));
-    text_add(&name->raw, string_at(decoder, function->system_name));
-    text_add(&name->module, string_at(decoder, function->file_name));
-
     static const char *const mapping_names[] = {PPROF_MAPPING_NAMES};
-    for (size_t i = 0; mapping && i < COUNT_OF(mapping_names); i++) {
-        if (strcmp(string_at(decoder, mapping->file_name), mapping_names[i]) == 0) {
+    for (size_t i = 0; i < COUNT_OF(mapping_names); i++) {
+        if (strcmp(mapping_name, mapping_names[i]) == 0) {
             name->kind = (enum frame_kind)(i / 2);
             name->is_placeholder = i % 2;
+            return true;
         }
     }
-    const int result = profile_add_function(profile, name, ret_id);
-    return result < 0 ? result : hash_map_set_number(&decoder->merged_functions, location_id, *ret_id + 1);
+    return false;
+}
+
+/* `line` is NULL for an address that was never named. */
+static void read_name(const struct decoder *decoder, const Pprof__Location *location, const Pprof__Line *line,
+                      struct frame_name *name)
+{
+    const Pprof__Mapping *mapping = hash_map_pointer(&decoder->mappings, location->mapping_id);
+    const char *mapping_name = mapping ? string_at(decoder, mapping->file_name) : "";
+    frame_name_clear(name);
+    if (!line) {
+        frame_name_set_placeholder(name, FRAME_NATIVE, mapping_name[0] ? path_file_name(mapping_name) : "unknown");
+        text_add(&name->module, path_file_name(mapping_name));
+        text_printf(&name->raw, "0x%jx", (uintmax_t)location->address);
+        return;
+    }
+    const Pprof__Function *function = hash_map_pointer(&decoder->functions, line->function_id);
+    text_add(&name->raw, string_at(decoder, function->system_name));
+    text_add(&name->display, string_at(decoder, function->name ? function->name : function->system_name));
+    name->line = line->line > 0 && line->line <= UINT32_MAX ? (uint32_t)line->line : 0;
+    if (name->line)
+        text_add(&name->file, string_at(decoder, function->file_name));
+    if (!read_kind(mapping_name, name)) {
+        text_add(&name->module, path_file_name(mapping_name));
+        category_guess_kind(name);
+    } else if (!name->line) {
+        text_add(&name->module, string_at(decoder, function->file_name));
+    }
+}
+
+static int descend(struct decoder *decoder, uint64_t location_id, struct profile *profile, uint32_t *node)
+{
+    const Pprof__Location *location = hash_map_pointer(&decoder->locations, location_id);
+    const size_t count = MAX(location->n_lines, 1);
+    uint32_t *functions = hash_map_pointer(&decoder->merged_locations, location_id);
+    if (!functions) {
+        functions = arena_alloc(&decoder->storage, count * sizeof(*functions));
+        if (!functions || hash_map_set_pointer(&decoder->merged_locations, location_id, functions) < 0)
+            return -ENOMEM;
+        for (size_t i = 0; i < count; i++) {
+            read_name(decoder, location, location->n_lines ? location->lines[i] : NULL, &decoder->name);
+            if (profile_add_function(profile, &decoder->name, &functions[i]) < 0)
+                return -ENOMEM;
+        }
+    }
+    for (size_t i = count; i-- > 0;)
+        if (stack_tree_descend(&profile->tree, node, functions[i]) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 static int merge_sample(struct decoder *decoder, const Pprof__Sample *sample, const char *const labels[LABEL_COUNT],
                         struct profile *profile)
 {
-    struct profile_sample merged = {.count = (uint64_t)sample->values[0], .nanoseconds = (uint64_t)sample->values[1]};
-    for (size_t depth = sample->n_location_ids; depth-- > 0;) {
-        uint32_t function;
-        if (merge_function(decoder, sample->location_ids[depth], profile, &function) < 0 ||
-            stack_tree_descend(&profile->tree, &merged.stack, function) < 0)
+    const struct columns *columns = &decoder->columns;
+    struct profile_sample merged = {.amount = (uint64_t)sample->values[columns->amount] * columns->unit};
+    if (columns->count != NO_COLUMN)
+        merged.count = (uint64_t)sample->values[columns->count];
+    else if (columns->period)
+        merged.count = merged.amount / columns->period;
+    for (size_t depth = sample->n_location_ids; depth-- > 0;)
+        if (descend(decoder, sample->location_ids[depth], profile, &merged.stack) < 0)
             return -ENOMEM;
-    }
     return profile_add_labels(profile, labels, &merged.labels) < 0 ? -ENOMEM : profile_add_sample(profile, merged);
 }
 
 static int unpack(struct decoder *decoder, struct cursor file)
 {
     AUTO_TEXT struct text bytes = {0};
-    int result = gzip_unpack(file, PPROF_MAX_BYTES, &bytes);
-    if (result < 0)
-        return result;
+    if (gzip_is_packed(file)) {
+        const int result = gzip_unpack(file, PPROF_MAX_BYTES, &bytes);
+        if (result < 0)
+            return result;
+        file = cursor_over(bytes.bytes, bytes.length);
+    }
     ProtobufCAllocator allocator = {allocate, keep, &decoder->storage};
-    decoder->message = pprof__profile__unpack(&allocator, bytes.length, (const uint8_t *)bytes.bytes);
-    result = decoder->message ? index_tables(decoder) : -EBADMSG;
+    decoder->message = file.left > 0 ? pprof__profile__unpack(&allocator, file.left, file.at) : NULL;
+    if (!decoder->message)
+        return decoder->storage.total_bytes >= MAX_UNPACKED_BYTES ? -EFBIG : -EBADMSG;
+    const int result = index_tables(decoder);
     return result < 0 ? result : check_samples(decoder);
+}
+
+/* `labels` has room for one more, which takes the unknown ones. */
+static void read_labels(const struct decoder *decoder, const Pprof__Sample *sample, const char **labels, char pid[24])
+{
+    for (size_t i = 0; i < sample->n_labels; i++) {
+        const enum label label = label_find(string_at(decoder, sample->labels[i]->key));
+        labels[label] = string_at(decoder, sample->labels[i]->text);
+        if (label == LABEL_PID && sample->labels[i]->number) {
+            (void)snprintf(pid, 24, "%jd", (intmax_t)sample->labels[i]->number);
+            labels[label] = pid;
+        }
+    }
 }
 
 int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, struct profile *profile)
@@ -141,21 +296,25 @@ int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, stru
     int result = unpack(&decoder, file);
     if (result < 0)
         return result;
+    if (profile->samples.count > 0 && profile->event != decoder.columns.event)
+        return -EXDEV;
+    profile->event = decoder.columns.event;
+
     const Pprof__Profile *message = decoder.message;
     bool has_samples = false;
     for (size_t i = 0; i < message->n_samples && result == 0; i++) {
-        const Pprof__Sample *sample = message->samples[i];
-        const char *labels[LABEL_COUNT + 1] = {0}; /* the last takes the unknown ones */
-        for (size_t at = 0; at < sample->n_labels; at++)
-            labels[label_find(string_at(&decoder, sample->labels[at]->key))] =
-                string_at(&decoder, sample->labels[at]->text);
+        const char *labels[LABEL_COUNT + 1] = {0};
+        char pid[24];
+        read_labels(&decoder, message->samples[i], labels, pid);
         if (filter && !filter(context, labels))
             continue;
         has_samples = true;
-        result = merge_sample(&decoder, sample, labels, profile);
+        result = merge_sample(&decoder, message->samples[i], labels, profile);
     }
+    for (size_t i = 0; i < message->n_comments && result == 0; i++)
+        result = profile_add_comment(profile, string_at(&decoder, message->comments[i]));
     if (has_samples)
         profile_cover(profile, (uint64_t)message->time_nanos,
-                      (uint64_t)message->time_nanos + (uint64_t)message->duration_nanos, (uint64_t)message->period);
+                      (uint64_t)message->time_nanos + (uint64_t)message->duration_nanos, decoder.columns.period);
     return result;
 }

@@ -1,6 +1,7 @@
 #include "userspace/profile/pprof.h"
 
 #include "pprof.pb-c.h"
+#include "userspace/profile/exhibit.h"
 #include "userspace/profile/gzip.h"
 
 /* If memory runs out, the encoder goes on with empty values, and fails in the end. */
@@ -64,7 +65,9 @@ static uint64_t location_id(struct encoder *encoder, uint32_t function_id)
     made->function.id = made->location.id = made->line.function_id = encoder->functions.count;
     made->function.name = string_id(encoder, profile_string(encoder->profile, function->name));
     made->function.system_name = string_id(encoder, profile_string(encoder->profile, function->raw_name));
-    made->function.file_name = string_id(encoder, profile_string(encoder->profile, function->module));
+    made->function.file_name =
+        string_id(encoder, profile_string(encoder->profile, function->line ? function->file : function->module));
+    made->line.line = function->line;
     made->location.mapping_id = 1U + 2U * function->kind + function->is_placeholder;
     made->lines[0] = &made->line;
     made->location.lines = made->lines;
@@ -118,9 +121,9 @@ static void add_sample(struct encoder *encoder, const struct profile_sample *sou
     }
     pprof__sample__init(&made->sample);
     made->values[0] = (int64_t)source->count;
-    made->values[1] = (int64_t)source->nanoseconds;
+    made->values[1] = (int64_t)source->amount;
     made->sample.values = made->values;
-    made->sample.n_values = COUNT_OF(made->values);
+    made->sample.n_values = encoder->profile->event == EVENT_UNKNOWN ? 1 : 2;
     made->sample.location_ids = made->location_ids;
     for (; node; node = stack_tree_node(tree, node).parent)
         made->location_ids[made->sample.n_location_ids++] = location_id(encoder, stack_tree_node(tree, node).frame);
@@ -169,13 +172,23 @@ int pprof_encode(const struct profile *profile, const struct pprof_part *part, s
         mappings[i].has_functions = true;
         mapping_list[i] = &mappings[i];
     }
-    Pprof__ValueType count = value_type(&encoder, "samples", "count");
-    Pprof__ValueType time = value_type(&encoder, "cpu", "nanoseconds");
-    Pprof__ValueType *types[] = {&count, &time};
+    static const char *const type_names[][2] = {
+        [EVENT_CPU] = {"samples", "cpu"},           [EVENT_WALL] = {"samples", "wall"},
+        [EVENT_ALLOC] = {"samples", "alloc_space"}, [EVENT_HEAP] = {"inuse_objects", "inuse_space"},
+        [EVENT_UNKNOWN] = {"samples", ""},
+    };
+    Pprof__ValueType count = value_type(&encoder, type_names[profile->event][0], "count");
+    Pprof__ValueType amount =
+        value_type(&encoder, type_names[profile->event][1], profile_is_in_bytes(profile) ? "bytes" : "nanoseconds");
+    Pprof__ValueType *types[] = {&count, &amount};
 
     Pprof__Profile message = PPROF__PROFILE__INIT;
     message.sample_types = types;
-    message.n_sample_types = COUNT_OF(types);
+    message.n_sample_types = profile->event == EVENT_UNKNOWN ? 1 : 2;
+    message.comments = allocate(&encoder, profile->comments.count * sizeof(*message.comments));
+    for (; message.comments && message.n_comments < profile->comments.count; message.n_comments++)
+        message.comments[message.n_comments] =
+            string_id(&encoder, profile_string(profile, profile->comments.items[message.n_comments]));
     message.samples = encoder.samples.items;
     message.n_samples = encoder.samples.count;
     message.mappings = mapping_list;
@@ -185,23 +198,23 @@ int pprof_encode(const struct profile *profile, const struct pprof_part *part, s
     message.n_locations = message.n_functions = encoder.functions.count;
     message.time_nanos = (int64_t)profile->start;
     message.duration_nanos = (int64_t)(profile->end - profile->start);
-    message.period_type = &time;
+    message.period_type = types[message.n_sample_types - 1];
     message.period = (int64_t)profile->period;
     return pack(&encoder, &message, out);
 }
 
 int pprof_pack(const struct profile *profile, struct text *out)
 {
-    const struct pprof_part whole = {profile->samples.items, profile->samples.count, PPROF_MAX_DEPTH, true};
+    const struct pprof_part whole = {profile->samples.items, profile->samples.count, PROFILE_MAX_DEPTH, true};
     AUTO_TEXT struct text message = {0};
     const int result = pprof_encode(profile, &whole, &message);
     return result < 0 ? result : gzip_pack(cursor_over(message.bytes, message.length), out);
 }
 
-int pprof_write(const struct profile *profile, FILE *out)
+int pprof_write(const struct exhibit *exhibit, FILE *out)
 {
     AUTO_TEXT struct text file = {0};
-    const int result = pprof_pack(profile, &file);
+    const int result = pprof_pack(exhibit->stacks, &file);
     if (result == 0)
         (void)fwrite(file.bytes, 1, file.length, out);
     return result;

@@ -6,6 +6,11 @@
 #include "symbolizer/frame.h"
 #include "userspace/profile/stack_tree.h"
 
+#define PROFILE_MAX_DEPTH 65536U
+#define PROFILE_MAX_NODES 100000000U
+#define PROFILE_MAX_NAME_BYTES (64 * KIB)
+#define PROFILE_MAX_TOTAL ((uint64_t)INT64_MAX)
+
 enum label {
     LABEL_SERVICE,
     LABEL_PID,
@@ -18,10 +23,19 @@ enum label {
     LABEL_COUNT,
 };
 
+enum profile_event {
+    EVENT_CPU,
+    EVENT_WALL,
+    EVENT_ALLOC,
+    EVENT_HEAP,
+    EVENT_UNKNOWN, /* bare counts, as in folded text */
+};
+
 /* Text is held as ids of the profile's strings. */
 struct profile_function {
     uint32_t name, raw_name, module;
-    uint16_t kind; /* an enum frame_kind */
+    uint32_t file, line; /* both 0, or a place in the source */
+    uint16_t kind;       /* an enum frame_kind */
     uint16_t is_placeholder;
 };
 
@@ -31,19 +45,22 @@ struct profile_labels {
 
 struct profile_sample {
     uint32_t labels;
-    uint32_t stack; /* a node of the tree, whose frames are functions */
-    uint64_t count;
-    uint64_t nanoseconds; /* the CPU time that they stand for */
+    uint32_t stack;  /* a node of the tree, whose frames are functions */
+    uint64_t count;  /* of samples; in a heap, of objects */
+    uint64_t amount; /* the nanoseconds or bytes that they stand for */
 };
 
 struct profile {
+    enum profile_event event;
     uint64_t start, end; /* in nanoseconds since 1970 */
     uint64_t period;     /* the nanoseconds of one sample; the least, if profiles of several rates were merged */
     bool has_mixed_rates;
+    uint64_t weight_out_of_focus; /* in a view: of the samples that were left out */
     struct string_table strings;
     ARRAY(struct profile_function) functions;
     ARRAY(struct profile_labels) label_sets;
     ARRAY(struct profile_sample) samples; /* one for each pair of labels and stack */
+    ARRAY(uint32_t) comments;             /* what the reader should know of its quality */
     struct stack_tree tree;
     struct hash_map function_index, label_index, sample_index;
 };
@@ -52,17 +69,38 @@ struct profile {
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id);
 int profile_add_labels(struct profile *profile, const char *const values[LABEL_COUNT], uint32_t *ret_id);
 int profile_add_sample(struct profile *profile, struct profile_sample sample);
+int profile_add_comment(struct profile *profile, const char *text);
+/* Adds the functions and stacks of `other`, but not its samples. `nodes` gets the node here for each node there. With
+ * `is_by_name`, a function is that of the same name and line, whatever else is known of the two. */
+int profile_graft(struct profile *profile, const struct profile *other, bool is_by_name, uint32_t *nodes);
+/* Adds all of `other`. Bare counts take on the event and the rate of the other side. -EXDEV if the events differ,
+ * -EFBIG past PROFILE_MAX_TOTAL. */
+int profile_merge(struct profile *profile, const struct profile *other);
 /* Widens the times, and notes the rate, for the samples of another profile that are added. */
 void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64_t period);
 /* The number of samples with a managed frame that has no name. */
 int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count);
 void profile_done(struct profile *profile);
 
+/* Such as "CPU time". */
+const char *profile_event_title(enum profile_event event);
+
 const char *label_name(enum label label);
 /* LABEL_COUNT if there is none of that name. */
 enum label label_find(const char *name);
 /* Whether a value, which may be NULL, is `pattern` or matches it as in the shell. An absent one never does. */
 bool label_matches(const char *pattern, const char *value);
+
+static inline bool profile_is_in_bytes(const struct profile *profile)
+{
+    return profile->event == EVENT_ALLOC || profile->event == EVENT_HEAP;
+}
+
+/* What a sample counts for in every view: its bytes, or else its count. */
+static inline uint64_t profile_weight(const struct profile *profile, const struct profile_sample *sample)
+{
+    return profile_is_in_bytes(profile) ? sample->amount : sample->count;
+}
 
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {

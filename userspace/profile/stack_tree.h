@@ -8,6 +8,7 @@
 struct stack_node {
     uint32_t parent;
     uint32_t frame;
+    uint32_t first_child; /* most nodes have one child, which then needs no entry in the hash table */
 };
 
 struct stack_tree {
@@ -17,6 +18,8 @@ struct stack_tree {
 
 /* Moves `*node` down to its child with that frame, which is made if it is new. */
 int stack_tree_descend(struct stack_tree *tree, uint32_t *node, uint32_t frame);
+/* Adds all stacks of `other`, whose frames `frames` translates. `nodes` gets the node here for each node there. */
+int stack_tree_graft(struct stack_tree *tree, const struct stack_tree *other, const uint32_t *frames, uint32_t *nodes);
 void stack_tree_done(struct stack_tree *tree);
 
 static inline struct stack_node stack_tree_node(const struct stack_tree *tree, uint32_t node)

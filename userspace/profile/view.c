@@ -1,21 +1,37 @@
 #include "userspace/profile/view.h"
 
+struct shown_function {
+    uint32_t id;
+    bool is_in_focus, is_hidden;
+};
+
+/* A stack in the shown profile, and whether a frame on the way to it, shown or hidden, was in focus. */
+struct place {
+    uint32_t node;
+    bool is_in_focus;
+};
+
+struct mapped_node {
+    uint32_t base; /* + 1: which set of roots it was last mapped under */
+    struct place place;
+};
+
 struct viewer {
     const struct profile *source;
     const struct view_options *options;
     struct profile *shown;
-    uint32_t *function_map;           /* from the source's functions to the shown ones */
+    struct shown_function *functions; /* by the source's functions */
+    struct mapped_node *nodes;        /* by the source's nodes */
     struct hash_map function_by_name; /* id + 1 */
-    struct hash_map node_map;         /* from a shown root and a source node to the shown node, + 1 */
     ARRAY(uint32_t) path;
     struct frame_name name;
 };
 
 static void viewer_done(struct viewer *viewer)
 {
-    free(viewer->function_map);
+    free(viewer->functions);
+    free(viewer->nodes);
     hash_map_done(&viewer->function_by_name);
-    hash_map_done(&viewer->node_map);
     ARRAY_DONE(&viewer->path);
     frame_name_done(&viewer->name);
 }
@@ -38,51 +54,62 @@ static void add_safe_name(struct text *out, const char *name)
         *space = '_';
 }
 
-/* The kind and the module are those of the first function with that name. */
-static int show_function(struct viewer *viewer, const char *text, const struct profile_function *like, uint32_t *ret_id)
+static bool matches(const regex_t *pattern, const struct text *name)
+{
+    return pattern && regexec(pattern, text_string(name), 0, NULL, 0) == 0;
+}
+
+static void set_name(struct viewer *viewer, const char *text, const struct profile_function *like)
 {
     struct frame_name *name = &viewer->name;
+    const char *file = profile_string(viewer->source, like->file);
+    AUTO_TEXT struct text with_line = {0};
     frame_name_clear(name);
-    add_safe_name(&name->display, text);
-    uint32_t name_id;
-    if (name->display.failed || string_table_intern(&viewer->shown->strings, name->display.bytes, &name_id) < 0)
-        return -ENOMEM;
-    const uint64_t known = hash_map_number(&viewer->function_by_name, name_id);
-    if (known) {
-        *ret_id = (uint32_t)known - 1;
-        return 0;
+    if (like->line && viewer->options->lines == VIEW_LINES_IN_NAMES) {
+        const char *backslash = strrchr(file, '\\'); /* it may have been compiled on Windows */
+        text_printf(&with_line, "%s (%s:%u)", text, path_file_name(backslash ? backslash + 1 : file), like->line);
+        text = text_string(&with_line);
+    } else if (like->line && viewer->options->lines == VIEW_LINES_KEPT) {
+        text_add_printable(&name->file, file);
+        name->line = like->line;
     }
+    add_safe_name(&name->display, text);
     name->kind = like->kind;
     name->is_placeholder = like->is_placeholder;
     text_add_printable(&name->module, profile_string(viewer->source, like->module));
-    const int result = profile_add_function(viewer->shown, name, ret_id);
-    return result < 0 ? result : hash_map_set_number(&viewer->function_by_name, name_id, *ret_id + 1);
+}
+
+/* The kind and the module are those of the first function with that name. */
+static int show_function(struct viewer *viewer, const char *text, const struct profile_function *like,
+                         struct shown_function *ret_function)
+{
+    const struct frame_name *name = &viewer->name;
+    set_name(viewer, text, like);
+    uint32_t name_id;
+    if (name->display.failed || string_table_intern(&viewer->shown->strings, name->display.bytes, &name_id) < 0)
+        return -ENOMEM;
+    const uint64_t key = (uint64_t)name->line << 32 | name_id;
+    const uint64_t known = hash_map_number(&viewer->function_by_name, key);
+    *ret_function = (struct shown_function){
+        .id = (uint32_t)known - 1,
+        .is_in_focus = matches(viewer->options->focus, &name->display),
+        .is_hidden = matches(viewer->options->hide, &name->display),
+    };
+    if (known)
+        return 0;
+    const int result = profile_add_function(viewer->shown, name, &ret_function->id);
+    return result < 0 ? result : hash_map_set_number(&viewer->function_by_name, key, ret_function->id + 1);
 }
 
 static int show_functions(struct viewer *viewer)
 {
     const struct profile *source = viewer->source;
-    viewer->function_map = calloc(source->functions.count + 1, sizeof(*viewer->function_map));
-    int result = viewer->function_map ? 0 : -ENOMEM;
+    int result = 0;
     for (size_t i = 0; i < source->functions.count && result == 0; i++) {
         const struct profile_function *function = &source->functions.items[i];
         const uint32_t name =
             viewer->options->has_raw_names && function->raw_name ? function->raw_name : function->name;
-        result = show_function(viewer, profile_string(source, name), function, &viewer->function_map[i]);
-    }
-    return result;
-}
-
-static int show_roots(struct viewer *viewer, uint32_t labels, uint32_t *node)
-{
-    static const struct profile_function marker = {.kind = FRAME_MARKER};
-    int result = 0;
-    for (size_t i = 0; i < viewer->options->root_count && result == 0; i++) {
-        uint32_t function;
-        result =
-            show_function(viewer, profile_label(viewer->source, labels, viewer->options->roots[i]), &marker, &function);
-        if (result == 0)
-            result = stack_tree_descend(&viewer->shown->tree, node, function);
+        result = show_function(viewer, profile_string(source, name), function, &viewer->functions[i]);
     }
     return result;
 }
@@ -95,29 +122,70 @@ static bool continues_run(const struct viewer *viewer, uint32_t node, uint32_t f
            stack_tree_node(&viewer->shown->tree, node).frame == function;
 }
 
-/* Moves `*node` down along a stack of the source. What an earlier stack has mapped is not walked again. */
-static int show_stack(struct viewer *viewer, uint32_t stack, uint32_t *node)
+static int descend(struct viewer *viewer, struct place *place, struct shown_function function)
 {
-    const struct stack_tree *tree = &viewer->source->tree;
-    const uint64_t root = (uint64_t)*node << 32;
-    viewer->path.count = 0;
-    for (; stack != 0; stack = stack_tree_node(tree, stack).parent) {
-        const uint64_t known = hash_map_number(&viewer->node_map, root | stack);
-        if (known) {
-            *node = (uint32_t)(known - 1);
-            break;
-        }
-        if (ARRAY_PUSH(&viewer->path, stack) < 0)
-            return -ENOMEM;
-    }
-    while (viewer->path.count > 0) {
-        stack = viewer->path.items[--viewer->path.count];
-        const uint32_t function = viewer->function_map[stack_tree_node(tree, stack).frame];
-        if ((!continues_run(viewer, *node, function) && stack_tree_descend(&viewer->shown->tree, node, function) < 0) ||
-            hash_map_set_number(&viewer->node_map, root | stack, (uint64_t)*node + 1) < 0)
+    place->is_in_focus |= function.is_in_focus;
+    if (function.is_hidden || continues_run(viewer, place->node, function.id))
+        return 0;
+    return stack_tree_descend(&viewer->shown->tree, &place->node, function.id);
+}
+
+static int show_marker(struct viewer *viewer, const char *text, struct shown_function *ret_function)
+{
+    static const struct profile_function marker = {.kind = FRAME_MARKER};
+    return show_function(viewer, text, &marker, ret_function);
+}
+
+static int show_roots(struct viewer *viewer, uint32_t labels, struct place *place)
+{
+    for (size_t i = 0; i < viewer->options->root_count; i++) {
+        struct shown_function function;
+        if (show_marker(viewer, profile_label(viewer->source, labels, viewer->options->roots[i]), &function) < 0 ||
+            descend(viewer, place, function) < 0)
             return -ENOMEM;
     }
     return 0;
+}
+
+/* Moves `place` down along a stack of the source. What an earlier stack has mapped is not walked again. */
+static int show_stack(struct viewer *viewer, uint32_t stack, struct place *place)
+{
+    const struct stack_tree *tree = &viewer->source->tree;
+    const uint32_t base = 1 + 2 * place->node + place->is_in_focus;
+    viewer->path.count = 0;
+    for (; stack != 0 && viewer->nodes[stack].base != base; stack = stack_tree_node(tree, stack).parent)
+        if (ARRAY_PUSH(&viewer->path, stack) < 0)
+            return -ENOMEM;
+    if (stack != 0)
+        *place = viewer->nodes[stack].place;
+    while (viewer->path.count > 0) {
+        stack = viewer->path.items[--viewer->path.count];
+        if (descend(viewer, place, viewer->functions[stack_tree_node(tree, stack).frame]) < 0)
+            return -ENOMEM;
+        viewer->nodes[stack] = (struct mapped_node){base, *place};
+    }
+    return 0;
+}
+
+/* So that the totals stay what they were, a stack with no frame left gets one. */
+static int show_sample(struct viewer *viewer, const struct profile_sample *sample, uint32_t labels, struct place place)
+{
+    const struct profile *source = viewer->source;
+    struct shown_function filler;
+    if (show_stack(viewer, sample->stack, &place) < 0)
+        return -ENOMEM;
+    struct profile_sample copy = {.labels = labels, .count = sample->count, .amount = sample->amount};
+    if (source->has_mixed_rates && source->period > 0)
+        copy.count = (sample->amount + source->period / 2) / source->period;
+    if (viewer->options->focus && !place.is_in_focus) {
+        viewer->shown->weight_out_of_focus += profile_weight(source, &copy);
+        return 0;
+    }
+    if (place.node == 0 && (show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &filler) < 0 ||
+                            stack_tree_descend(&viewer->shown->tree, &place.node, filler.id) < 0))
+        return -ENOMEM;
+    copy.stack = place.node;
+    return profile_add_sample(viewer->shown, copy);
 }
 
 static int show_labels(const struct viewer *viewer, uint32_t labels, uint32_t *ret_id)
@@ -138,23 +206,26 @@ static int show_labels(const struct viewer *viewer, uint32_t labels, uint32_t *r
 int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown)
 {
     AUTO(viewer_done) struct viewer viewer = {.source = profile, .options = options, .shown = shown};
-    AUTO_FREE struct profile_sample *bases = calloc(profile->label_sets.count + 1, sizeof(*bases));
-    if (!bases || show_functions(&viewer) < 0)
+    viewer.functions = calloc(profile->functions.count + 1, sizeof(*viewer.functions));
+    viewer.nodes = calloc(profile->tree.nodes.count + 1, sizeof(*viewer.nodes));
+    AUTO_FREE uint32_t *label_sets = calloc(profile->label_sets.count + 1, sizeof(*label_sets));
+    AUTO_FREE struct place *roots = calloc(profile->label_sets.count + 1, sizeof(*roots));
+    if (!viewer.functions || !viewer.nodes || !label_sets || !roots || show_functions(&viewer) < 0)
         return -ENOMEM;
-    for (uint32_t labels = 0; labels < profile->label_sets.count; labels++)
-        if (show_labels(&viewer, labels, &bases[labels].labels) < 0 ||
-            show_roots(&viewer, labels, &bases[labels].stack) < 0)
+    for (uint32_t i = 0; i < profile->label_sets.count; i++)
+        if (show_labels(&viewer, i, &label_sets[i]) < 0 || show_roots(&viewer, i, &roots[i]) < 0)
             return -ENOMEM;
 
+    shown->event = profile->event;
     profile_cover(shown, profile->start, profile->end, profile->period);
-    ARRAY_FOREACH(sample, &profile->samples) {
-        struct profile_sample copy = bases[sample->labels];
-        copy.count = sample->count;
-        copy.nanoseconds = sample->nanoseconds;
-        if (profile->has_mixed_rates && profile->period > 0)
-            copy.count = (sample->nanoseconds + profile->period / 2) / profile->period;
-        if (show_stack(&viewer, sample->stack, &copy.stack) < 0 || profile_add_sample(shown, copy) < 0)
+    ARRAY_FOREACH(comment, &profile->comments) {
+        AUTO_TEXT struct text printable = {0};
+        text_add_printable(&printable, profile_string(profile, *comment));
+        if (profile_add_comment(shown, text_string(&printable)) < 0)
             return -ENOMEM;
     }
+    ARRAY_FOREACH(sample, &profile->samples)
+        if (show_sample(&viewer, sample, label_sets[sample->labels], roots[sample->labels]) < 0)
+            return -ENOMEM;
     return 0;
 }

@@ -2,12 +2,23 @@
  * function, and the labels that were asked for are frames at the root. Counts are at one rate. */
 #pragma once
 
+#include <regex.h>
+
 #include "userspace/profile/profile.h"
+
+enum view_lines {
+    VIEW_LINES_DROPPED,
+    VIEW_LINES_IN_NAMES,
+    VIEW_LINES_KEPT, /* beside the names, so that one name may belong to several functions */
+};
 
 struct view_options {
     enum label roots[LABEL_COUNT];
     size_t root_count;
     bool has_raw_names;
+    enum view_lines lines;
+    const regex_t *focus; /* if set, only stacks with a frame that matches it are kept */
+    const regex_t *hide;  /* if set, the frames that match it are taken out of their stacks */
     unsigned kept_labels; /* a bit for each label that the samples keep */
 };
 

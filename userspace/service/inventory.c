@@ -22,7 +22,7 @@ static int add_sample(struct inventory *inventory, const struct profile *window,
     service->first = MIN(service->first, window->start);
     service->last = MAX(service->last, window->end);
     service->samples += sample->count;
-    service->nanoseconds += sample->nanoseconds;
+    service->nanoseconds += sample->amount;
     service->last_pid = (uint32_t)strtoul(profile_label(window, sample->labels, LABEL_PID), NULL, 10);
     const uint64_t key = (uint64_t)id << 32 | service->last_pid;
     service->pid_count += !hash_map_number(&inventory->seen_pids, key);

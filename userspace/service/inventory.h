@@ -1,6 +1,8 @@
 /* Which services a store has, and when. A zeroed inventory is empty. */
 #pragma once
 
+#include <stdio.h>
+
 #include "userspace/service/store.h"
 
 struct inventory_service {

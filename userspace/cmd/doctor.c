@@ -1,0 +1,171 @@
+/* dnprof doctor: tries each thing that profiling needs, and says how to mend what fails. It sends a target nothing. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "userspace/capture/diagnostics.h"
+#include "userspace/capture/privileges.h"
+#include "userspace/capture/sampler.h"
+#include "userspace/capture/subject.h"
+#include "userspace/cmd/arguments.h"
+#include "userspace/cmd/commands.h"
+#include "userspace/message.h"
+
+static const char help[] =
+    "Usage: dnprof doctor [--pid PID]\n"
+    "\n"
+    "Checks each thing that profiling needs, and gives the fix for each that fails. The exit status\n"
+    "is 1 if one does; a warning limits a feature, and does not count.\n"
+    "\n"
+    "  --pid PID             check that process too\n"
+    "  -h, --help            show this text\n";
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WARNING,
+    VERDICT_FAILED,
+    VERDICT_NOT_TRIED,
+};
+
+/* Messages are diverted to `finding`, so each check says exactly what the real command would. */
+struct doctor {
+    struct text finding;
+    bool has_failure;
+};
+
+static bool conclude(struct doctor *doctor, const char *what, enum verdict verdict)
+{
+    static const char *const words[] = {"ok", "warning", "FAILED", "not tried"};
+    printf("%-10s%s%s%s\n", words[verdict], what, doctor->finding.length > 0 ? ": " : "",
+           text_string(&doctor->finding));
+    text_clear(&doctor->finding);
+    doctor->has_failure |= verdict == VERDICT_FAILED;
+    return verdict == VERDICT_OK;
+}
+
+static bool check(struct doctor *doctor, const char *what, int result)
+{
+    return conclude(doctor, what, result < 0 ? VERDICT_FAILED : VERDICT_OK);
+}
+
+static enum verdict check_kernel(void)
+{
+    struct utsname system;
+    (void)uname(&system);
+    char *rest;
+    const unsigned long major = strtoul(system.release, &rest, 10);
+    const unsigned long version = major * 1000 + strtoul(rest + (*rest == '.'), NULL, 10);
+    message("Linux %s", system.release);
+    if (version < 5015)
+        message("dnprof needs 5.15 or later, or a kernel with its BPF features: upgrade it if the BPF program fails");
+    else if (version < 6001)
+        message("--event wall needs 6.1 or later");
+    return version < 6001 ? VERDICT_WARNING : VERDICT_OK;
+}
+
+static bool ignore_sample(void *context, const struct sample_record *sample)
+{
+    (void)context;
+    (void)sample;
+    return true;
+}
+
+static int try_sampler(void)
+{
+    struct sampler *sampler = NULL;
+    const struct sampler_options options = {.hz = 99, .follows_forks = true};
+    const int result = sampler_new(&options, ignore_sample, NULL, &sampler);
+    sampler_free(sampler);
+    return result;
+}
+
+static enum verdict check_note_folder(void)
+{
+    const char *folder = access(ATTACH_NOTE_FOLDER, F_OK) == 0 ? ATTACH_NOTE_FOLDER : "/run";
+    if (faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) == 0)
+        return VERDICT_OK;
+    return FAIL(VERDICT_WARNING, "%s, so no perf map is switched on: run as root, with a writable /run",
+                strerror(errno));
+}
+
+static void check_machine(struct doctor *doctor)
+{
+    (void)conclude(doctor, "kernel", check_kernel());
+    const bool has_types = check(doctor, "kernel types (BTF)", sampler_check_kernel());
+    if (check(doctor, "privileges", privileges_check()) && has_types)
+        (void)check(doctor, "BPF program and CPU timers", try_sampler());
+    else
+        (void)conclude(doctor, "BPF program and CPU timers", VERDICT_NOT_TRIED);
+    (void)conclude(doctor, ATTACH_NOTE_FOLDER, check_note_folder());
+}
+
+static enum verdict check_runtime(const struct subject *subject)
+{
+    const struct process_view *view = subject->view;
+    if (!view->runtime_module)
+        return FAIL(VERDICT_FAILED,
+                    "none is loaded, so only native frames are named: `dnprof ps` lists .NET processes");
+    message(".NET %s", text_string(&subject->labels.values[LABEL_RUNTIME]));
+    if (!view->runtime.is_known_version)
+        return FAIL(VERDICT_WARNING, "this dnprof does not know that version: upgrade it");
+    if (live_process_is_stopped(&subject->process))
+        return FAIL(VERDICT_WARNING, "the process is stopped: continue it with `kill -CONT %d`", subject->process.pid);
+    return VERDICT_OK;
+}
+
+static enum verdict check_names(struct subject *subject)
+{
+    AUTO_TEXT struct text sources = {0};
+    const bool is_complete = subject_foresee_names(subject, &sources);
+    message("from %s", text_string(&sources));
+    return is_complete ? VERDICT_OK : FAIL(VERDICT_FAILED, "start it with DOTNET_PerfMapEnabled=3 to name JIT code");
+}
+
+static enum verdict check_socket(const struct subject *subject)
+{
+    if (diagnostics_has_socket(&subject->process))
+        return VERDICT_OK;
+    return FAIL(VERDICT_WARNING, "there is none, so `heap` and `--event alloc` cannot work: start the process without "
+                                 "DOTNET_EnableDiagnostics=0, and with a writable /tmp that nothing cleans");
+}
+
+static void check_process(struct doctor *doctor, pid_t pid)
+{
+    AUTO(module_cache_done) struct module_cache modules = {0};
+    struct subject *subject;
+    pid_t owner = 0;
+    const int result = subject_new(pid, &(struct attach_options){0}, &modules, &subject, &owner);
+    if (result == 0)
+        message("pid %d, %s", pid, text_string(&subject->labels.values[LABEL_SERVICE]));
+    (void)check(doctor, "process", result < 0 ? subject_explain_failure(result, pid, owner) : 0);
+    if (result < 0)
+        return;
+    subject_read_mappings(subject);
+    (void)conclude(doctor, "runtime", check_runtime(subject));
+    if (subject->view->runtime_module) {
+        (void)conclude(doctor, "names", check_names(subject));
+        (void)conclude(doctor, "diagnostics socket", check_socket(subject));
+    }
+    subject_free(subject);
+}
+
+int command_doctor(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'}, {"pid", required_argument, NULL, 'p'}, {0}};
+    unsigned pid = 0;
+    for (int option; (option = arguments_next(argc, argv, "h", options)) != -1;) {
+        if (option == 'h')
+            return arguments_print_help(help);
+        if (option != 'p' || arguments_number("--pid", optarg, ARGUMENTS_MAX_PID, &pid) < 0)
+            return STATUS_USAGE;
+    }
+    struct doctor doctor = {0};
+    message_divert(&doctor.finding);
+    check_machine(&doctor);
+    if (pid)
+        check_process(&doctor, (pid_t)pid);
+    message_divert(NULL);
+    text_done(&doctor.finding);
+    return doctor.has_failure ? STATUS_FAILURE : STATUS_OK;
+}

@@ -1,0 +1,102 @@
+#include "userspace/profile/category.h"
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (string_after(text, *prefixes))
+            return true;
+    return false;
+}
+
+#define STARTS_WITH_ANY(text, ...) starts_with_any(text, (const char *const[]){__VA_ARGS__, NULL})
+
+/* By the assembly where that is known, as an application's own types may have any namespace. */
+static bool is_framework(const char *name, const char *module)
+{
+    const char *bracket = strchr(name, '['); /* a raw name has its assembly there */
+    if (module[0])
+        return STARTS_WITH_ANY(module, "System.", "Microsoft.", "mscorlib") || strcmp(module, "System") == 0;
+    return STARTS_WITH_ANY(name, "System.", "Microsoft.", "Internal.", "Interop.") ||
+           (bracket && (bracket == name || bracket[-1] == ' ') && strchr(bracket, ']') &&
+            STARTS_WITH_ANY(bracket, "[System.", "[Microsoft."));
+}
+
+enum category category_of(const struct profile *profile, const struct profile_function *function)
+{
+    const char *name = profile_string(profile, function->name);
+    const char *module = profile_string(profile, function->module);
+    switch (function->kind) {
+    case FRAME_MANAGED:
+        return is_framework(name, module) ? CATEGORY_FRAMEWORK : CATEGORY_APP;
+    case FRAME_STUB:
+        return CATEGORY_RUNTIME;
+    case FRAME_NATIVE:
+        if (string_after(module, "libclrjit"))
+            return CATEGORY_JIT;
+        return STARTS_WITH_ANY(module, "libcoreclr", "libclrgc", "libhostfxr", "libhostpolicy", "libSystem.",
+                               "mono-") ||
+                       strcmp(module, "dotnet") == 0
+                   ? CATEGORY_RUNTIME
+                   : CATEGORY_NATIVE;
+    case FRAME_KERNEL:
+        return CATEGORY_KERNEL;
+    default:
+        return CATEGORY_OTHER;
+    }
+}
+
+const char *category_name(enum category category)
+{
+    static const char *const names[CATEGORY_COUNT] = {"app",    "framework", "runtime", "JIT compiler",
+                                                      "native", "kernel",    "other"};
+    return names[category];
+}
+
+bool category_is_plumbing(const char *name)
+{
+    const char *rest = string_after(name, "System.Threading.");
+    if (rest)
+        return STARTS_WITH_ANY(rest, "ThreadPoolWorkQueue", "PortableThreadPool.", "ExecutionContext.Run",
+                               "Thread.Start", "QueueUserWorkItemCallback", "Tasks.Task.Execute",
+                               "Tasks.Task.InnerInvoke", "Tasks.Task<>.InnerInvoke", "Tasks.Task.cctor.",
+                               "Tasks.Task.RunContinuations", "Tasks.Task.Finish", "Tasks.Task.TrySetResult",
+                               "Tasks.Task<>.TrySetResult", "Tasks.AwaitTaskContinuation.", "Tasks.Sources.",
+                               "Tasks.ContinueWithTaskContinuation.");
+    return STARTS_WITH_ANY(name, "System.Runtime.CompilerServices.Async",
+                           "System.Runtime.CompilerServices.PoolingAsync",
+                           "System.Runtime.CompilerServices.YieldAwaitable", "start_thread", "clone3", "__clone");
+}
+
+/* A managed name has a type before its method. A C name has a dot only before what the compiler has added. */
+static bool looks_managed(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    if (strstr(name, "] ") && strstr(name, "::"))
+        return true;
+    return dot && !strstr(name, "::") && !strstr(name, ".so") &&
+           !STARTS_WITH_ANY(dot, ".isra", ".part", ".cold", ".constprop", ".llvm", ".lto");
+}
+
+void category_guess_kind(struct frame_name *name)
+{
+    const char *text = text_string(&name->display);
+    const size_t length = name->display.length;
+    const bool is_bracketed = text[0] == '[' && strchr(text, ']') == text + length - 1;
+    if (string_ends_with(text, "_[k]") || string_after(text_string(&name->module), "[kernel")) {
+        name->kind = FRAME_KERNEL;
+    } else if (string_after(text, "[stub]")) {
+        name->kind = FRAME_STUB;
+    } else if (STARTS_WITH_ANY(text, "[truncated]", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[new] ")) {
+        name->kind = FRAME_MARKER;
+    } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]") || string_ends_with(text, ".dll]")) {
+        name->kind = FRAME_MANAGED;
+        name->is_placeholder = is_bracketed;
+    } else if (is_bracketed) {
+        name->kind = FRAME_NATIVE;
+        name->is_placeholder = true;
+        text_clear(&name->module);
+        text_append(&name->module, text + 1, length - 2);
+    } else {
+        name->kind = looks_managed(text) ? FRAME_MANAGED : FRAME_NATIVE;
+    }
+}

@@ -1,0 +1,23 @@
+/* Whose code a function is, for colours and shares. */
+#pragma once
+
+#include "userspace/profile/profile.h"
+
+/* page.js knows them by these numbers. */
+enum category {
+    CATEGORY_APP,
+    CATEGORY_FRAMEWORK,
+    CATEGORY_RUNTIME,
+    CATEGORY_JIT,
+    CATEGORY_NATIVE,
+    CATEGORY_KERNEL,
+    CATEGORY_OTHER, /* no code */
+    CATEGORY_COUNT,
+};
+
+enum category category_of(const struct profile *profile, const struct profile_function *function);
+const char *category_name(enum category category);
+/* Whether it only starts threads, runs the thread pool, or passes control between async methods. */
+bool category_is_plumbing(const char *name);
+/* For formats that have only the display name: sets the kind, and the module where the name tells it. */
+void category_guess_kind(struct frame_name *name);

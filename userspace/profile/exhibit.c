@@ -1,0 +1,209 @@
+#include "userspace/profile/exhibit.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+
+/* Among hundreds of methods, two standard deviations would flag dozens by chance. */
+#define NOISE_DEVIATIONS 3.0
+#define MAX_LISTED_VALUES 8
+
+/* `nodes` translates the profile's nodes, unless it is NULL. */
+static int fill_column(struct exhibit *exhibit, enum exhibit_side side, const struct profile *shown,
+                       const uint32_t *nodes)
+{
+    struct exhibit_column *column = &exhibit->sides[side];
+    *column = (struct exhibit_column){.shown = shown, .factor = 1};
+    column->self = calloc(exhibit->stacks->tree.nodes.count + 1, sizeof(*column->self));
+    if (!column->self)
+        return -ENOMEM;
+    ARRAY_FOREACH(sample, &shown->samples) {
+        column->self[nodes ? nodes[sample->stack] : sample->stack] += profile_weight(shown, sample);
+        column->total += profile_weight(shown, sample);
+        column->count += sample->count;
+    }
+    column->whole = column->total + shown->weight_out_of_focus;
+    if (shown->event != EVENT_HEAP && column->count > 0)
+        column->grain = (double)column->total / (double)column->count;
+    return 0;
+}
+
+int exhibit_init(struct exhibit *exhibit, const struct profile *shown)
+{
+    *exhibit = (struct exhibit){.stacks = shown, .side_count = 1};
+    return fill_column(exhibit, SIDE_AFTER, shown, NULL);
+}
+
+static int find_factor(struct exhibit *exhibit)
+{
+    struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
+    const struct exhibit_column *after = &exhibit->sides[SIDE_AFTER];
+    const uint64_t old_length = before->shown->end - before->shown->start;
+    const uint64_t new_length = after->shown->end - after->shown->start;
+    if (exhibit->scale == SCALE_AUTO && exhibit->stacks->event == EVENT_HEAP)
+        exhibit->scale = SCALE_NONE;
+    if (exhibit->scale == SCALE_AUTO)
+        exhibit->scale = old_length && new_length ? SCALE_TIME : SCALE_TOTAL;
+    if (exhibit->scale == SCALE_TIME && !(old_length && new_length))
+        return -EINVAL;
+
+    if (before->shown->period && after->shown->period)
+        before->factor = (double)before->shown->period / (double)after->shown->period;
+    if (exhibit->scale == SCALE_TIME)
+        before->factor *= (double)new_length / (double)old_length;
+    if (exhibit->scale == SCALE_TOTAL && before->whole && after->whole)
+        before->factor = (double)after->whole / (double)before->whole;
+    before->grain *= before->factor;
+    return 0;
+}
+
+/* A negative difference wraps around, and comes out right in pprof's signed values. */
+static int add_differences(struct exhibit *exhibit)
+{
+    struct profile *joined = &exhibit->joined;
+    const struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
+    const bool is_in_bytes = profile_is_in_bytes(joined);
+    uint32_t labels;
+    int result = profile_add_labels(joined, (const char *[LABEL_COUNT]){0}, &labels);
+    for (uint32_t node = 1; node <= joined->tree.nodes.count && result == 0; node++) {
+        const uint64_t change =
+            exhibit->sides[SIDE_AFTER].self[node] - (uint64_t)llround((double)before->self[node] * before->factor);
+        if (change)
+            result =
+                ARRAY_PUSH(&joined->samples, (struct profile_sample){labels, node, is_in_bytes ? 0 : change,
+                                                                     is_in_bytes ? change : change * joined->period});
+    }
+    return result;
+}
+
+int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *before, const struct profile *after,
+                            enum exhibit_scale scale)
+{
+    *exhibit = (struct exhibit){.stacks = &exhibit->joined, .side_count = 2, .scale = scale};
+    struct profile *joined = &exhibit->joined;
+    joined->event = after->event != EVENT_UNKNOWN || !profile_is_in_bytes(before) ? after->event : before->event;
+    profile_cover(joined, after->start, after->end, after->period);
+    AUTO_FREE uint32_t *old_nodes = calloc(before->tree.nodes.count + 1, sizeof(*old_nodes));
+    AUTO_FREE uint32_t *new_nodes = calloc(after->tree.nodes.count + 1, sizeof(*new_nodes));
+    if (!old_nodes || !new_nodes || profile_graft(joined, after, true, new_nodes) < 0 ||
+        profile_graft(joined, before, true, old_nodes) < 0 || fill_column(exhibit, SIDE_AFTER, after, new_nodes) < 0 ||
+        fill_column(exhibit, SIDE_BEFORE, before, old_nodes) < 0)
+        return -ENOMEM;
+    const int result = find_factor(exhibit);
+    return result < 0 ? result : add_differences(exhibit);
+}
+
+void exhibit_done(struct exhibit *exhibit)
+{
+    free(exhibit->sides[SIDE_AFTER].self);
+    free(exhibit->sides[SIDE_BEFORE].self);
+    profile_done(&exhibit->joined);
+}
+
+/* If nothing has changed, each sample of the two fell on its side by chance, which gives this variance. Shares of equal
+ * totals vary less the larger they are. page.js does the same. */
+bool exhibit_is_noise(const struct exhibit *exhibit, double before, double after)
+{
+    const struct exhibit_column *sides = exhibit->sides;
+    double variance = after * sides[SIDE_BEFORE].grain + before * sides[SIDE_AFTER].grain;
+    if (exhibit->scale == SCALE_TOTAL && sides[SIDE_AFTER].whole > 0)
+        variance *= fmax(0, 1 - (before + after) / 2 / (double)sides[SIDE_AFTER].whole);
+    return fabs(after - before) < 0.5 + NOISE_DEVIATIONS * sqrt(variance);
+}
+
+void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out)
+{
+    static const char *const units[] = {"B", "KB", "MB", "GB", "TB"};
+    size_t unit = 0;
+    if (!profile_is_in_bytes(exhibit->stacks)) {
+        text_printf(out, "%.0f", weight);
+        return;
+    }
+    for (; fabs(weight) >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        weight /= 1024;
+    text_printf(out, "%.*f %s", unit > 0, weight, units[unit]);
+}
+
+static void add_fact(struct exhibit_facts *list, const char *name, struct text *value)
+{
+    if (value->length == 0 || ARRAY_PUSH(&list->facts, (struct exhibit_fact){name, *value}) < 0)
+        text_done(value);
+    *value = (struct text){0};
+}
+
+/* The distinct values of a label, in the order in which they first appear. */
+static void add_label_values(const struct profile *shown, enum label label, struct text *out)
+{
+    uint32_t listed[MAX_LISTED_VALUES];
+    size_t count = 0;
+    ARRAY_FOREACH(sample, &shown->samples) {
+        const uint32_t value = shown->label_sets.items[sample->labels].values[label];
+        size_t index = 0;
+        while (index < count && listed[index] != value)
+            index++;
+        if (!value || index < count)
+            continue;
+        if (count == COUNT_OF(listed)) {
+            text_add(out, " and more");
+            return;
+        }
+        text_printf(out, "%s%s", count > 0 ? ", " : "", profile_string(shown, value));
+        listed[count++] = value;
+    }
+}
+
+static void add_extent(const struct exhibit *exhibit, const struct exhibit_column *column, struct text *out)
+{
+    const struct profile *shown = column->shown;
+    exhibit_add_weight(exhibit, (double)column->total, out);
+    if (!profile_is_in_bytes(exhibit->stacks))
+        text_add(out, " samples");
+    else if (shown->event != EVENT_UNKNOWN && column->count > 0)
+        text_printf(out, " in %" PRIu64 " %s", column->count, shown->event == EVENT_HEAP ? "objects" : "samples");
+    if (column->whole > column->total)
+        text_printf(out, " in focus, of %" PRIu64 ",", column->whole);
+    if (shown->period)
+        text_printf(out, " at %.4g Hz (%.2f s)", 1 / clock_in_seconds(shown->period),
+                    clock_in_seconds(shown->period) * (double)column->total);
+    if (shown->end > shown->start)
+        text_printf(out, " over %.1f s", clock_in_seconds(shown->end - shown->start));
+
+    const time_t start = (time_t)(shown->start / SECONDS(1));
+    struct tm parts;
+    char date[40];
+    if (start && gmtime_r(&start, &parts) && strftime(date, sizeof(date), "%F %T UTC", &parts) > 0)
+        text_printf(out, ", %s", date);
+}
+
+void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *list)
+{
+    static const char *const scales[] = {[SCALE_TOTAL] = "before is scaled to the same total",
+                                         [SCALE_TIME] = "before is scaled to the same length of time",
+                                         [SCALE_NONE] = "neither is scaled"};
+    const struct profile *after = exhibit->sides[SIDE_AFTER].shown;
+    struct text value = {0};
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
+        if (label != LABEL_THREAD)
+            add_label_values(after, label, &value);
+        add_fact(list, label_name(label), &value);
+    }
+    for (size_t side = exhibit->side_count; side-- > 0;) {
+        add_extent(exhibit, &exhibit->sides[side], &value);
+        add_fact(list, (const char *[]){"total", "after", "before"}[side + exhibit->side_count - 1], &value);
+    }
+    if (exhibit_is_comparison(exhibit))
+        text_add(&value, scales[exhibit->scale]);
+    add_fact(list, "scale", &value);
+    for (size_t i = 0; !exhibit_is_comparison(exhibit) && i < MIN(after->comments.count, MAX_LISTED_VALUES); i++) {
+        text_add(&value, profile_string(after, after->comments.items[i]));
+        add_fact(list, "quality", &value);
+    }
+}
+
+void exhibit_facts_done(struct exhibit_facts *list)
+{
+    ARRAY_FOREACH(fact, &list->facts)
+        text_done(&fact->value);
+    ARRAY_DONE(&list->facts);
+}

@@ -1,0 +1,72 @@
+/* What the writers of every format are given: the stacks of one profile, or of two that are compared, with weights. */
+#pragma once
+
+#include <stdio.h>
+
+#include "userspace/profile/profile.h"
+
+enum exhibit_side {
+    SIDE_AFTER, /* the only side of one profile */
+    SIDE_BEFORE,
+};
+
+/* How the earlier of two profiles is brought to the size of the later. */
+enum exhibit_scale {
+    SCALE_AUTO,
+    SCALE_TOTAL,
+    SCALE_TIME,
+    SCALE_NONE,
+};
+
+struct exhibit_column {
+    const struct profile *shown;
+    uint64_t *self; /* by node of the exhibit, as counted */
+    uint64_t total, count;
+    uint64_t whole; /* the total, and what is out of focus: shares are of this */
+    double factor;  /* to the units of the later side */
+    double grain;   /* what one sample is worth in those units; 0 if the values are exact */
+};
+
+struct exhibit {
+    const struct profile *stacks; /* the functions and the tree */
+    struct exhibit_column sides[2];
+    size_t side_count;
+    enum exhibit_scale scale;
+    struct profile joined; /* of two, with the differences as its samples */
+};
+
+struct exhibit_fact {
+    const char *name;
+    struct text value;
+};
+
+struct exhibit_facts {
+    ARRAY(struct exhibit_fact) facts;
+};
+
+/* The profiles are results of view_apply(), and must outlive the exhibit, which must be released after a failure too.
+ */
+int exhibit_init(struct exhibit *exhibit, const struct profile *shown);
+/* -EINVAL for SCALE_TIME unless both have a length. */
+int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *before, const struct profile *after,
+                            enum exhibit_scale scale);
+void exhibit_done(struct exhibit *exhibit);
+
+/* Whether chance alone could have made two values differ so much. Both are in the units of the later side. */
+bool exhibit_is_noise(const struct exhibit *exhibit, double before, double after);
+/* What was profiled, when, and how well. */
+void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *list);
+void exhibit_facts_done(struct exhibit_facts *list);
+/* Appends a weight with its unit if that is bytes, such as `1.5 MB`. */
+void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out);
+
+/* The writers. The caller checks `out` for errors. */
+int folded_write(const struct exhibit *exhibit, FILE *out);
+int pprof_write(const struct exhibit *exhibit, FILE *out);
+int text_report_write(const struct exhibit *exhibit, FILE *out);
+int page_write(const struct exhibit *exhibit, FILE *out);
+
+static inline bool exhibit_is_comparison(const struct exhibit *exhibit)
+{
+    return exhibit->side_count == 2;
+}

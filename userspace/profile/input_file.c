@@ -1,0 +1,124 @@
+#include "userspace/profile/input_file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "base/io.h"
+#include "userspace/message.h"
+#include "userspace/profile/folded_reader.h"
+#include "userspace/profile/pprof.h"
+
+#define CHUNK_BYTES (256 * KIB)
+
+/* zlib passes a file that is not compressed through as it is. */
+struct input {
+    const char *name;
+    gzFile file;
+    uint8_t *buffer;
+    struct cursor chunk; /* empty at the end */
+};
+
+static void input_done(struct input *input)
+{
+    if (input->file)
+        (void)gzclose(input->file);
+    free(input->buffer);
+}
+
+static int advance(struct input *input)
+{
+    const int count = gzread(input->file, input->buffer, CHUNK_BYTES);
+    const int read_error = errno;
+    int error;
+    (void)gzerror(input->file, &error);
+    if (error == Z_ERRNO)
+        return FAIL(-read_error, "cannot read %s: %s", input->name, strerror(read_error));
+    if (count < 0 || error != Z_OK)
+        return FAIL(-EBADMSG, "cannot unpack %s: it is damaged or cut short", input->name);
+    input->chunk = cursor_over(input->buffer, (size_t)count);
+    return 0;
+}
+
+static int read_folded(struct input *input, struct profile *profile)
+{
+    AUTO(folded_reader_done) struct folded_reader reader = {.profile = profile};
+    int result = 0;
+    while (input->chunk.left > 0 && (result = folded_reader_feed(&reader, input->chunk)) == 0)
+        if (advance(input) < 0)
+            return -EIO;
+    if (result == 0)
+        result = folded_reader_finish(&reader);
+    if (result == 0)
+        return 0;
+    if (reader.problem && reader.line_number > 0)
+        return FAIL(result, "%s, line %" PRIu64 ": %s", input->name, reader.line_number, reader.problem);
+    return FAIL(result, "%s: %s", input->name, reader.problem ? reader.problem : strerror(-result));
+}
+
+static int read_pprof(struct input *input, struct profile *profile)
+{
+    AUTO_TEXT struct text whole = {0};
+    while (input->chunk.left > 0 && whole.length <= PPROF_MAX_BYTES) {
+        text_append(&whole, input->chunk.at, input->chunk.left);
+        if (advance(input) < 0)
+            return -EIO;
+    }
+    int result = whole.failed ? -ENOMEM : -EFBIG;
+    if (!whole.failed && whole.length <= PPROF_MAX_BYTES)
+        result = pprof_merge(cursor_over(whole.bytes, whole.length), NULL, NULL, profile);
+    switch (result) {
+    case 0:
+        return 0;
+    case -EFBIG:
+        return FAIL(result, "%s is too large for pprof: the limits are 256 MB once unpacked, and 65,536 frames a stack",
+                    input->name);
+    case -EDOM:
+        return FAIL(result, "%s has negative values, as in a difference: give the two profiles instead", input->name);
+    case -EBADMSG:
+        return FAIL(result, "%s is neither folded text nor a whole pprof file", input->name);
+    default:
+        return FAIL(result, "%s: %s", input->name, strerror(-result));
+    }
+}
+
+/* Every pprof message has fields whose tags and lengths are the lowest control characters. Text has none of those, but
+ * for UTF-16, which a mark or its zero bytes give away. */
+static bool is_binary(struct cursor start)
+{
+    const uint64_t first = cursor_field(start, 0, 2);
+    if (first == 0xfeff || first == 0xfffe || (start.left >= 4 && !start.at[1] && !start.at[3]) ||
+        (start.left >= 4 && !start.at[0] && !start.at[2]))
+        return false;
+    for (size_t i = 0; i < MIN(start.left, 4 * KIB); i++)
+        if (start.at[i] < '\t')
+            return true;
+    return false;
+}
+
+const char *input_file_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+int input_file_read(const char *path, struct profile *profile)
+{
+    AUTO(input_done) struct input input = {.name = input_file_name(path), .buffer = malloc(CHUNK_BYTES)};
+    AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : io_open(AT_FDCWD, path, O_RDONLY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return FAIL(-ENOENT, "cannot open %s: %s", input.name, strerror(errno));
+    if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
+        return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
+    input.file = input.buffer ? gzdopen(fd, "r") : NULL;
+    if (!input.file)
+        return FAIL(-ENOMEM, "out of memory");
+    (void)take_fd(&fd);
+    (void)gzbuffer(input.file, CHUNK_BYTES / 4);
+
+    const int result = advance(&input);
+    if (result < 0)
+        return result;
+    return is_binary(input.chunk) ? read_pprof(&input, profile) : read_folded(&input, profile);
+}
