@@ -39,7 +39,7 @@ SKELETON := $(BUILD)/bpf/sampler.skel.h
 
 all: $(BUILD)/dnprof
 
-$(BUILD)/bpf/sampler.bpf.o: bpf/sampler.bpf.c bpf/records.h vmlinux/vmlinux.h
+$(BUILD)/bpf/sampler.bpf.o: bpf/sampler.bpf.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c $< -o $@.full
 	$(BPFTOOL) gen object $@ $@.full

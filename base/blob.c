@@ -12,6 +12,9 @@ struct blob {
     struct blob_source source;
     uint64_t size;
     uint64_t loaded_bytes;
+    blob_observer_fn *observe;
+    void *observer;
+    uint32_t tag;
     uint8_t *bytes;
     uint8_t loaded[]; /* a bit per page */
 };
@@ -60,6 +63,16 @@ int blob_from_bytes(const void *bytes, size_t size, struct blob **ret_blob)
     return blob_new((struct blob_source){.read = read_bytes, .context = (void *)bytes}, size, ret_blob);
 }
 
+static void free_bytes(struct blob_source *source)
+{
+    free(source->context);
+}
+
+int blob_from_allocation(void *bytes, size_t size, struct blob **ret_blob)
+{
+    return blob_new((struct blob_source){.read = read_bytes, .close = free_bytes, .context = bytes}, size, ret_blob);
+}
+
 void blob_free(struct blob *blob)
 {
     if (!blob)
@@ -69,6 +82,13 @@ void blob_free(struct blob *blob)
     if (blob->bytes)
         (void)munmap(blob->bytes, blob->size);
     free(blob);
+}
+
+void blob_observe(struct blob *blob, blob_observer_fn *observe, void *context, uint32_t tag)
+{
+    blob->observe = observe;
+    blob->observer = context;
+    blob->tag = tag;
 }
 
 uint64_t blob_size(const struct blob *blob)
@@ -101,6 +121,8 @@ static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
     if (size > BLOB_MAX_LOADED - blob->loaded_bytes ||
         blob->source.read(&blob->source, blob->source.origin + offset, blob->bytes + offset, size) != (ssize_t)size)
         return false;
+    if (blob->observe)
+        blob->observe(blob->observer, blob->tag, offset, cursor_over(blob->bytes + offset, size));
     blob->loaded_bytes += size;
     for (uint64_t page = first; page < end; page++)
         blob->loaded[page / 8] |= (uint8_t)(1U << page % 8);

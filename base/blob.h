@@ -19,14 +19,19 @@ struct blob_source {
 };
 
 struct blob;
+typedef void blob_observer_fn(void *context, uint32_t tag, uint64_t offset, struct cursor bytes);
 
 /* Each takes over its source, and closes it on failure too. -EFBIG past BLOB_MAX_SIZE, -ENODATA if empty. */
 int blob_new(struct blob_source source, uint64_t size, struct blob **ret_blob);
 int blob_from_fd(int fd, uint64_t size, struct blob **ret_blob);
 /* `bytes` must outlive the blob. */
 int blob_from_bytes(const void *bytes, size_t size, struct blob **ret_blob);
+/* Takes over memory from malloc(). */
+int blob_from_allocation(void *bytes, size_t size, struct blob **ret_blob);
 void blob_free(struct blob *blob);
 
+/* From now on `observe` is shown each run of pages as it is read, with `context` and `tag`. */
+void blob_observe(struct blob *blob, blob_observer_fn *observe, void *context, uint32_t tag);
 uint64_t blob_size(const struct blob *blob);
 /* Exactly that range, valid as long as the blob; a failed cursor if it is out of bounds or unreadable. */
 struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size);

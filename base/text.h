@@ -38,6 +38,12 @@ static inline void text_add_char(struct text *text, char character)
     text_append(text, &character, 1);
 }
 
+/* Appends a number of up to eight bytes, little-endian. */
+static inline void text_add_uint(struct text *text, uint64_t value, size_t size)
+{
+    text_append(text, &value, size);
+}
+
 static inline void text_clear(struct text *text)
 {
     text_truncate(text, 0);

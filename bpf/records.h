@@ -12,6 +12,12 @@ enum {
     RECORD_MAX_WATCHED = 16384,
 };
 
+enum thread_activity {
+    THREAD_RUNNING,
+    THREAD_QUEUED, /* for a CPU */
+    THREAD_BLOCKED,
+};
+
 /* A sample in the ring buffer. `stack` holds `signal_stack_size` bytes of the alternate signal stack, if the thread is
  * on it, and then `stack_size` bytes of the ordinary one. A page that was not resident reads as zeros. */
 struct sample_record {
@@ -22,12 +28,26 @@ struct sample_record {
     __u64 stack_start, signal_stack_start;
     __u64 first_sp; /* the main thread's, at the process's first instruction */
     __u32 stack_size, signal_stack_size;
-    __u16 kernel_depth;
+    __u32 weight; /* the number of samples that it stands for */
+    __u8 state;   /* an enum thread_activity */
+    __u8 kernel_depth;
     __u8 has_user_stack;
     __u8 code_size;
     __u8 code[RECORD_CODE_BYTES]; /* at rip, as it was when the sample was taken */
     __u64 kernel_stack[RECORD_MAX_KERNEL_FRAMES];
     __u8 stack[];
+};
+
+/* What a read of the thread iterator gives: a thread that waits where its last sample found it. */
+struct repeat_record {
+    __u32 tid, weight;
+};
+
+/* A read ends when this much has been written. For each stack that goes to the ring the iterator writes an eighth of it
+ * in zeros, so that the ring can be drained long before it is full. */
+enum {
+    RECORD_READ_BYTES = 8192,
+    RECORD_PADDING_BYTES = RECORD_READ_BYTES / 8,
 };
 
 /* The context of the program that names a kernel address. */

@@ -6,21 +6,21 @@
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/records.h"
+#include "bpf/x86_64.h"
 
 #define PAGE_BYTES ((__u64)RECORD_PAGE_BYTES)
 #define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))
-#define RED_ZONE_BYTES 128
 #define MAX_PID_NAMESPACE_DEPTH 32
-/* A signal frame holds a ucontext below the vector registers, which take up to 11 KB. */
-#define SIGNAL_FRAME_MAX_BYTES (12 * 1024)
-#define UCONTEXT_STACK_OFFSET 16
-#define UCONTEXT_RSP_OFFSET 160
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 pid_namespace_inode;
 const volatile __u64 wake_up_bytes;
+const volatile __u64 period;
 __u64 lost_samples;
+/* For each pass of the thread iterator: the periods since the last, and a number that changes when user space has
+ * forgotten the stacks. */
+__u32 elapsed_periods, stack_generation;
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -39,6 +39,31 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 16 * RECORD_PAGE_BYTES);
 } births SEC(".maps");
+
+struct thread_history {
+    __u64 switches; /* when its stack was last copied */
+    __u64 counted_delay;
+    __u32 tid, generation;
+    __u8 state;
+    bool is_known;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_history);
+} histories SEC(".maps");
+
+/* The thread of a sample. Both programs inline what takes this, so that `is_current` is a constant. */
+struct sampled {
+    struct task_struct *task;
+    struct bpf_perf_event_data *timer; /* if it is the current task */
+    bool is_current;
+    __u8 state;
+    __u32 pid, weight;
+    __u64 switches;
+};
 
 /* What to copy of the user stacks. */
 struct stack_plan {
@@ -60,46 +85,46 @@ __noinline int visible_number(__u64 pid_address)
     return 0;
 }
 
-static __always_inline __u64 read_user_word(__u64 address)
+static __always_inline long read_user(const struct sampled *thread, void *buffer, __u32 size, __u64 address)
+{
+    return thread->is_current ? bpf_probe_read_user(buffer, size, (const void *)address)
+                              : bpf_copy_from_user_task(buffer, size, (const void *)address, thread->task, 0);
+}
+
+static __always_inline __u64 read_user_word(const struct sampled *thread, __u64 address)
 {
     __u64 word;
-    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+    read_user(thread, &word, sizeof(word), address);
     return word;
 }
 
 /* Finds the outermost signal frame of an alternate stack, by the description of that stack which the kernel saved in
- * it, and keeps the stack pointer that the signal interrupted. */
-__noinline int find_interrupted_sp(__u64 base, __u64 size, struct stack_plan *plan)
+ * it, and gives the stack pointer that the signal interrupted, or 0. */
+static __always_inline __u64 find_interrupted_sp(const struct sampled *thread, __u64 base, __u64 size)
 {
-    if (!plan)
-        return 0;
-    const __u64 top = (base + size) & ~(__u64)63;
-    for (__u64 below = 512; below < SIGNAL_FRAME_MAX_BYTES; below += 64) {
-        const __u64 ucontext = top - below;
-        if (read_user_word(ucontext + UCONTEXT_STACK_OFFSET) == base) {
-            plan->start = read_user_word(ucontext + UCONTEXT_RSP_OFFSET);
-            return 1;
-        }
-    }
+    const __u64 top = (base + size) & ~(__u64)(SIGNAL_FRAME_ALIGNMENT - 1);
+    for (__u64 below = SIGNAL_FRAME_MIN_BYTES; below < SIGNAL_FRAME_MAX_BYTES; below += SIGNAL_FRAME_ALIGNMENT)
+        if (read_user_word(thread, top - below + UCONTEXT_STACK_OFFSET) == base)
+            return read_user_word(thread, top - below + UCONTEXT_SP_OFFSET);
     return 0;
 }
 
-__noinline int plan_stack(struct stack_plan *plan)
+static __always_inline void plan_stack(const struct sampled *thread, struct stack_plan *plan)
 {
-    if (!plan)
-        return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
-    const __u64 sp = plan->start;
+    struct task_struct *task = thread->task;
+    const __u64 sp = ((const struct pt_regs *)bpf_task_pt_regs(task))->sp;
     const __u64 signal_base = task->sas_ss_sp;
     const __u64 signal_size = task->sas_ss_size;
-    if (sp - signal_base < signal_size && find_interrupted_sp(signal_base, signal_size, plan)) {
+    const __u64 interrupted_sp =
+        sp - signal_base < signal_size ? find_interrupted_sp(thread, signal_base, signal_size) : 0;
+    plan->start = interrupted_sp ? interrupted_sp : sp;
+    if (interrupted_sp) {
         plan->signal_start = PAGE_START(sp - RED_ZONE_BYTES);
         plan->signal_pages = (signal_base + signal_size - plan->signal_start + PAGE_BYTES - 1) / PAGE_BYTES;
     }
 
-    /* The C library puts a thread's control block at the top of its stack; the main thread's stack has no such block.
-     */
-    const __u64 thread_block = task->thread.fsbase;
+    /* The C library puts a thread's control block at the top of its stack. The main thread's has no such block. */
+    const __u64 thread_block = thread_pointer(task);
     const __u64 first_sp = task->mm->start_stack + sizeof(__u64);
     __u64 top = plan->start + RECORD_MAX_STACK_BYTES;
     if (thread_block > plan->start && thread_block < top)
@@ -108,18 +133,17 @@ __noinline int plan_stack(struct stack_plan *plan)
         top = first_sp;
     plan->top = top;
     plan->start -= RED_ZONE_BYTES;
+}
+
+__noinline int plan_current_stack(struct stack_plan *plan)
+{
+    if (plan)
+        plan_stack(&(struct sampled){.task = bpf_get_current_task_btf(), .is_current = true}, plan);
     return 0;
 }
 
-static __always_inline void copy_registers(__u64 *out, const struct pt_regs *user)
-{
-    const __u64 ordered[RECORD_REGISTERS] = {user->ax,  user->dx,  user->cx,  user->bx,  user->si,  user->di,
-                                             user->bp,  user->sp,  user->r8,  user->r9,  user->r10, user->r11,
-                                             user->r12, user->r13, user->r14, user->r15, user->ip};
-    __builtin_memcpy(out, ordered, sizeof(ordered));
-}
-
-static __always_inline void copy_stack(struct sample_record *record, const struct stack_plan *plan, const __u64 room)
+static __always_inline void copy_stack(const struct sampled *thread, struct sample_record *record,
+                                       const struct stack_plan *plan, const __u64 room)
 {
     __u64 size = plan->top - plan->start;
     barrier_var(size); /* keeps the bound below where the verifier can see it */
@@ -129,7 +153,7 @@ static __always_inline void copy_stack(struct sample_record *record, const struc
     record->signal_stack_size = 0;
     record->stack_start = plan->start;
     record->stack_size = size;
-    if (!plan->signal_pages && bpf_probe_read_user(record->stack, size, (const void *)plan->start) == 0)
+    if (!plan->signal_pages && read_user(thread, record->stack, size, plan->start) == 0)
         return;
 
     /* One absent page fails a whole read, so go page by page. */
@@ -139,7 +163,7 @@ static __always_inline void copy_stack(struct sample_record *record, const struc
     for (__u64 offset = 0; offset < room && offset < wanted; offset += PAGE_BYTES) {
         const __u64 in_signal_stack = (__u64)((__s64)(offset - signal_bytes) >> 63); /* a mask: no branch to verify */
         const __u64 origin = (plan->signal_start & in_signal_stack) | ((first_page - signal_bytes) & ~in_signal_stack);
-        bpf_probe_read_user(record->stack + offset, PAGE_BYTES, (const void *)(origin + offset));
+        read_user(thread, record->stack + offset, PAGE_BYTES, origin + offset);
     }
     const __u64 copied = wanted < room ? wanted : room;
     record->signal_stack_size = signal_bytes < copied ? signal_bytes : copied;
@@ -147,37 +171,54 @@ static __always_inline void copy_stack(struct sample_record *record, const struc
     record->stack_size = copied - record->signal_stack_size;
 }
 
-/* `room` must be a constant, as the size of a reservation is. */
-static __always_inline void emit(struct bpf_perf_event_data *context, const struct stack_plan *plan, __u32 pid,
-                                 const __u64 room)
+static __always_inline __u64 count_switches(const struct task_struct *task)
+{
+    return task->nvcsw + task->nivcsw;
+}
+
+static __always_inline void copy_kernel_stack(const struct sampled *thread, struct sample_record *record)
+{
+    long bytes = 0;
+    if (thread->is_current && (__s64)program_counter(&thread->timer->regs) < 0)
+        bytes = bpf_get_stack(thread->timer, record->kernel_stack, sizeof(record->kernel_stack), 0);
+    if (!thread->is_current && thread->state == THREAD_BLOCKED)
+        bytes = bpf_get_task_stack(thread->task, record->kernel_stack, sizeof(record->kernel_stack), 0);
+    record->kernel_depth = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
+}
+
+/* `room` must be a constant, as the size of a reservation is. Gives whether the sample is in the ring. */
+static __always_inline bool emit(const struct sampled *thread, const struct stack_plan *plan, const __u64 room)
 {
     struct sample_record *record = bpf_ringbuf_reserve(&samples, sizeof(*record) + room, 0);
     if (!record) {
-        __sync_fetch_and_add(&lost_samples, 1);
-        return;
+        __sync_fetch_and_add(&lost_samples, thread->weight);
+        return false;
     }
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = thread->task;
     record->time = bpf_ktime_get_ns();
-    record->pid = pid;
+    record->pid = thread->pid;
     record->tid = visible_number((__u64)BPF_CORE_READ(task, thread_pid));
-    bpf_get_current_comm(record->thread_name, sizeof(record->thread_name));
-    record->kernel_depth = 0;
-    if ((__s64)context->regs.ip < 0) {
-        const long bytes = bpf_get_stack(context, record->kernel_stack, sizeof(record->kernel_stack), 0);
-        record->kernel_depth = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
-    }
+    record->weight = thread->weight;
+    record->state = thread->state;
+    bpf_core_read(record->thread_name, sizeof(record->thread_name), &task->comm);
+    copy_kernel_stack(thread, record);
 
     record->has_user_stack = room > 0;
     if (room > 0) {
         const struct pt_regs *user = (const struct pt_regs *)bpf_task_pt_regs(task);
         copy_registers(record->registers, user);
         record->first_sp = task->mm->start_stack;
-        const long failed = bpf_probe_read_user(record->code, sizeof(record->code), (const void *)user->ip);
+        const long failed = read_user(thread, record->code, sizeof(record->code), program_counter(user));
         record->code_size = failed ? 0 : sizeof(record->code);
-        copy_stack(record, plan, room);
+        copy_stack(thread, record, plan, room);
+    }
+    if (!thread->is_current && (task->on_cpu || count_switches(task) != thread->switches)) {
+        bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP); /* it woke up meanwhile, and the copy may be torn */
+        return false;
     }
     const bool is_filling = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) >= wake_up_bytes;
     bpf_ringbuf_submit(record, is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    return true;
 }
 
 /* Exiting, inside exec, or an io_uring worker: no user code is behind such a sample. */
@@ -186,36 +227,89 @@ static __always_inline bool is_kernel_only(struct task_struct *task)
     return !task->mm || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) || task->flags & PF_IO_WORKER;
 }
 
+static __always_inline bool emit_sample(const struct sampled *thread)
+{
+    struct stack_plan plan = {0};
+    if (is_kernel_only(thread->task))
+        return emit(thread, &plan, 0);
+    if (thread->is_current)
+        plan_current_stack(&plan);
+    else
+        plan_stack(thread, &plan);
+
+    const __u64 needed = plan.signal_pages * PAGE_BYTES + plan.top - PAGE_START(plan.start);
+    if (needed <= 2 * PAGE_BYTES)
+        return emit(thread, &plan, 2 * PAGE_BYTES);
+    if (needed <= 4 * PAGE_BYTES)
+        return emit(thread, &plan, 4 * PAGE_BYTES);
+    if (needed <= 6 * PAGE_BYTES)
+        return emit(thread, &plan, 6 * PAGE_BYTES);
+    if (needed <= 12 * PAGE_BYTES)
+        return emit(thread, &plan, 12 * PAGE_BYTES);
+    if (needed <= 24 * PAGE_BYTES)
+        return emit(thread, &plan, 24 * PAGE_BYTES);
+    if (needed <= 56 * PAGE_BYTES)
+        return emit(thread, &plan, 56 * PAGE_BYTES);
+    return emit(thread, &plan, RECORD_MAX_STACK_BYTES);
+}
+
 SEC("perf_event")
 int take_sample(struct bpf_perf_event_data *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const __u32 pid = visible_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-    if (!pid || !bpf_map_lookup_elem(&watched, &pid))
-        return 0;
+    if (pid && bpf_map_lookup_elem(&watched, &pid))
+        emit_sample(
+            &(struct sampled){task, context, .is_current = true, .state = THREAD_RUNNING, .pid = pid, .weight = 1});
+    return 0;
+}
 
-    struct stack_plan plan = {.start = ((const struct pt_regs *)bpf_task_pt_regs(task))->sp};
-    if (is_kernel_only(task)) {
-        emit(context, &plan, pid, 0);
+/* Looking takes a CPU from some thread, which is then found queued. So a queued thread counts not for the period, but
+ * for the time that the scheduler says it has spent in queues since it was last found in one. */
+static __always_inline __u32 weigh_queued(const struct task_struct *task, struct thread_history *history)
+{
+    if (!bpf_core_field_exists(task->sched_info.run_delay))
+        return elapsed_periods;
+    const __u32 weight = (task->sched_info.run_delay - history->counted_delay) / period;
+    history->counted_delay += weight * period;
+    return weight;
+}
+
+/* Loaded only for elapsed time. It visits each thread of one process; the timers see to those that are on a CPU. */
+SEC("iter.s/task")
+int take_waits(struct bpf_iter__task *context)
+{
+    static const char padding[RECORD_PADDING_BYTES];
+    struct task_struct *task = context->task;
+    if (!task || !task->mm)
+        return 0;
+    struct thread_history *history = bpf_task_storage_get(&histories, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!history)
+        return 0;
+    if (!history->is_known && bpf_core_field_exists(task->sched_info.run_delay))
+        history->counted_delay = task->sched_info.run_delay;
+    history->is_known = true;
+
+    struct sampled thread = {task, .state = task->__state ? THREAD_BLOCKED : THREAD_QUEUED,
+                             .switches = count_switches(task)};
+    if (task->on_cpu)
+        return 0;
+    thread.weight = thread.state == THREAD_BLOCKED ? elapsed_periods : weigh_queued(task, history);
+    if (thread.weight == 0)
+        return 0;
+    if (history->switches == thread.switches && history->state == thread.state &&
+        history->generation == stack_generation) {
+        const struct repeat_record repeat = {history->tid, thread.weight};
+        bpf_seq_write(context->meta->seq, &repeat, sizeof(repeat));
         return 0;
     }
-    plan_stack(&plan);
 
-    const __u64 needed = plan.signal_pages * PAGE_BYTES + plan.top - PAGE_START(plan.start);
-    if (needed <= 2 * PAGE_BYTES)
-        emit(context, &plan, pid, 2 * PAGE_BYTES);
-    else if (needed <= 4 * PAGE_BYTES)
-        emit(context, &plan, pid, 4 * PAGE_BYTES);
-    else if (needed <= 6 * PAGE_BYTES)
-        emit(context, &plan, pid, 6 * PAGE_BYTES);
-    else if (needed <= 12 * PAGE_BYTES)
-        emit(context, &plan, pid, 12 * PAGE_BYTES);
-    else if (needed <= 24 * PAGE_BYTES)
-        emit(context, &plan, pid, 24 * PAGE_BYTES);
-    else if (needed <= 56 * PAGE_BYTES)
-        emit(context, &plan, pid, 56 * PAGE_BYTES);
-    else
-        emit(context, &plan, pid, RECORD_MAX_STACK_BYTES);
+    thread.pid = visible_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+    history->tid = visible_number((__u64)BPF_CORE_READ(task, thread_pid));
+    history->switches = thread.switches;
+    history->generation = stack_generation;
+    history->state = emit_sample(&thread) ? thread.state : THREAD_RUNNING;
+    bpf_seq_write(context->meta->seq, padding, sizeof(padding));
     return 0;
 }
 

@@ -8,6 +8,7 @@ enum {
     REPLY_SET = 0xff,
     REPLY_OK = 0x00,
     GUID_BYTES = 16,
+    FORMAT_NETTRACE = 1,
 };
 
 void ipc_encode_request(enum ipc_command command, struct cursor payload, struct text *out)
@@ -17,6 +18,21 @@ void ipc_encode_request(enum ipc_command command, struct cursor payload, struct 
     text_append(out, magic, sizeof(magic));
     text_append(out, fields, sizeof(fields));
     text_append(out, payload.at, payload.left);
+}
+
+void ipc_encode_tracing(const struct ipc_tracing *tracing, struct text *out)
+{
+    static const char provider[] = IPC_RUNTIME_PROVIDER;
+    text_add_uint(out, tracing->buffer_megabytes, 4);
+    text_add_uint(out, FORMAT_NETTRACE, 4);
+    text_add_uint(out, false, 1); /* rundown */
+    text_add_uint(out, 1, 4);     /* providers */
+    text_add_uint(out, tracing->keywords, 8);
+    text_add_uint(out, tracing->level, 4);
+    text_add_uint(out, sizeof(provider), 4);
+    for (size_t i = 0; i < sizeof(provider); i++)
+        text_add_uint(out, (uint8_t)provider[i], 2);
+    text_add_uint(out, 0, 4); /* no arguments */
 }
 
 int ipc_decode_reply(struct cursor in, struct cursor *ret_payload)

@@ -12,6 +12,15 @@ struct frame *frame_set_get(struct frame_set *set, frame_describe_fn *describe, 
     return frame;
 }
 
+struct frame *frame_set_get_text(struct frame_set *set, frame_describe_fn *describe, const char *text)
+{
+    const size_t length = strlen(text);
+    const uint64_t key = hash_bytes(text, length, 0);
+    struct frame *frame = hash_map_pointer(&set->by_key, key);
+    char *copy = frame ? NULL : arena_copy(&set->storage, text, length);
+    return copy ? frame_set_get(set, describe, copy, key) : frame;
+}
+
 void frame_set_done(struct frame_set *set)
 {
     hash_map_done(&set->by_key);

@@ -68,15 +68,18 @@ static bool is_lasting(const struct name_entry *entry)
     return !listed_names_is_dynamic_method(entry);
 }
 
-void listed_names_trim(struct listed_names *names)
+bool listed_names_trim(struct listed_names *names)
 {
+    bool has_trimmed = false;
     for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++) {
         struct name_table *table = &names->logs[format].table;
         if (name_table_bytes(table) > names->kept_bytes[format] * 3 / 2 + GROWTH_BEFORE_TRIM) {
             (void)name_table_forget(table, is_lasting);
             names->kept_bytes[format] = name_table_bytes(table);
+            has_trimmed = true;
         }
     }
+    return has_trimmed;
 }
 
 static void describe_entry(const struct frame *frame, struct frame_name *name)
@@ -86,11 +89,7 @@ static void describe_entry(const struct frame *frame, struct frame_name *name)
 
 struct frame *listed_names_entry_frame(struct listed_names *names, const struct name_entry *entry)
 {
-    const size_t length = strlen(entry->text);
-    const uint64_t key = hash_bytes(entry->text, length, 0);
-    struct frame *frame = hash_map_pointer(&names->entry_frames.by_key, key);
-    char *copy = frame ? NULL : arena_copy(&names->entry_frames.storage, entry->text, length);
-    return copy ? frame_set_get(&names->entry_frames, describe_entry, copy, key) : frame;
+    return frame_set_get_text(&names->entry_frames, describe_entry, entry->text);
 }
 
 static void describe_address(const struct frame *frame, struct frame_name *name)

@@ -23,8 +23,8 @@ uint64_t listed_names_generation(const struct listed_names *names, uint64_t addr
 
 bool listed_names_is_dynamic_method(const struct name_entry *entry);
 /* If the tables have grown much, drops the dynamic methods, of which a process can make any number. Frames stay valid.
- */
-void listed_names_trim(struct listed_names *names);
+ * Gives whether it did. */
+bool listed_names_trim(struct listed_names *names);
 void listed_names_forget_frames(struct listed_names *names);
 
 /* The frame of one entry. */

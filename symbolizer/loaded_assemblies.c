@@ -6,7 +6,7 @@
 
 #define MAX_MODULES 16384
 
-static void loaded_assembly_done(struct loaded_assembly *loaded)
+void loaded_assembly_done(struct loaded_assembly *loaded)
 {
     if (loaded->memory)
         assembly_free(loaded->assembly);
@@ -66,6 +66,14 @@ const struct loaded_assembly *loaded_assemblies_get(struct loaded_assemblies *lo
     return TAKE(added);
 }
 
+const struct loaded_assembly *loaded_assemblies_find(struct loaded_assemblies *loaded, uint64_t module,
+                                                     bool is_collectible, struct loaded_assembly *passing)
+{
+    if (!is_collectible)
+        return loaded_assemblies_get(loaded, module);
+    return load(loaded, module, false, passing) == 0 ? passing : NULL;
+}
+
 static bool name_in(const struct clr_runtime *runtime, const struct loaded_assembly *loaded,
                     const struct method_desc *method, struct frame_name *name)
 {
@@ -96,13 +104,9 @@ bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t me
         return name_dynamic(runtime->target, method.dynamic_name, name);
 
     *ret_is_dynamic = false;
-    if (!is_collectible) {
-        const struct loaded_assembly *lasting = loaded_assemblies_get(loaded, method.module);
-        return lasting && name_in(runtime, lasting, &method, name);
-    }
-    /* The next assembly may get the same Module, so nothing of this one is kept. */
     AUTO(loaded_assembly_done) struct loaded_assembly passing = {0};
-    return load(loaded, method.module, false, &passing) == 0 && name_in(runtime, &passing, &method, name);
+    const struct loaded_assembly *found = loaded_assemblies_find(loaded, method.module, is_collectible, &passing);
+    return found && name_in(runtime, found, &method, name);
 }
 
 void loaded_assemblies_done(struct loaded_assemblies *loaded)

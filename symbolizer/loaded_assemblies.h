@@ -21,6 +21,11 @@ struct loaded_assemblies {
 
 /* For a module that is never unloaded. NULL if the runtime's structures cannot be read. */
 const struct loaded_assembly *loaded_assemblies_get(struct loaded_assemblies *loaded, uint64_t module);
+/* The same for any module. The next assembly may get the Module of a collectible one, so nothing of that is kept: it is
+ * read into a zeroed `passing`, which the caller releases. */
+const struct loaded_assembly *loaded_assemblies_find(struct loaded_assemblies *loaded, uint64_t module,
+                                                     bool is_collectible, struct loaded_assembly *passing);
+void loaded_assembly_done(struct loaded_assembly *loaded);
 /* Fills a cleared `name` for the method with that MethodDesc. `ret_is_dynamic` is set even if it has no name. */
 bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t method_desc, bool is_collectible,
                                    struct frame_name *name, bool *ret_is_dynamic);

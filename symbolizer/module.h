@@ -3,6 +3,7 @@
 
 #include "symbolizer/clr/assembly.h"
 #include "symbolizer/native/native_image.h"
+#include "symbolizer/pdb_finder.h"
 
 struct module {
     struct module_cache *cache;
@@ -19,6 +20,7 @@ struct module {
 /* A zeroed cache is empty. It must outlive its modules. */
 struct module_cache {
     ARRAY(struct module *) modules;
+    struct pdb_finder *pdbs; /* if set, frames have source lines */
 };
 
 /* A new reference to the module of a mapping: a file, or the vDSO. */

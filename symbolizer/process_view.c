@@ -41,6 +41,7 @@ void process_view_free(struct process_view *view)
         return;
     forget_sites(view);
     frame_set_done(&view->fixed_frames);
+    frame_set_done(&view->line_frames);
     jit_methods_done(&view->methods);
     listed_names_done(&view->listed);
     loaded_assemblies_done(&view->assemblies);
@@ -124,6 +125,7 @@ void process_view_trim(struct process_view *view)
     forget_sites(view);
     jit_methods_done(&view->methods);
     listed_names_forget_frames(&view->listed);
+    frame_set_done(&view->line_frames);
     process_view_prepare(view);
 }
 
@@ -174,6 +176,7 @@ static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_i
         jit_methods_settle(&search->view->methods, site->method, pc - !is_interrupted, search->thread->time);
     if (!site->method || search->settled.frame != &site->method->frame) {
         search->settled.is_guess = true;
+        search->settled.line_frame = NULL;
         search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
     }
     return search->settled.frame ? &search->settled : NULL;
@@ -185,4 +188,18 @@ void process_view_walk(struct process_view *view, const struct thread_state *thr
         forget_sites(view);
     struct site_search search = {.view = view, .thread = thread};
     walker_run(thread, find_site, &search, walk);
+}
+
+void process_view_name_addresses(struct process_view *view, uint64_t time, struct cursor addresses, struct walk *walk)
+{
+    if (view->site_by_pc.count > MAX_CACHED_SITES)
+        forget_sites(view);
+    struct site_search search = {.view = view, .thread = &(struct thread_state){.time = time}};
+    const struct frame *funclet_of = NULL;
+    walk->frames.count = 0;
+    walk->is_truncated = walk->is_inexact = false;
+    while (addresses.left >= sizeof(uint64_t) && !walk->is_truncated) {
+        const struct unwind_site *site = find_site(&search, cursor_u64(&addresses), false);
+        walk->is_truncated = !site || walk_add(walk, site, &funclet_of) < 0;
+    }
 }

@@ -22,6 +22,7 @@ struct process_view {
     struct jit_methods methods;
 
     struct frame_set fixed_frames; /* those that stand for a kind of stub or an unreadable file */
+    struct frame_set line_frames;
     struct hash_map site_by_pc;
     struct arena sites;
 };
@@ -38,3 +39,5 @@ void process_view_prepare(struct process_view *view);
 void process_view_trim(struct process_view *view);
 /* Replaces `walk`. Mappings and listed names up to the sample's time must have been added. */
 void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk);
+/* The same for a stack that the runtime has walked: return addresses, leaf first. */
+void process_view_name_addresses(struct process_view *view, uint64_t time, struct cursor addresses, struct walk *walk);

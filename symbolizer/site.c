@@ -1,6 +1,7 @@
 #include "symbolizer/site.h"
 
 #include "symbolizer/clr/display_name.h"
+#include "symbolizer/source_lines.h"
 #include "symbolizer/unwind/instructions.h"
 
 struct query {
@@ -90,10 +91,13 @@ static bool find_native(const struct query *query, struct site *site)
 static void set_precompiled(const struct query *query, struct assembly *assembly, uint64_t base, struct site *site)
 {
     struct managed_function function;
-    if (assembly_find_function(assembly, base, query->address, &function, &site->unwind.frame))
-        set_managed(query, &function, site);
-    else
+    if (!assembly_find_function(assembly, base, query->address, &function, &site->unwind.frame)) {
         set_stub(query, "ImportThunk", site);
+        return;
+    }
+    set_managed(query, &function, site);
+    site->unwind.line_frame =
+        source_lines_of_precompiled(query->view, assembly, base, query->address, site->unwind.frame);
 }
 
 static bool find_precompiled_file(const struct query *query, struct site *site)
@@ -129,6 +133,7 @@ static bool set_jit_method(const struct query *query, struct jit_method *method,
         return false;
     set_managed(query, &function, site);
     site->unwind.frame = &method->frame;
+    site->unwind.line_frame = source_lines_of_jit_method(query->view, method, query->address);
     site->method = method;
     site->life = method->lease ? SITE_FREEABLE : SITE_LASTING;
     return true;

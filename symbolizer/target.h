@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/blob.h"
+#include "base/text.h"
 
 /* An executable mapping. */
 struct mapping {
@@ -31,6 +32,8 @@ struct target {
     int (*open_mapped)(void *context, const struct mapping *mapping, struct file_identity *ret_identity,
                        struct blob **ret_bytes);
     int (*open_path)(void *context, enum file_root root, const char *path, struct blob **ret_bytes);
+    /* Appends the path of the file that is mapped at an address, executable or not, if there is one. */
+    void (*add_mapped_path)(void *context, uint64_t address, struct text *out);
     uint64_t (*now)(void *context);
 };
 

@@ -34,8 +34,17 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct sched_info {
+    unsigned long long run_delay;
+};
+
 struct task_struct {
+    unsigned int __state; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the kernel's name
     unsigned int flags;
+    int on_cpu;
+    unsigned long nvcsw, nivcsw;
+    struct sched_info sched_info;
+    char comm[16];
     unsigned int in_execve : 1;
     struct mm_struct *mm;
     struct task_struct *group_leader;
@@ -43,6 +52,15 @@ struct task_struct {
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task { // NOLINT(bugprone-reserved-identifier): the kernel's name
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop

@@ -3,6 +3,8 @@
 #include "symbolizer/clr/display_name.h"
 #include "symbolizer/clr/signature.h"
 
+#define MAX_SIGNATURE_BYTES 4096
+
 int assembly_new(struct blob *bytes, uint64_t origin, bool is_mapped, const char *file_name,
                  struct assembly **ret_assembly)
 {
@@ -60,8 +62,8 @@ static bool name_instance(const struct assembly *assembly, const struct r2r_inst
         text_add(&name->raw, "]");
     }
     const unsigned signature_column = is_definition ? METHOD_DEF_SIGNATURE : MEMBER_REF_SIGNATURE;
-    signature_add_parameters(metadata, metadata_blob(metadata, method->table, method->row, signature_column),
-                             &name->raw);
+    const struct cursor signature = metadata_blob(metadata, method->table, method->row, signature_column);
+    signature_add_parameters(metadata, signature.left <= MAX_SIGNATURE_BYTES ? signature : cursor_failed(), &name->raw);
     return true;
 }
 

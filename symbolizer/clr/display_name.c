@@ -45,6 +45,26 @@ void display_name_set_method(struct frame_name *name, const char *assembly, cons
     csharp_name_add(type, method, &name->display);
 }
 
+/* Cache`2+Entry[System.String,System.Int64][] becomes Cache.Entry<System.String,System.Int64>[]. */
+void display_name_set_type(struct frame_name *name, const char *type)
+{
+    if (!type[0])
+        frame_name_set_placeholder(name, FRAME_MANAGED, "unnamed type");
+    text_add(&name->raw, type);
+    for (const char *at = type; *at; at++) {
+        const size_t rank = *at == '[' ? strspn(at + 1, ",*") : 0;
+        if (*at == '`' && is_digit(at[1])) {
+            at += strspn(at + 1, "0123456789");
+        } else if (*at == '[' && at[1 + rank] == ']') {
+            text_append(&name->display, at, rank + 2);
+            at += rank + 1;
+        } else {
+            const char *special = strchr("[]+", *at);
+            text_add_char(&name->display, special ? "<>."[(*at == ']') + 2 * (*at == '+')] : *at);
+        }
+    }
+}
+
 /* `stub<12> Generator<Kind>` or `stub Generator<Kind>`. Versions differ in their words for the same stub. */
 static bool set_listed_stub(struct frame_name *name, const char *text)
 {

@@ -9,6 +9,8 @@
 void display_name_set_method(struct frame_name *name, const char *assembly, const char *type, const char *method);
 /* For a DynamicMethod, or a stub that the runtime has written in IL. */
 void display_name_set_dynamic(struct frame_name *name, const char *method);
+/* For the type of an object, from its name in the runtime's events, which becomes the raw name. */
+void display_name_set_type(struct frame_name *name, const char *type);
 /* `kind` may be NULL. */
 void display_name_set_stub(struct frame_name *name, const char *kind);
 /* From the text of a perf map or jitdump entry, which becomes the raw name. Text of a JIT other than .NET's or Mono's

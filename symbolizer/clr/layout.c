@@ -16,12 +16,14 @@
     .section_flags = 16, .section_module = 32, .section_heap = 40, .section_range_list = 48, .range_list_kind = 288
 #define EMITTER_SINCE_7                                                                                                \
     .pe_assembly_importer = 24, .emitted_tables = 1376, .emitted_table_stride = 80, .emitted_strings = 5336
+#define PATCHPOINTS_SINCE_7 .patchpoint_local_count = 8, .patchpoint_size = 32
 
 static const struct clr_layout layouts[] = {
     {.major = 6,
      EVERY_VERSION,
      SECTION_LIST,
      .has_relative_dac_table = true,
+     .patchpoint_size = 20,
      .method_dynamic_name = 24,
      .token_remainder_bits = 14,
      .type_row_shift = 16,
@@ -36,6 +38,7 @@ static const struct clr_layout layouts[] = {
      EVERY_VERSION,
      SECTION_LIST,
      EMITTER_SINCE_7,
+     PATCHPOINTS_SINCE_7,
      .method_dynamic_name = 24,
      .token_remainder_bits = 13,
      .type_row_shift = 16,
@@ -46,6 +49,7 @@ static const struct clr_layout layouts[] = {
      EVERY_VERSION,
      SECTION_MAP,
      EMITTER_SINCE_7,
+     PATCHPOINTS_SINCE_7,
      .method_dynamic_name = 24,
      .token_remainder_bits = 12,
      .type_row_shift = 16,
@@ -56,6 +60,7 @@ static const struct clr_layout layouts[] = {
      EVERY_VERSION,
      SECTION_MAP,
      EMITTER_SINCE_7,
+     PATCHPOINTS_SINCE_7,
      .method_dynamic_name = 32,
      .token_remainder_bits = 12,
      .type_row_shift = 8,
@@ -66,9 +71,11 @@ static const struct clr_layout layouts[] = {
      EVERY_VERSION,
      SECTION_MAP,
      EMITTER_SINCE_7,
+     PATCHPOINTS_SINCE_7,
      .method_dynamic_name = 32,
      .token_remainder_bits = 12,
      .type_row_shift = 8,
+     .has_packed_bounds = true,
      .module_simple_name = 192,
      .module_pe_assembly = 216,
      .image_loaded_layout = 128},

@@ -8,10 +8,12 @@ struct clr_layout {
     uint16_t major;
     bool has_section_list; /* a list of range sections, not a five-level map */
     bool has_relative_dac_table;
+    bool has_packed_bounds;
     uint16_t section_next, section_flags, section_module, section_heap, section_range_list;
     uint16_t range_list_kind;
     uint16_t heap_map_base, heap_nibble_map;
     uint16_t header_method_desc, header_function_count, header_functions;
+    uint16_t patchpoint_local_count, patchpoint_size; /* the size without the locals */
     uint16_t method_chunk_index, method_flags, method_dynamic_name;
     uint16_t chunk_token_range, chunk_size; /* the size of a chunk's header */
     uint16_t token_remainder_bits;          /* a number of bits */

@@ -6,7 +6,7 @@
 
 enum {
     MAX_ROOT_BYTES = 1024,
-    MAX_BLOB_BYTES = 4096,
+    MAX_BLOB_BYTES = 1 << 20,
     MAX_ROWS = 1 << 24,
     ALL_TABLES = 64,
     HEAP_WIDE_STRINGS = 1,
@@ -83,6 +83,8 @@ static const uint8_t schema[TABLE_COUNT][METADATA_MAX_COLUMNS] = {
     [0x27] = {U32, U32, STRING, STRING, IMPLEMENTATION},            /* ExportedType */
     [0x28] = {U32, U32, STRING, IMPLEMENTATION},                    /* ManifestResource */
     [0x29] = {INDEX(0x02), INDEX(0x02)},                            /* NestedClass */
+    [0x30] = {BLOB, GUID, BLOB, GUID},                              /* Document */
+    [0x31] = {INDEX(0x30), BLOB},                                   /* MethodDebugInformation */
 };
 
 /* ECMA-335, II.24.2.6. */
@@ -184,6 +186,8 @@ int metadata_init(struct metadata *metadata, const struct pe_image *image)
             metadata->strings = stream;
         else if (strcmp(name, "#Blob") == 0)
             metadata->blobs = stream;
+        else if (strcmp(name, "#Pdb") == 0)
+            metadata->pdb = stream;
     }
     return lay_out_tables(metadata, tables);
 }
@@ -205,36 +209,46 @@ uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table tabl
     return (uint32_t)cursor_uint(&cell, cell.left);
 }
 
-static struct cursor read_heap(const struct metadata *metadata, struct pe_directory heap, struct cursor cell,
+/* What a cell holds, or an offset past every heap. */
+static uint32_t heap_offset(struct cursor cell)
+{
+    const uint32_t offset = (uint32_t)cursor_uint(&cell, cell.left);
+    return cell.failed ? UINT32_MAX : offset;
+}
+
+static struct cursor read_heap(const struct metadata *metadata, struct pe_directory heap, uint32_t offset,
                                uint32_t size)
 {
-    const uint64_t offset = cursor_uint(&cell, cell.left);
-    if (cell.failed || offset >= heap.size)
+    if (offset >= heap.size)
         return cursor_failed();
-    return pe_image_read(metadata->image, heap.rva + offset, MIN(size, heap.size - offset));
+    return pe_image_read(metadata->image, (uint64_t)heap.rva + offset, MIN(size, heap.size - offset));
 }
 
 const char *metadata_string(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column)
 {
-    const struct cursor cell = read_cell(metadata, table, row, column);
+    const uint32_t offset = heap_offset(read_cell(metadata, table, row, column));
     const char *string = NULL;
     /* Asking for the most at once would read a second page for nearly every name. */
     for (uint32_t size = 64; !string && size <= METADATA_MAX_STRING_BYTES; size *= 8) {
-        struct cursor in = read_heap(metadata, metadata->strings, cell, size);
+        struct cursor in = read_heap(metadata, metadata->strings, offset, size);
         string = cursor_string(&in);
     }
     return string;
 }
 
-struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column)
+struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset)
 {
-    const struct cursor cell = read_cell(metadata, table, row, column);
-    struct cursor in = read_heap(metadata, metadata->blobs, cell, 4);
+    struct cursor in = read_heap(metadata, metadata->blobs, offset, 4);
     const uint32_t size = metadata_read_compressed(&in);
     if (in.failed || size > MAX_BLOB_BYTES)
         return cursor_failed();
-    in = read_heap(metadata, metadata->blobs, cell, size + 4);
+    in = read_heap(metadata, metadata->blobs, offset, size + 4);
     return cursor_split(&in, metadata_read_compressed(&in));
+}
+
+struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column)
+{
+    return metadata_blob_at(metadata, heap_offset(read_cell(metadata, table, row, column)));
 }
 
 uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table, unsigned column, uint32_t value)

@@ -15,6 +15,9 @@ enum metadata_table {
     TABLE_TYPE_SPEC = 0x1b,
     TABLE_ASSEMBLY = 0x20,
     TABLE_NESTED_CLASS = 0x29,
+    /* A PDB has these two, and none before them. */
+    TABLE_DOCUMENT = 0x30,
+    TABLE_METHOD_DEBUG = 0x31,
     TABLE_COUNT, /* of the tables that are laid out; the later ones do not move them */
 };
 
@@ -42,7 +45,7 @@ struct metadata_table_layout {
 
 struct metadata {
     const struct pe_image *image;
-    struct pe_directory strings, blobs;
+    struct pe_directory strings, blobs, pdb;
     struct metadata_table_layout tables[TABLE_COUNT];
 };
 
@@ -53,6 +56,7 @@ uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table tabl
 /* The string or blob that a cell refers to. NULL, or a failed cursor, if the row or the heap does not have it. */
 const char *metadata_string(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column);
 struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column);
+struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset);
 /* In a table that is sorted by `column`: the last row whose value is at most `value`, or 0. */
 uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table, unsigned column, uint32_t value);
 /* An unsigned integer in the compressed form of blobs and signatures. */

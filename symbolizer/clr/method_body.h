@@ -16,7 +16,7 @@ struct method_body {
     uint64_t start;
     uint32_t size;
     uint32_t function_count;
-    uint64_t method_desc;
+    uint64_t method_desc, debug_info;
     struct runtime_function *functions; /* code offsets count from `start`; the others from `unwind_bytes` */
     uint8_t *unwind_bytes;
     size_t unwind_size;

@@ -11,6 +11,7 @@ enum {
     DIRECTORIES_32_BIT = 96,
     DIRECTORIES_64_BIT = 112,
     DIRECTORY_EXCEPTIONS = 3,
+    DIRECTORY_DEBUG = 6,
     DIRECTORY_CLI = 14,
     SECTION_HEADER_BYTES = 40,
     CLI_HEADER_BYTES = 72,
@@ -59,6 +60,7 @@ int pe_image_init(struct pe_image *image, struct blob *bytes, uint64_t origin, b
     const struct cursor directories =
         cursor_at(optional, cursor_field(optional, 0, 2) == MAGIC_64_BIT ? DIRECTORIES_64_BIT : DIRECTORIES_32_BIT);
     image->exceptions = directory_at(directories, 8 * (uint64_t)DIRECTORY_EXCEPTIONS);
+    image->debug = directory_at(directories, 8 * (uint64_t)DIRECTORY_DEBUG);
     const struct cursor cli =
         pe_image_read(image, directory_at(directories, 8 * (uint64_t)DIRECTORY_CLI).rva, CLI_HEADER_BYTES);
     image->metadata = directory_at(cli, CLI_METADATA);

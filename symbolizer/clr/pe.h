@@ -19,7 +19,7 @@ struct pe_image {
     bool is_mapped;
     unsigned section_count;
     struct pe_section sections[PE_MAX_SECTIONS];
-    struct pe_directory exceptions, metadata, native_header; /* zero if absent */
+    struct pe_directory exceptions, debug, metadata, native_header; /* zero if absent */
 };
 
 /* `bytes` must outlive the image. -ENOEXEC if it is no PE image, -EBADMSG if it is a damaged one. */

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 
+#include "symbolizer/clr/debug_info.h"
 #include "symbolizer/clr/signature.h"
 
 enum {
     SECTION_METHODS = 103,
+    SECTION_DEBUG_INFO = 105,
     SECTION_INSTANCES = 109,
     SECTION_HOT_COLD_MAP = 120,
     MAX_HEADER_BYTES = 4096,
@@ -15,6 +17,7 @@ enum {
     MAX_FUNCLETS = 4096,
     MAX_OWNER_VALUE = (1 << 30) - 1,
     ARRAY_BLOCK_ELEMENTS = 16,
+    VERSION_WITH_PACKED_BOUNDS = 16, /* the next has yet another form */
 
     METHOD_HAS_ARGUMENTS = 0x04,
     METHOD_IS_SLOT = 0x08,
@@ -113,17 +116,33 @@ static struct cursor find_in_block(struct cursor node, uint32_t index)
     return node;
 }
 
-static int index_methods(struct r2r_image *image, struct cursor table)
+struct sparse_array {
+    struct cursor blocks;
+    uint32_t count;
+    size_t offset_size;
+};
+
+static struct sparse_array open_array(struct cursor table)
 {
     const uint32_t header = read_native_unsigned(&table);
-    const uint32_t count = header >> 2;
-    const size_t offset_size = (size_t)1 << MIN(header & 3, 2);
-    if (table.failed || count > MAX_FUNCTIONS || count / ARRAY_BLOCK_ELEMENTS * offset_size > table.left)
+    return (struct sparse_array){table, header >> 2, (size_t)1 << MIN(header & 3, 2)};
+}
+
+static struct cursor find_element(const struct sparse_array *array, uint32_t index)
+{
+    const uint64_t block =
+        cursor_field(array->blocks, index / ARRAY_BLOCK_ELEMENTS * array->offset_size, array->offset_size);
+    return index < array->count ? find_in_block(cursor_at(array->blocks, block), index) : cursor_failed();
+}
+
+static int index_methods(struct r2r_image *image, struct cursor table)
+{
+    const struct sparse_array array = open_array(table);
+    if (array.blocks.failed || array.count > MAX_FUNCTIONS ||
+        array.count / ARRAY_BLOCK_ELEMENTS * array.offset_size > array.blocks.left)
         return -EBADMSG;
-    for (uint32_t i = 0; i < count; i++) {
-        const uint64_t block = cursor_field(table, i / ARRAY_BLOCK_ELEMENTS * offset_size, offset_size);
-        note_entry_point(image, find_in_block(cursor_at(table, block), i), R2R_METHOD, i + 1);
-    }
+    for (uint32_t i = 0; i < array.count; i++)
+        note_entry_point(image, find_element(&array, i), R2R_METHOD, i + 1);
     return 0;
 }
 
@@ -197,7 +216,8 @@ static int build_index(struct r2r_image *image)
     struct cursor in = pe_image_read(image->pe, image->pe->native_header.rva, MAX_HEADER_BYTES);
     if (!cursor_accept(&in, "RTR", 4))
         return -ENOTSUP;
-    cursor_skip(&in, 8); /* version, flags */
+    image->major_version = cursor_u16(&in);
+    cursor_skip(&in, 6); /* minor version, flags */
     image->owners = calloc(image->function_count, sizeof(*image->owners));
     int result = image->owners ? 0 : -ENOMEM;
 
@@ -207,6 +227,8 @@ static int build_index(struct r2r_image *image)
         const struct pe_directory place = pe_directory_read(&in);
         if (in.failed)
             return -EBADMSG;
+        if (type == SECTION_DEBUG_INFO && place.size <= MAX_TABLE_BYTES)
+            image->debug_info = place;
         if (type != SECTION_METHODS && type != SECTION_INSTANCES && type != SECTION_HOT_COLD_MAP)
             continue;
         if (type <= last_type || place.size > MAX_TABLE_BYTES)
@@ -241,4 +263,40 @@ uint32_t r2r_image_find_body(struct r2r_image *image, uint32_t index, bool *ret_
         return index;
     *ret_is_funclet = body != index;
     return image->owners[body].role == R2R_COLD_PART ? image->owners[body].value : body;
+}
+
+/* 0 if the function is not that of a row in this image's MethodDef. */
+static uint32_t method_row(const struct r2r_image *image, uint32_t index)
+{
+    const struct r2r_owner owner = image->owners[index];
+    struct r2r_instance instance;
+    if (owner.role == R2R_INSTANCE && r2r_image_read_instance(image, owner.value, &instance))
+        return !instance.is_foreign && instance.table == TABLE_METHOD_DEF ? instance.row : 0;
+    return owner.role == R2R_METHOD ? owner.value : 0;
+}
+
+bool r2r_image_find_il(struct r2r_image *image, uint32_t rva, uint32_t *ret_row, uint32_t *ret_il_offset)
+{
+    uint32_t index;
+    bool is_funclet;
+    if (!r2r_image_find_function(image, rva, &index))
+        return false;
+    const uint32_t body = r2r_image_find_body(image, index, &is_funclet);
+    if (!image->owners || image->major_version > VERSION_WITH_PACKED_BOUNDS)
+        return false;
+    for (uint32_t part = index; part > body; part--)
+        if (image->owners[part].role != R2R_FUNCLET) /* in a cold part, offsets go on from the end of the hot one */
+            return false;
+
+    const struct cursor table = pe_image_read(image->pe, image->debug_info.rva, image->debug_info.size);
+    const struct sparse_array array = open_array(table);
+    struct cursor in = find_element(&array, body);
+    const uint64_t position = table.left - in.left;
+    const uint32_t look_back = read_native_unsigned(&in); /* to the same data, of an earlier method */
+    if (look_back)
+        in = cursor_at(table, position - look_back);
+    const struct cursor bounds = cursor_split(&in, debug_info_read_sizes(&in));
+    *ret_row = method_row(image, body);
+    return *ret_row && debug_info_find(bounds, image->major_version == VERSION_WITH_PACKED_BOUNDS,
+                                       rva - r2r_image_function(image, body).begin, ret_il_offset);
 }

@@ -29,6 +29,8 @@ struct r2r_image {
     const struct pe_image *pe;
     uint32_t function_count;
     bool is_indexed;
+    uint16_t major_version;
+    struct pe_directory debug_info;
     struct r2r_owner *owners; /* by function; NULL if the image's tables are missing or damaged */
 };
 
@@ -42,3 +44,5 @@ struct runtime_function r2r_image_function(const struct r2r_image *image, uint32
  * first call reads the image's tables of entry points. */
 uint32_t r2r_image_find_body(struct r2r_image *image, uint32_t index, bool *ret_is_funclet);
 bool r2r_image_read_instance(const struct r2r_image *image, uint32_t rva, struct r2r_instance *ret_instance);
+/* The row of MethodDef and the IL offset that the code at an RVA came from. */
+bool r2r_image_find_il(struct r2r_image *image, uint32_t rva, uint32_t *ret_row, uint32_t *ret_il_offset);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define ARCHITECTURE_ELF_MACHINE 62
+
 /* Numbered as in DWARF for x86-64. */
 enum unwind_register {
     REGISTER_RBX = 3,

@@ -169,26 +169,33 @@ static bool is_at_entry(const struct walker *walker)
            (walker->site.rule.kind == UNWIND_NO_TABLE && below_first_sp <= WORD_BYTES);
 }
 
+int walk_add(struct walk *walk, const struct unwind_site *site, const struct frame **funclet_of)
+{
+    /* A method calls its own finally block. To a reader that is one frame, not a recursion. */
+    const bool is_new = site->frame != *funclet_of;
+    *funclet_of = site->is_funclet ? site->frame : NULL;
+    walk->is_inexact |= site->is_guess;
+    return is_new ? ARRAY_PUSH(&walk->frames, site->line_frame ? site->line_frame : site->frame) : 0;
+}
+
 void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk)
 {
     struct walker walker = {.thread = thread, .find_site = find_site, .context = context, .known = ALL_REGISTERS};
     memcpy(walker.registers, thread->registers, sizeof(thread->registers));
     walk->frames.count = 0;
     walk->is_truncated = true;
+    walk->is_inexact = false;
 
     const struct frame *funclet_of = NULL;
     bool has_frame = enter(&walker, find_site(context, thread->registers[REGISTER_PC], true), true);
     for (unsigned depth = 0; has_frame && depth < WALK_MAX_DEPTH; depth++) {
-        /* A method calls its own finally block. To a reader that is one frame, not a recursion. */
-        if (walker.site.frame != funclet_of && ARRAY_PUSH(&walk->frames, walker.site.frame) < 0)
+        if (walk_add(walk, &walker.site, &funclet_of) < 0)
             break;
-        funclet_of = walker.site.is_funclet ? walker.site.frame : NULL;
-        walker.is_inexact |= walker.site.is_guess;
         if (is_at_entry(&walker)) {
             walk->is_truncated = false;
             break;
         }
         has_frame = step(&walker);
     }
-    walk->is_inexact = walker.is_inexact;
+    walk->is_inexact |= walker.is_inexact;
 }

@@ -33,6 +33,7 @@ enum site_arrival {
 struct unwind_site {
     struct unwind_rule rule;
     struct frame *frame;
+    struct frame *line_frame; /* if set, it is shown in place of `frame` */
     uint8_t arrival;
     bool is_funclet;    /* a catch, finally or filter block of its method */
     bool is_in_runtime; /* native code of the .NET runtime */
@@ -49,5 +50,7 @@ struct walk {
     bool is_inexact;              /* a step rests on a guess */
 };
 
+/* Appends a caller. `*funclet_of` is NULL at the leaf, and carries what the next call needs. */
+int walk_add(struct walk *walk, const struct unwind_site *site, const struct frame **funclet_of);
 /* Replaces `walk`, whose array is reused. */
 void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk);

@@ -98,7 +98,7 @@ def test_stop_cleans_up(guest):
     assert sorted(guest["stop"].splitlines()) == ["NRestarts=0", "Result=success", "after: 0", "before: 1"]
 
 
-@pytest.mark.parametrize("command", ["profile", "report", "diff", "daemon", "query", "ps", "doctor"])
+@pytest.mark.parametrize("command", ["profile", "heap", "report", "diff", "daemon", "query", "ps", "doctor"])
 def test_manual_and_completion_know_every_option(job, command):
     program = job / "package/usr/bin/dnprof"
     options = set(re.findall(r"^  (?:-., )?(--[a-z-]+)", builds.run(program, command, "--help"), re.M))

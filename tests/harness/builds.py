@@ -64,7 +64,7 @@ def run(*command):
     return done.stdout
 
 
-def csharp(name, source=None, is_web=False, against="6", libraries=()):
+def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=None):
     """An assembly that runs on version `against` and every later one."""
     source = source or (SOURCES / f"{name}.cs").read_text()
 
@@ -72,12 +72,12 @@ def csharp(name, source=None, is_web=False, against="6", libraries=()):
         (folder / f"{name}.cs").write_text(source)
         copies = [f"-r:{shutil.copy(library, folder)}" for library in libraries]
         run(dotnet("8"), compiler("8"), "-nologo", "-optimize", "-unsafe", "-warnaserror", *references(against),
-            *copies, f"-out:{folder / name}.dll", folder / f"{name}.cs")
+            *copies, *([f"-debug:{debug}"] if debug else []), f"-out:{folder / name}.dll", folder / f"{name}.cs")
         needed = {"name": "Microsoft.AspNetCore.App" if is_web else "Microsoft.NETCore.App", "version": "6.0.0"}
         options = {"runtimeOptions": {"rollForward": "Major", "framework": needed}}
         (folder / f"{name}.runtimeconfig.json").write_text(json.dumps(options))
 
-    return cached(name, (source, is_web, against), make) / f"{name}.dll"
+    return cached(name, (source, is_web, against, debug), make) / f"{name}.dll"
 
 
 def native(file_name, output, *flags):

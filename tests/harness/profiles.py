@@ -8,7 +8,7 @@ from harness import builds
 # The tests run the build with sanitizers, so each is a check of memory safety and leaks too.
 SANITIZED = builds.BUILD / "sanitized" / "dnprof"
 RELEASE = builds.BUILD / "dnprof"
-SUMMARY = re.compile(r"(?P<samples>\d+) samples in (?P<seconds>[\d.]+) s at \d+ Hz.*: (?P<lost>\d+) lost, "
+SUMMARY = re.compile(r"(?P<samples>\d+) samples in (?P<seconds>[\d.]+) s (?:at|for) .*: (?P<lost>\d+) lost, "
                      r"(?P<truncated>\d+) truncated, (?P<inexact>\d+) inexact, (?P<unnamed>\d+) unnamed")
 THREAD_ENTRY = re.compile(r"_start|clone3?|__clone3?|\[libc\.so\.6\]|\[(dotnet|pwsh|busy|mono-sgen)\]")
 UNNAMED_MANAGED = re.compile(r"\[(jit|dynamic|precompiled|.*\.dll)\]")

@@ -4,6 +4,10 @@
 #include "ipc/exchange.h"
 #include "userspace/capture/live_process.h"
 
+#define DIAGNOSTICS_MISSING                                                                                            \
+    "that needs the diagnostics socket, and the process has none: start it without DOTNET_EnableDiagnostics=0, and "   \
+    "with a writable /tmp"
+
 /* Whether the runtime is up. A command that is sent earlier can crash it, though the socket answers. */
 bool diagnostics_has_started(const struct live_process *process);
 bool diagnostics_has_socket(const struct live_process *process);

@@ -39,6 +39,61 @@ static unsigned long status_number(const struct text *status, const char *headin
     return tab ? strtoul(tab, NULL, 10) : 0;
 }
 
+/* `start-end perms offset device inode   path` */
+static bool parse_mapping(char *line, bool must_execute, struct mapping *ret_mapping)
+{
+    char *at;
+    ret_mapping->start = strtoull(line, &at, 16);
+    ret_mapping->end = strtoull(at + (*at == '-'), &at, 16);
+    if (strnlen(at, 6) < 6 || (must_execute && at[3] != 'x'))
+        return false;
+    ret_mapping->file_offset = strtoull(at + 5, &at, 16);
+    at = strchr(at + (*at == ' '), ' ');
+    if (!at)
+        return false;
+    ret_mapping->inode = strtoull(at, &at, 10);
+    ret_mapping->path = at + strspn(at, " ");
+    return true;
+}
+
+static int list_mappings(const struct live_process *process, bool must_execute, mapping_handler_fn *handle,
+                         void *context)
+{
+    AUTO_TEXT struct text maps = {0};
+    const int result = read_proc(process, "maps", &maps);
+    if (result < 0)
+        return result;
+    char *rest = maps.bytes;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping;
+        if (parse_mapping(line, must_execute, &mapping))
+            handle(context, &mapping);
+    }
+    return 0;
+}
+
+int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context)
+{
+    return list_mappings(process, true, handle, context);
+}
+
+struct path_search {
+    uint64_t address;
+    struct text *out;
+};
+
+static void note_path(void *context, const struct mapping *mapping)
+{
+    const struct path_search *search = context;
+    if (search->address >= mapping->start && search->address < mapping->end)
+        text_add(search->out, mapping->path);
+}
+
+static void add_mapped_path(void *context, uint64_t address, struct text *out)
+{
+    (void)list_mappings(context, false, note_path, &(struct path_search){address, out});
+}
+
 static ssize_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
 {
     const struct live_process *process = context;
@@ -145,7 +200,7 @@ int live_process_open(struct live_process *process, pid_t pid)
 {
     *process = LIVE_PROCESS_CLOSED;
     process->pid = pid;
-    process->target = (struct target){process, read_memory, open_mapped, open_path, now};
+    process->target = (struct target){process, read_memory, open_mapped, open_path, add_mapped_path, now};
 
     char path[32];
     (void)snprintf(path, sizeof(path), "/proc/%d", pid);
@@ -189,54 +244,49 @@ bool live_process_is_stopped(const struct live_process *process)
     return read_proc(process, "stat", &stat) == 0 && (stat_field(&stat, STAT_STATE)[0] | 0x20) == 't';
 }
 
-bool live_process_has_thread(const struct live_process *process, const char *name)
+/* Leaves in `content` that file of the first thread for which `is_wanted` holds. */
+static bool find_thread(const struct live_process *process, const char *file,
+                        bool (*is_wanted)(const struct text *content, const void *key), const void *key,
+                        struct text *content)
 {
     AUTO_CLOSEDIR DIR *threads = io_open_folder(process->proc_fd, "task");
-    if (!threads)
-        return false;
-    AUTO_TEXT struct text comm = {0};
-    for (const struct dirent *entry; (entry = readdir(threads));) {
-        char path[NAME_MAX + 8];
-        (void)snprintf(path, sizeof(path), "%s/comm", entry->d_name);
-        if (!is_digit(path[0]) || io_read_file(dirfd(threads), path, KIB, &comm) < 0)
-            continue;
-        const char *rest = string_after(text_string(&comm), name);
-        if (rest && strcmp(rest, "\n") == 0)
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        char path[NAME_MAX + 16];
+        (void)snprintf(path, sizeof(path), "%s/%s", entry->d_name, file);
+        if (is_digit(path[0]) && io_read_file(dirfd(threads), path, MIB, content) == 0 && is_wanted(content, key))
             return true;
     }
     return false;
 }
 
-/* `start-end perms offset device inode   path` */
-static bool parse_executable_mapping(char *line, struct mapping *ret_mapping)
+static bool has_name(const struct text *comm, const void *name)
 {
-    char *at;
-    ret_mapping->start = strtoull(line, &at, 16);
-    ret_mapping->end = strtoull(at + (*at == '-'), &at, 16);
-    if (strnlen(at, 6) < 6 || at[3] != 'x')
-        return false;
-    ret_mapping->file_offset = strtoull(at + 5, &at, 16);
-    at = strchr(at + (*at == ' '), ' ');
-    if (!at)
-        return false;
-    ret_mapping->inode = strtoull(at, &at, 10);
-    ret_mapping->path = at + strspn(at, " ");
-    return true;
+    const char *rest = string_after(text_string(comm), name);
+    return rest && strcmp(rest, "\n") == 0;
 }
 
-int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context)
+bool live_process_has_thread(const struct live_process *process, const char *name)
 {
-    AUTO_TEXT struct text maps = {0};
-    const int result = read_proc(process, "maps", &maps);
-    if (result < 0)
-        return result;
-    char *rest = maps.bytes;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        struct mapping mapping;
-        if (parse_executable_mapping(line, &mapping))
-            handle(context, &mapping);
-    }
-    return 0;
+    AUTO_TEXT struct text comm = {0};
+    return find_thread(process, "comm", has_name, name, &comm);
+}
+
+static bool has_inner_id(const struct text *status, const void *id)
+{
+    return (pid_t)status_number(status, "\nNSpid:") == *(const pid_t *)id;
+}
+
+void live_process_add_thread_name(const struct live_process *process, pid_t inner_id, struct text *out)
+{
+    AUTO_TEXT struct text status = {0};
+    char path[32];
+    (void)snprintf(path, sizeof(path), "task/%d/status", inner_id);
+    if ((read_proc(process, path, &status) < 0 || !has_inner_id(&status, &inner_id)) &&
+        !find_thread(process, "status", has_inner_id, &inner_id, &status))
+        return;
+    const char *name = string_after(status.bytes, "Name:\t");
+    if (name)
+        text_append(out, name, strcspn(name, "\n"));
 }
 
 static const char *find_variable(const struct live_process *process, const char *prefix, const char *name)

@@ -32,6 +32,9 @@ bool live_process_has_exited(const struct live_process *process);
 uint64_t live_process_age(const struct live_process *process);
 bool live_process_is_stopped(const struct live_process *process);
 bool live_process_has_thread(const struct live_process *process, const char *name);
+/* `inner_id` is that in the process's own namespace. */
+void live_process_add_thread_name(const struct live_process *process, pid_t inner_id, struct text *out);
+/* Only the executable ones. */
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context);
 /* NULL if it is unset or empty. */
 const char *live_process_getenv(const struct live_process *process, const char *name);

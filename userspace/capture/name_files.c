@@ -42,6 +42,12 @@ static enum name_file_kind kind_of_path(const struct name_files *files, const ch
     return kind;
 }
 
+static void restart(const struct name_files *files, struct name_log *log, uint64_t now)
+{
+    name_log_restart(log, now);
+    recorder_names(files->recording, CAPTURE_NAMES_RESTARTED, log->format, 0, now, cursor_failed());
+}
+
 static bool follow(struct name_files *files, enum name_file_kind kind, int descriptors_fd, const char *descriptor)
 {
     struct name_file *file = &files->files[kind];
@@ -54,7 +60,7 @@ static bool follow(struct name_files *files, enum name_file_kind kind, int descr
     close_fd(&file->fd);
     *file = (struct name_file){.fd = take_fd(&fd), .device = status.st_dev, .inode = status.st_ino};
     if (kind != NAME_FILE_IMAGE_LIST)
-        name_log_restart(&files->listed->logs[kind], clock_now());
+        restart(files, &files->listed->logs[kind], clock_now());
     return true;
 }
 
@@ -85,7 +91,7 @@ static bool has_same_tail(const struct name_file *file)
     return io_pread(file->fd, tail, size, file->offset - size) == (ssize_t)size && memcmp(tail, file->tail, size) == 0;
 }
 
-static void read_more(struct name_file *file, struct name_log *log, uint64_t budget)
+static void read_more(const struct name_files *files, struct name_file *file, struct name_log *log, uint64_t budget)
 {
     const uint64_t started = clock_now();
     struct stat status;
@@ -95,7 +101,7 @@ static void read_more(struct name_file *file, struct name_log *log, uint64_t bud
     if (file->size != file->offset && !has_same_tail(file)) {
         file->was_truncated = true;
         file->offset = 0;
-        name_log_restart(log, started);
+        restart(files, log, started);
     }
 
     const uint64_t first_offset = file->offset;
@@ -109,7 +115,10 @@ static void read_more(struct name_file *file, struct name_log *log, uint64_t bud
         if (count <= 0)
             break;
         file->offset += (uint64_t)count;
-        name_log_feed(log, cursor_over(chunk, (size_t)count), file->caught_up_at, clock_now());
+        const struct cursor bytes = cursor_over(chunk, (size_t)count);
+        const uint64_t now = clock_now();
+        name_log_feed(log, bytes, file->caught_up_at, now);
+        recorder_names(files->recording, CAPTURE_NAMES_FED, log->format, file->caught_up_at, now, bytes);
     }
     if (file->offset != first_offset) {
         const size_t size = MIN(file->offset, sizeof(file->tail));
@@ -123,7 +132,7 @@ void name_files_read(struct name_files *files)
 {
     for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++)
         if (files->files[format].fd >= 0)
-            read_more(&files->files[format], &files->listed->logs[format], MAX_BYTES_PER_READ);
+            read_more(files, &files->files[format], &files->listed->logs[format], MAX_BYTES_PER_READ);
 }
 
 void name_files_finish(struct name_files *files)
@@ -132,8 +141,11 @@ void name_files_finish(struct name_files *files)
         struct name_file *file = &files->files[kind];
         if (file->fd >= 0 && kind != NAME_FILE_IMAGE_LIST) {
             struct statvfs disk;
-            read_more(file, &files->listed->logs[kind], MAX_BYTES_AT_FINISH);
-            file->is_torn = name_log_finish(&files->listed->logs[kind], clock_now());
+            read_more(files, file, &files->listed->logs[kind], MAX_BYTES_AT_FINISH);
+            const uint64_t now = clock_now();
+            file->is_torn = name_log_finish(&files->listed->logs[kind], now);
+            recorder_names(files->recording, CAPTURE_NAMES_FINISHED, (enum name_log_format)kind, 0, now,
+                           cursor_failed());
             file->is_disk_full = fstatvfs(file->fd, &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail == 0;
         }
         close_fd(&file->fd);

@@ -4,6 +4,7 @@
 
 #include "symbolizer/listed_names.h"
 #include "userspace/capture/live_process.h"
+#include "userspace/replay/recorder.h"
 
 enum name_file_kind {
     NAME_FILE_PERF_MAP = NAME_LOG_PERF_MAP,
@@ -29,6 +30,7 @@ struct name_file {
 struct name_files {
     const struct live_process *process;
     struct listed_names *listed;
+    const struct recording *recording; /* may be NULL */
     struct name_file files[NAME_FILE_KINDS];
 };
 

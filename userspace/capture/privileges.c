@@ -37,14 +37,15 @@ int privileges_check(void)
     return 0;
 }
 
-void privileges_drop(bool sends_signals)
+void privileges_drop(bool sends_signals, bool iterates_threads)
 {
     const uint64_t held = effective_capabilities();
     /* The first two stand in for CAP_SYS_ADMIN in the use of BPF maps and of /proc/PID/map_files. */
     const uint64_t narrow = CAPABILITY(BPF) | CAPABILITY(CHECKPOINT_RESTORE);
     const uint64_t kept =
         held & (narrow | CAPABILITY(SYS_PTRACE) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER) | CAPABILITY(CHOWN) |
-                (sends_signals ? CAPABILITY(KILL) : 0) | ((held & narrow) == narrow ? 0 : CAPABILITY(SYS_ADMIN)));
+                (sends_signals ? CAPABILITY(KILL) : 0) | (iterates_threads ? CAPABILITY(PERFMON) : 0) |
+                ((held & narrow) == narrow ? 0 : CAPABILITY(SYS_ADMIN)));
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     const struct __user_cap_data_struct sets[2] = {
         {.effective = (uint32_t)kept, .permitted = (uint32_t)kept},

@@ -6,4 +6,4 @@
 /* Says what to do if a capability is missing. Also makes the process non-dumpable, as it will hold stack memory. */
 int privileges_check(void);
 /* Keeps only what is needed once the BPF program is attached. */
-void privileges_drop(bool sends_signals);
+void privileges_drop(bool sends_signals, bool iterates_threads);

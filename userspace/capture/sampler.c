@@ -30,7 +30,6 @@ struct sampler {
     ARRAY(struct timer) timers;
     sample_handler_fn *handle;
     void *context;
-    struct frame_set kernel_frames;
 };
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
@@ -87,6 +86,9 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
     (void)bpf_map__set_max_entries(sampler->program->maps.samples, (uint32_t)ring_bytes(hz));
     (void)bpf_program__set_autoload(sampler->program->progs.follow_fork, options->follows_forks);
     (void)bpf_map__set_autocreate(sampler->program->maps.births, options->follows_forks);
+    (void)bpf_program__set_autoload(sampler->program->progs.take_waits, options->finds_waits);
+    (void)bpf_map__set_autocreate(sampler->program->maps.histories, options->finds_waits);
+    sampler->program->rodata->period = SECONDS(1) / hz;
 
     int result = sampler_bpf__load(sampler->program);
     if (result == 0 && options->follows_forks) {
@@ -98,9 +100,9 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
                             "without kernel lockdown");
     if (result < 0)
         return FAIL(result,
-                    "the kernel refused the BPF program (%s): it needs Linux 5.15 or later with CONFIG_BPF_EVENTS=y; "
+                    "the kernel refused the BPF program (%s): it needs Linux %s or later with CONFIG_BPF_EVENTS=y; "
                     "DNPROF_DEBUG=1 shows the details",
-                    strerror(-result));
+                    strerror(-result), options->finds_waits ? "6.1" : "5.15");
     return 0;
 }
 
@@ -152,7 +154,7 @@ int sampler_new(const struct sampler_options *options, sample_handler_fn *handle
         return FAIL(-ENOMEM, "cannot map the sample buffer (%s): lower --hz", strerror(errno));
     const int cpu_count = libbpf_num_possible_cpus();
     result = MIN(cpu_count, 0);
-    for (int cpu = 0; cpu < cpu_count && result == 0; cpu++)
+    for (int cpu = 0; options->has_timers && cpu < cpu_count && result == 0; cpu++)
         result = start_timer(sampler, cpu, options->hz);
     if (result < 0)
         return FAIL(result, "cannot open the CPU timers (perf_event_open: %s): run as root, outside a seccomp filter",
@@ -170,7 +172,6 @@ void sampler_free(struct sampler *sampler)
     ARRAY_DONE(&sampler->timers);
     ring_buffer__free(sampler->ring);
     sampler_bpf__destroy(sampler->program);
-    frame_set_done(&sampler->kernel_frames);
     free(sampler);
 }
 
@@ -220,25 +221,36 @@ uint64_t sampler_lost(const struct sampler *sampler)
     return __atomic_load_n(&sampler->program->bss->lost_samples, __ATOMIC_RELAXED);
 }
 
-static void describe_kernel(const struct frame *frame, struct frame_name *name)
+void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct text *out)
 {
-    const struct sampler *sampler = frame->owner;
-    struct kernel_name_query query = {.address = frame->key};
+    struct kernel_name_query query = {.address = address};
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &query, .ctx_size_in = sizeof(query));
     const int result = bpf_prog_test_run_opts(bpf_program__fd(sampler->program->progs.name_kernel_address), &run);
     query.name[sizeof(query.name) - 1] = '\0';
 
     /* The kernel answers `function`, `function [module]`, or the address if it knows no name. */
-    name->kind = FRAME_KERNEL;
-    if (result < 0 || !query.name[0] || string_after(query.name, "0x"))
-        frame_name_set_placeholder(name, FRAME_KERNEL, "kernel");
-    else
-        text_append(&name->display, query.name, strcspn(query.name, " "));
-    text_add(&name->display, "_[k]");
-    text_add(&name->module, "kernel");
+    if (result == 0 && !string_after(query.name, "0x"))
+        text_append(out, query.name, strcspn(query.name, " "));
 }
 
-struct frame *sampler_kernel_frame(struct sampler *sampler, uint64_t address)
+int sampler_open_threads(const struct sampler *sampler, pid_t pid)
 {
-    return frame_set_get(&sampler->kernel_frames, describe_kernel, sampler, address);
+    union bpf_iter_link_info which = {.task.pid = (uint32_t)pid};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
+    return bpf_link_create(bpf_program__fd(sampler->program->progs.take_waits), 0, BPF_TRACE_ITER, &options);
+}
+
+void sampler_pass_threads(struct sampler *sampler, int threads_fd, uint32_t periods, repeat_handler_fn *handle,
+                          void *context)
+{
+    sampler->program->bss->elapsed_periods = periods;
+    AUTO_CLOSE int fd = bpf_iter_create(threads_fd);
+    uint8_t repeats[RECORD_READ_BYTES];
+    for (ssize_t size; fd >= 0 && (size = read(fd, repeats, sizeof(repeats))) > 0;)
+        handle(context, cursor_over(repeats, (size_t)size));
+}
+
+void sampler_forget_waits(struct sampler *sampler)
+{
+    sampler->program->bss->stack_generation++;
 }

@@ -3,8 +3,9 @@
 
 #include <sys/types.h>
 
+#include "base/cursor.h"
+#include "base/text.h"
 #include "bpf/records.h"
-#include "symbolizer/frame.h"
 
 #define SAMPLER_MAX_HZ 10000U
 
@@ -12,11 +13,13 @@ struct sampler;
 
 struct sampler_options {
     unsigned hz;
-    bool follows_forks;
+    bool has_timers, follows_forks, finds_waits;
 };
 
 /* Returning false ends the drain after this sample. */
 typedef bool sample_handler_fn(void *context, const struct sample_record *sample);
+
+typedef void repeat_handler_fn(void *context, struct cursor repeats);
 
 /* Both say what is wrong and what to do if they fail. */
 int sampler_check_kernel(void);
@@ -37,5 +40,14 @@ int sampler_births_fd(const struct sampler *sampler);
 /* Returns whether the ring is empty, which it need not be if the handler ended the drain. */
 bool sampler_drain(struct sampler *sampler);
 uint64_t sampler_lost(const struct sampler *sampler);
-/* NULL if memory has run out. */
-struct frame *sampler_kernel_frame(struct sampler *sampler, uint64_t address);
+/* Appends the name of a kernel function, or nothing. */
+void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct text *out);
+
+/* A descriptor for the threads of a process, for sampler_pass_threads(). */
+int sampler_open_threads(const struct sampler *sampler, pid_t pid);
+/* Samples each thread that is not on a CPU, for `periods` periods. `handle` gets some repeat records at a time, and
+ * must drain the ring, which has the other samples. */
+void sampler_pass_threads(struct sampler *sampler, int threads_fd, uint32_t periods, repeat_handler_fn *handle,
+                          void *context);
+/* The next pass repeats no earlier sample. */
+void sampler_forget_waits(struct sampler *sampler);

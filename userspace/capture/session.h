@@ -1,24 +1,21 @@
-/* The pipeline from samples to a profile, on one epoll loop, for processes that are named or found. */
+/* The pipeline from samples to a profile, on one epoll loop, for processes that are named, found or launched. roster.h
+ * keeps its processes, and intake.h takes in what the kernel and the runtimes send. */
 #pragma once
 
 #include "userspace/capture/discovery.h"
-#include "userspace/capture/launch.h"
-#include "userspace/capture/sampler.h"
 #include "userspace/capture/subject.h"
-#include "userspace/capture/tally.h"
 #include "userspace/capture/task_events.h"
 #include "userspace/capture/tracer.h"
 
 struct session_options {
+    enum profile_event event;
     unsigned hz;
     struct attach_options attach;
     const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
     struct launch *launch;           /* if set, that command and its children are profiled until it exits */
+    struct pdb_finder *pdbs;         /* if set, frames have source lines */
+    const char *capture_path;        /* if set, a capture is written there */
     bool is_service;                 /* SIGHUP asks for a reload, and processes that have ended are forgotten */
-};
-
-struct sample_counts {
-    uint64_t taken, lost, truncated, inexact;
 };
 
 struct session {
@@ -27,21 +24,21 @@ struct session {
     struct sampler *sampler;
     struct task_events *task_events;
     struct tracer *tracer; /* of a launched command */
+    struct recorder *recorder;
     struct module_cache modules;
     struct discovery discovery;
     ARRAY(struct subject *) subjects;
     struct hash_map subject_by_pid; /* the latest with that pid */
-    struct tally tally;
-    struct profile profile; /* what has been named but not collected */
-    struct walk walk;
-    struct sample_counts counts;
+    struct counter counter;
     uint64_t lost_in_ring;
     uint64_t started_at, stopped_at;
     uint64_t known_until;    /* mappings have been read up to this time */
     uint64_t drain_deadline; /* so that a flood of samples cannot keep the loop from its other work */
+    uint64_t waits_until;    /* waiting threads have been counted up to this time */
     uint64_t hurry_until;
     uint64_t last_listing;
     bool has_lost_events;
+    bool has_backlog;        /* of a runtime's events */
     bool is_interrupted;     /* by a signal that asks to end */
     bool has_spared_command; /* the first such signal was left to a launched command */
     bool wants_reload;
@@ -66,3 +63,5 @@ int session_collect(struct session *session, struct profile *profile);
 /* NULL unless that process is being sampled. */
 struct subject *session_find(const struct session *session, pid_t pid);
 size_t session_count_sampled(const struct session *session);
+/* Wakes the loop for `events` of a descriptor. `tag` is a subject for its exit, and else NULL. */
+int session_poll_on(const struct session *session, int fd, uint32_t events, void *tag);

@@ -19,6 +19,9 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
         return result;
     }
     attachment_init(&subject->attachment, options, &subject->process, subject->view);
+    subject->attachment.files.recording = &subject->recording;
+    allocations_init(&subject->allocations, &subject->process);
+    subject->threads_fd = -1;
     process_labels_read(&subject->labels, &subject->process);
     *ret_subject = TAKE(subject);
     return 0;
@@ -48,15 +51,24 @@ void subject_free(struct subject *subject)
     if (!subject)
         return;
     attachment_done(&subject->attachment);
+    allocations_done(&subject->allocations);
+    close_fd(&subject->threads_fd);
     process_view_free(subject->view);
     live_process_close(&subject->process);
     process_labels_done(&subject->labels);
     free(subject);
 }
 
-static void add_mapping(void *view, const struct mapping *mapping)
+void subject_add_mapping(struct subject *subject, const struct mapping *mapping)
 {
-    (void)process_view_add_mapping(view, mapping);
+    recorder_begin_step(subject->recording.recorder);
+    (void)process_view_add_mapping(subject->view, mapping);
+    recorder_mapping(&subject->recording, mapping);
+}
+
+static void add_mapping(void *subject, const struct mapping *mapping)
+{
+    subject_add_mapping(subject, mapping);
 }
 
 static void note_runtime(struct subject *subject)
@@ -67,8 +79,17 @@ static void note_runtime(struct subject *subject)
 
 void subject_read_mappings(struct subject *subject)
 {
-    (void)live_process_list_mappings(&subject->process, add_mapping, subject->view);
+    (void)live_process_list_mappings(&subject->process, add_mapping, subject);
     note_runtime(subject);
+}
+
+void subject_prepare(struct subject *subject)
+{
+    subject_read_mappings(subject);
+    subject_record_labels(subject);
+    process_view_prepare(subject->view);
+    recorder_prepare(&subject->recording);
+    subject_advance(subject);
 }
 
 void subject_read_names(struct subject *subject, uint64_t time)
@@ -79,34 +100,12 @@ void subject_read_names(struct subject *subject, uint64_t time)
     name_files_read(&subject->attachment.files);
 }
 
-void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk)
-{
-    if (subject)
-        subject->sample_count++;
-    if (!subject || !sample->has_user_stack) {
-        *walk = (struct walk){.frames = {walk->frames.items, 0, walk->frames.capacity},
-                              .is_truncated = sample->has_user_stack};
-        return;
-    }
-    subject_read_names(subject, sample->time); /* code is listed before it runs */
-    struct thread_state thread = {
-        .time = sample->time,
-        .first_sp = sample->first_sp,
-        .signal_stack = {sample->signal_stack_start, cursor_over(sample->stack, sample->signal_stack_size)},
-        .stack = {sample->stack_start, cursor_over(sample->stack + sample->signal_stack_size, sample->stack_size)},
-        .code = cursor_over(sample->code, sample->code_size),
-    };
-    _Static_assert(sizeof(thread.registers) == sizeof(sample->registers), "both are in DWARF's order");
-    memcpy(thread.registers, sample->registers, sizeof(thread.registers));
-    process_view_walk(subject->view, &thread, walk);
-}
-
 void subject_advance(struct subject *subject)
 {
     struct process_view *view = subject->view;
     attachment_advance(&subject->attachment);
-    if (view->runtime.is_known_version)
-        listed_names_trim(&view->listed);
+    if (view->runtime.is_known_version && listed_names_trim(&view->listed))
+        recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
 }
 
@@ -122,6 +121,13 @@ void subject_labels(const struct subject *subject, const char *labels[LABEL_COUN
     for (enum label label = 0; label < LABEL_COUNT; label++)
         if (label != LABEL_THREAD)
             labels[label] = label == LABEL_SERVICE ? subject_service(subject) : subject->labels.values[label].bytes;
+}
+
+void subject_record_labels(const struct subject *subject)
+{
+    const char *labels[LABEL_COUNT] = {0};
+    subject_labels(subject, labels);
+    recorder_labels(&subject->recording, labels);
 }
 
 bool subject_foresee_names(struct subject *subject, struct text *out)
@@ -152,4 +158,6 @@ void subject_report(const struct subject *subject)
     if (view->runtime_module && !view->runtime.is_known_version)
         message("pid %d: this version of .NET is unknown to dnprof: JIT code is named from the perf map alone", pid);
     name_files_report(&subject->attachment.files);
+    if (subject->allocations.receiver.take)
+        allocations_report(&subject->allocations);
 }

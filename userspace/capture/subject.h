@@ -1,7 +1,7 @@
 /* A process that is being profiled, from when it is attached to until it exits or runs another program. */
 #pragma once
 
-#include "bpf/records.h"
+#include "userspace/capture/allocations.h"
 #include "userspace/capture/attachment.h"
 #include "userspace/capture/process_labels.h"
 
@@ -16,10 +16,13 @@ struct subject {
     struct live_process process;
     struct process_view *view;
     struct attachment attachment;
+    struct allocations allocations;
     struct process_labels labels;
+    struct recording recording;
     uint32_t index; /* among the subjects of its session */
     uint64_t opened_at, names_read_at;
     uint64_t sample_count;
+    int threads_fd; /* the sampler's way to its waiting threads, or -1 */
     enum subject_state state;
     bool is_reported;
 };
@@ -31,14 +34,16 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
 int subject_explain_failure(int error, pid_t pid, pid_t owner);
 void subject_free(struct subject *subject);
 
+/* For when sampling is about to start. */
+void subject_prepare(struct subject *subject);
+void subject_add_mapping(struct subject *subject, const struct mapping *mapping);
 void subject_read_mappings(struct subject *subject);
 /* Reads what its perf map and jitdump have gained, unless that has been done since `time`. */
 void subject_read_names(struct subject *subject, uint64_t time);
-/* The user part of a sample's stack. `subject` is NULL for a process that was gone before it could be opened. */
-void subject_walk(struct subject *subject, const struct sample_record *sample, struct walk *walk);
 void subject_advance(struct subject *subject);
 /* Fills in all but the thread. */
 void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT]);
+void subject_record_labels(const struct subject *subject);
 /* Appends where its names would come from, and gives whether all JIT code would have them. It sends nothing. */
 bool subject_foresee_names(struct subject *subject, struct text *out);
 /* Tells the user what it is, where its names come from, and what is missing. */

@@ -20,7 +20,7 @@ static int descend(struct tally *tally, uint32_t *node, struct frame *const *fra
     return 0;
 }
 
-static int find_source(struct tally *tally, uint32_t subject, const char *thread_name, uint64_t *ret_source)
+static int find_source(struct tally *tally, uint32_t subject, const char *thread_name, uint32_t *ret_source)
 {
     struct tally_source source = {.subject = subject};
     if (string_table_intern(&tally->thread_names, thread_name, &source.thread_name) < 0)
@@ -30,24 +30,33 @@ static int find_source(struct tally *tally, uint32_t subject, const char *thread
         (ARRAY_PUSH(&tally->sources, source) < 0 ||
          hash_map_set_number(&tally->source_index, key, tally->sources.count) < 0))
         return -ENOMEM;
-    *ret_source = hash_map_number(&tally->source_index, key) - 1;
+    *ret_source = (uint32_t)hash_map_number(&tally->source_index, key) - 1;
     return 0;
 }
 
-int tally_add(struct tally *tally, uint32_t subject, const char *thread_name, const struct walk *user,
-              struct frame *const *kernel, size_t kernel_depth)
+int tally_find(struct tally *tally, const struct tally_stack *stack, uint32_t *ret_entry)
 {
+    const struct walk *user = stack->user;
     struct frame *const marker = &tally->truncated_frame;
     marker->describe = describe_truncated;
-    const bool needs_marker = user->is_truncated || user->frames.count + kernel_depth == 0;
-    uint32_t node = 0;
-    uint64_t source;
-    if (descend(tally, &node, &marker, needs_marker) < 0 ||
-        descend(tally, &node, user->frames.items, user->frames.count) < 0 ||
-        descend(tally, &node, kernel, kernel_depth) < 0 || find_source(tally, subject, thread_name, &source) < 0)
+    const bool needs_marker = user->is_truncated || (user->frames.count + stack->kernel_depth == 0 && !stack->leaf);
+    struct tally_entry entry = {0};
+    if (descend(tally, &entry.node, &marker, needs_marker) < 0 ||
+        descend(tally, &entry.node, user->frames.items, user->frames.count) < 0 ||
+        descend(tally, &entry.node, stack->kernel, stack->kernel_depth) < 0 ||
+        descend(tally, &entry.node, &stack->leaf, stack->leaf != NULL) < 0 ||
+        find_source(tally, stack->subject, stack->thread_name, &entry.source) < 0)
         return -ENOMEM;
-    const uint64_t key = source << 32 | node;
-    return hash_map_set_number(&tally->counts, key, hash_map_number(&tally->counts, key) + 1);
+
+    const uint64_t key = (uint64_t)entry.source << 32 | entry.node;
+    uint64_t found = hash_map_number(&tally->entry_index, key);
+    if (!found && (ARRAY_PUSH(&tally->entries, entry) < 0 ||
+                   hash_map_set_number(&tally->entry_index, key, found = tally->entries.count) < 0))
+        return -ENOMEM;
+    tally->entries.items[found - 1].is_truncated = needs_marker;
+    tally->entries.items[found - 1].is_inexact = user->is_inexact;
+    *ret_entry = (uint32_t)found - 1;
+    return 0;
 }
 
 /* Gives each node of the tally's tree its node in the profile's. */
@@ -79,9 +88,9 @@ int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void 
         if (profile_add_labels(profile, labels, &label_sets[i]) < 0)
             return -ENOMEM;
     }
-    HASH_MAP_FOREACH(slot, &tally->counts) {
-        const struct profile_sample sample = {label_sets[slot->key >> 32], nodes[(uint32_t)slot->key], slot->number,
-                                              slot->number * profile->period};
+    ARRAY_FOREACH(entry, &tally->entries) {
+        const struct profile_sample sample = {label_sets[entry->source], nodes[entry->node], entry->count,
+                                              entry->bytes + entry->count * profile->period};
         if (profile_add_sample(profile, sample) < 0)
             return -ENOMEM;
     }
@@ -97,5 +106,6 @@ void tally_done(struct tally *tally)
     string_table_done(&tally->thread_names);
     ARRAY_DONE(&tally->sources);
     hash_map_done(&tally->source_index);
-    hash_map_done(&tally->counts);
+    ARRAY_DONE(&tally->entries);
+    hash_map_done(&tally->entry_index);
 }

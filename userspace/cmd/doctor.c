@@ -73,7 +73,7 @@ static bool ignore_sample(void *context, const struct sample_record *sample)
 static int try_sampler(void)
 {
     struct sampler *sampler = NULL;
-    const struct sampler_options options = {.hz = 99, .follows_forks = true};
+    const struct sampler_options options = {.hz = 99, .has_timers = true, .follows_forks = true};
     const int result = sampler_new(&options, ignore_sample, NULL, &sampler);
     sampler_free(sampler);
     return result;

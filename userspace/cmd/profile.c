@@ -1,8 +1,10 @@
 /* dnprof profile: samples running processes for a time, and writes their stacks. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "userspace/capture/session.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
@@ -23,7 +25,7 @@ static const char help[] =
     "Usage: dnprof profile (--pid PID[,PID...] | --service NAME | --all) [OPTION...]\n"
     "       dnprof profile [OPTION...] -- COMMAND...\n"
     "\n"
-    "Samples the CPU time of running processes and writes folded stacks. Ctrl-C ends it early\n"
+    "Samples running processes and writes folded stacks. Ctrl-C ends it early\n"
     "and keeps what has been sampled. A COMMAND is profiled with its children until it exits,\n"
     "and its exit status is passed on.\n"
     "\n"
@@ -31,7 +33,13 @@ static const char help[] =
     "  --service NAME        the .NET processes of that service, those that start later too\n"
     "  --all                 every .NET process\n"
     "  --seconds S           how long to sample (default: 10; a command: until it exits)\n"
-    "  --hz N                samples per second of CPU time (default: 99)\n" PRESENTATION_HELP(
+    "  --hz N                samples per second (default: 99)\n"
+    "  --event EVENT         cpu: threads that are on a CPU (default)\n"
+    "                        wall: every thread, by elapsed time, with the reason for each wait\n"
+    "                        alloc: allocated bytes by type, from the runtime's events\n"
+    "  --lines               show source lines, from portable PDBs\n"
+    "  --pdb-dir DIR         look for PDBs there too; implies --lines\n"
+    "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
         "folded") "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible "
                   "(default)\n"
                   "                        force: ask despite the hazards\n"
@@ -46,6 +54,9 @@ enum profile_option {
     OPTION_ALL,
     OPTION_SECONDS,
     OPTION_HZ,
+    OPTION_EVENT,
+    OPTION_PDB_DIR,
+    OPTION_RECORD,
     OPTION_PERF_MAP,
     OPTION_JITDUMP,
     OPTION_SYMBOL_SERVER,
@@ -59,6 +70,7 @@ struct request {
     uint64_t duration;
     struct session_options session;
     struct presentation presentation;
+    struct pdb_finder pdbs;
     const char *symbol_server_url;
     bool wants_help;
 };
@@ -67,6 +79,7 @@ static void request_done(struct request *request)
 {
     ARRAY_DONE(&request->pids);
     label_rules_done(&request->rules);
+    pdb_finder_done(&request->pdbs);
     presentation_done(&request->presentation);
 }
 
@@ -80,6 +93,23 @@ static int take_pids(struct request *request, const char *value)
             return -EINVAL;
     }
     return 0;
+}
+
+static int take_event(struct request *request, const char *value)
+{
+    static const char *const names[] = {[EVENT_CPU] = "cpu", [EVENT_WALL] = "wall", [EVENT_ALLOC] = "alloc"};
+    const int event = arguments_choice("--event", value, names, COUNT_OF(names));
+    request->session.event = (enum profile_event)MAX(event, 0);
+    return MIN(event, 0);
+}
+
+static int take_pdb_folder(struct request *request, const char *value)
+{
+    AUTO_CLOSEDIR DIR *folder = io_open_folder(AT_FDCWD, value);
+    if (!folder)
+        return FAIL(-EINVAL, "--pdb-dir takes a folder, and %s cannot be opened as one: %s", value, strerror(errno));
+    request->presentation.view.lines = VIEW_LINES_IN_NAMES;
+    return ARRAY_PUSH(&request->pdbs.folders, value);
 }
 
 static int take_option(struct request *request, int option, const char *value)
@@ -102,6 +132,13 @@ static int take_option(struct request *request, int option, const char *value)
         return 0;
     case OPTION_HZ:
         return arguments_number("--hz", value, SAMPLER_MAX_HZ, &request->session.hz);
+    case OPTION_EVENT:
+        return take_event(request, value);
+    case OPTION_PDB_DIR:
+        return take_pdb_folder(request, value);
+    case OPTION_RECORD:
+        request->session.capture_path = value;
+        return 0;
     case OPTION_PERF_MAP:
         return arguments_perf_map_mode("--perf-map", value, &request->session.attach.mode);
     case OPTION_JITDUMP:
@@ -117,27 +154,8 @@ static int take_option(struct request *request, int option, const char *value)
     }
 }
 
-static int parse_request(int argc, char **argv, struct request *request)
+static int settle_request(struct request *request)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"pid", required_argument, NULL, OPTION_PID},
-        {"service", required_argument, NULL, OPTION_SERVICE},
-        {"all", no_argument, NULL, OPTION_ALL},
-        {"seconds", required_argument, NULL, OPTION_SECONDS},
-        {"hz", required_argument, NULL, OPTION_HZ},
-        {"perf-map", required_argument, NULL, OPTION_PERF_MAP},
-        {"jitdump", no_argument, NULL, OPTION_JITDUMP},
-        {"symbol-server", optional_argument, NULL, OPTION_SYMBOL_SERVER},
-        PRESENTATION_OPTIONS,
-        {0},
-    };
-    for (int option; (option = arguments_next(argc, argv, "-ho:", options)) != -1;)
-        if (take_option(request, option, optarg) < 0)
-            return -EINVAL;
-    if (request->wants_help)
-        return 0;
-    request->command = optind < argc ? argv + optind : NULL;
     if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all + !!request->command != 1)
         return FAIL(-EINVAL, "say what to profile: give --pid PID, or --service NAME, or --all, or -- COMMAND");
     if (request->pids.count == 0 && !request->command)
@@ -150,7 +168,42 @@ static int parse_request(int argc, char **argv, struct request *request)
         presentation_default_to_services(&request->presentation);
     if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
+    if (request->session.event == EVENT_ALLOC && request->session.hz)
+        return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
+    if (request->session.capture_path && request->presentation.path &&
+        strcmp(request->session.capture_path, request->presentation.path) == 0)
+        return FAIL(-EINVAL, "--record and -o name the same file: give each its own");
+    if (!request->session.hz)
+        request->session.hz = DEFAULT_HZ;
+    if (request->presentation.view.lines == VIEW_LINES_IN_NAMES)
+        request->session.pdbs = &request->pdbs;
     return 0;
+}
+
+static int parse_request(int argc, char **argv, struct request *request)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"pid", required_argument, NULL, OPTION_PID},
+        {"service", required_argument, NULL, OPTION_SERVICE},
+        {"all", no_argument, NULL, OPTION_ALL},
+        {"seconds", required_argument, NULL, OPTION_SECONDS},
+        {"hz", required_argument, NULL, OPTION_HZ},
+        {"event", required_argument, NULL, OPTION_EVENT},
+        {"pdb-dir", required_argument, NULL, OPTION_PDB_DIR},
+        {"record", required_argument, NULL, OPTION_RECORD},
+        {"perf-map", required_argument, NULL, OPTION_PERF_MAP},
+        {"jitdump", no_argument, NULL, OPTION_JITDUMP},
+        {"symbol-server", optional_argument, NULL, OPTION_SYMBOL_SERVER},
+        PRESENTATION_OPTIONS,
+        PRESENTATION_LINES_OPTION,
+        {0},
+    };
+    for (int option; (option = arguments_next(argc, argv, "-ho:", options)) != -1;)
+        if (take_option(request, option, optarg) < 0)
+            return -EINVAL;
+    request->command = optind < argc ? argv + optind : NULL;
+    return request->wants_help ? 0 : settle_request(request);
 }
 
 static void sample(struct session *session, uint64_t duration)
@@ -162,13 +215,13 @@ static void sample(struct session *session, uint64_t duration)
             continue;
         next_progress = elapsed + PROGRESS_INTERVAL;
         message_progress("%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early", clock_in_seconds(elapsed),
-                         clock_in_seconds(duration), session->counts.taken);
+                         clock_in_seconds(duration), session->counter.counts.taken);
     }
     session_stop(session);
     message_end_progress();
 }
 
-static void report_fate(const struct subject *subject)
+static void report_fate(const struct subject *subject, enum profile_event event)
 {
     const pid_t pid = subject->process.pid;
     if (subject->state != SUBJECT_RELEASED)
@@ -176,8 +229,9 @@ static void report_fate(const struct subject *subject)
                 subject->state == SUBJECT_EXITED ? "exited" : "ran another program");
     else if (subject->sample_count == 0 && live_process_is_stopped(&subject->process))
         message("pid %d gave no samples: it is stopped", pid);
-    else if (subject->sample_count == 0)
-        message("pid %d gave no samples: it used no CPU time, or too little for this rate", pid);
+    else if (subject->sample_count == 0 && event == EVENT_CPU)
+        message("pid %d gave no samples: it used no CPU time, or too little for this rate; --event wall shows waits",
+                pid);
 }
 
 static void report_subjects(const struct session *session)
@@ -190,38 +244,59 @@ static void report_subjects(const struct session *session)
             continue;
         subject_report(*subject);
         if (!session->options.launch)
-            report_fate(*subject);
+            report_fate(*subject, session->options.event);
     }
     if (count > MAX_REPORTED_SUBJECTS)
         message("and %zu more processes", count - MAX_REPORTED_SUBJECTS);
-    if (session->counts.lost > 0)
+    for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
+        message("no lines: %s", session->options.pdbs->notes.items[i].bytes);
+    if (session->counter.counts.lost > 0)
         message("samples were lost, as they came faster than they could be read: lower --hz");
+}
+
+static void summarise(const struct session *session, const struct profile *profile, const char *quality)
+{
+    AUTO_TEXT struct text rate = {0};
+    uint64_t bytes = 0;
+    ARRAY_FOREACH(sample, &profile->samples)
+        bytes += sample->amount;
+    if (profile->event == EVENT_ALLOC)
+        text_printf(&rate, "for %.1f MB", (double)bytes / MIB);
+    else
+        text_printf(&rate, "at %u Hz", session->options.hz);
+    report_subjects(session);
+    message("%" PRIu64 " samples in %.1f s %s%s: %s", session->counter.counts.taken,
+            clock_in_seconds(session->stopped_at - session->started_at), text_string(&rate),
+            session->is_interrupted ? " (interrupted)" : "", quality);
+}
+
+static bool has_no_event_session(const struct session *session)
+{
+    ARRAY_FOREACH(subject, &session->subjects)
+        if ((*subject)->allocations.stream.parser.has_header)
+            return false;
+    return session->options.event == EVENT_ALLOC && session->counter.counts.taken == 0;
 }
 
 static int write_profile(const struct request *request, struct session *session)
 {
-    remote_symbols_fetch(&session->modules, request->symbol_server_url, session->signal_fd);
+    if (has_no_event_session(session)) {
+        report_subjects(session);
+        return FAIL(-ENODATA, "no runtime sent its allocations");
+    }
+    remote_symbols_fetch(&session->modules, request->symbol_server_url, session->signal_fd, session->recorder);
     AUTO(profile_done) struct profile profile = {0};
     AUTO_TEXT struct text quality = {0};
     int result = session_collect(session, &profile);
     profile.start = session->started_at + clock_wall_offset();
     profile.end = profile.start + (session->stopped_at - session->started_at);
-    const struct sample_counts *counts = &session->counts;
-    uint64_t unnamed = 0;
-    (void)profile_count_unnamed(&profile, &unnamed);
-    text_printf(&quality, "%" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64 " inexact, %" PRIu64 " unnamed",
-                counts->lost, counts->truncated, counts->inexact, unnamed);
-    (void)profile_add_comment(&profile, text_string(&quality));
+    counter_add_quality(&session->counter, &profile, &quality);
+    const int recorded = recorder_finish(session->recorder, profile.start, profile.end);
     if (result == 0)
         result = presentation_write(&request->presentation, &profile);
-    if (result < 0)
-        return result;
-
-    report_subjects(session);
-    message("%" PRIu64 " samples in %.1f s at %u Hz%s: %s", counts->taken,
-            clock_in_seconds(session->stopped_at - session->started_at), session->options.hz,
-            session->is_interrupted ? " (interrupted)" : "", text_string(&quality));
-    return 0;
+    if (result == 0)
+        summarise(session, &profile, text_string(&quality));
+    return result < 0 ? result : recorded;
 }
 
 static int run(const struct request *request)
@@ -256,7 +331,7 @@ static int run_command(struct request *request)
 
 int command_profile(int argc, char **argv)
 {
-    AUTO(request_done) struct request request = {.session.hz = DEFAULT_HZ};
+    AUTO(request_done) struct request request = {0};
     if (parse_request(argc, argv, &request) < 0)
         return STATUS_USAGE;
     if (request.wants_help)

@@ -7,7 +7,7 @@
 static const char help[] =
     "Usage: dnprof report [FILE...] [OPTION...]\n"
     "\n"
-    "Merges folded and pprof files, of dnprof or another tool, and writes them in any format.\n"
+    "Merges captures, and folded and pprof files of any tool, and writes them in any format.\n"
     "Without a FILE, or for -, it reads standard input.\n"
     "\n" PRESENTATION_HELP("folded") "  --lines               show source lines, where a file has them\n"
                                      "  -h, --help            show this text\n";
@@ -37,7 +37,7 @@ static int add_file(struct profile *profile, const char *path)
     return result < 0 ? FAIL(result, "out of memory") : 0;
 }
 
-static int run(const struct request *request)
+static int run(struct request *request)
 {
     AUTO(profile_done) struct profile profile = {0};
     int result = input_file_read(request->paths.count > 0 ? request->paths.items[0] : "-", &profile);
@@ -47,6 +47,10 @@ static int run(const struct request *request)
         return result;
     if (profile.samples.count == 0)
         return FAIL(-ENODATA, "the input has no samples");
+    if (profile.prefers_lines && request->presentation.view.lines == VIEW_LINES_DROPPED)
+        request->presentation.view.lines = VIEW_LINES_IN_NAMES;
+    if (profile.prefers_services)
+        presentation_default_to_services(&request->presentation);
     if (profile.has_mixed_rates)
         message("the files were sampled at different rates: counts are scaled to the highest");
     return presentation_write(&request->presentation, &profile);

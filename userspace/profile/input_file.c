@@ -9,6 +9,7 @@
 #include "userspace/message.h"
 #include "userspace/profile/folded_reader.h"
 #include "userspace/profile/pprof.h"
+#include "userspace/replay/replay.h"
 
 #define CHUNK_BYTES (256 * KIB)
 
@@ -83,6 +84,24 @@ static int read_pprof(struct input *input, struct profile *profile)
     }
 }
 
+static int read_capture(struct input *input, struct profile *profile)
+{
+    AUTO(replay_done) struct replay replay = {0};
+    int result = 0;
+    while (input->chunk.left > 0 && (result = replay_feed(&replay, input->chunk)) == 0 && advance(input) == 0)
+        continue;
+    if (result == -ENOTSUP)
+        return FAIL(result, "cannot read the capture %s: %s", input->name, replay.problem);
+    if (result == -ENOMEM || replay_collect(&replay, profile) < 0)
+        return FAIL(-EBADMSG, "%s: %s", input->name,
+                    replay.has_started ? "out of memory" : "the capture has no whole start");
+    const char *flaw = result == -EFBIG ? "passes the limit of 2 GB of memory and files" : "is damaged";
+    if (result < 0 || !replay.has_ended)
+        warning("%s %s: the %" PRIu64 " samples before that are used", input->name, result < 0 ? flaw : "is cut short",
+                replay.counter.counts.taken);
+    return 0;
+}
+
 /* Every pprof message has fields whose tags and lengths are the lowest control characters. Text has none of those, but
  * for UTF-16, which a mark or its zero bytes give away. */
 static bool is_binary(struct cursor start)
@@ -109,8 +128,6 @@ int input_file_read(const char *path, struct profile *profile)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return FAIL(-ENOENT, "cannot open %s: %s", input.name, strerror(errno));
-    if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
-        return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
     input.file = input.buffer ? gzdopen(fd, "r") : NULL;
     if (!input.file)
         return FAIL(-ENOMEM, "out of memory");
@@ -118,7 +135,11 @@ int input_file_read(const char *path, struct profile *profile)
     (void)gzbuffer(input.file, CHUNK_BYTES / 4);
 
     const int result = advance(&input);
+    if (replay_recognises(input.chunk))
+        return read_capture(&input, profile);
     if (result < 0)
         return result;
+    if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
+        return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
     return is_binary(input.chunk) ? read_pprof(&input, profile) : read_folded(&input, profile);
 }

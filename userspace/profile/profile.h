@@ -55,7 +55,8 @@ struct profile {
     uint64_t start, end; /* in nanoseconds since 1970 */
     uint64_t period;     /* the nanoseconds of one sample; the least, if profiles of several rates were merged */
     bool has_mixed_rates;
-    uint64_t weight_out_of_focus; /* in a view: of the samples that were left out */
+    bool prefers_lines, prefers_services; /* as the command did whose capture it is */
+    uint64_t weight_out_of_focus;         /* in a view: of the samples that were left out */
     struct string_table strings;
     ARRAY(struct profile_function) functions;
     ARRAY(struct profile_labels) label_sets;

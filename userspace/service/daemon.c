@@ -85,7 +85,7 @@ static void close_window(struct daemon *daemon)
     window.start = daemon->window_start;
     window.end = daemon->window_end;
 
-    const struct sample_counts *counts = &daemon->session.counts;
+    const struct sample_counts *counts = &daemon->session.counter.counts;
     _Atomic uint64_t *values = daemon->counters.values;
     const bool is_losing = counts->lost > values[COUNTER_LOST];
     if (is_losing && !daemon->is_losing_samples)
@@ -129,8 +129,8 @@ static void tell_others(struct daemon *daemon)
     daemon->next_notice = daemon->watchdog_interval ? now + daemon->watchdog_interval : UINT64_MAX;
     health_notify("READY=1\nWATCHDOG=1\nSTATUS=Profiling %zu .NET process%s at %u Hz: %" PRIu64 " samples, %" PRIu64
                   " lost",
-                  processes, processes == 1 ? "" : "es", daemon->config.hz, daemon->session.counts.taken,
-                  daemon->session.counts.lost);
+                  processes, processes == 1 ? "" : "es", daemon->config.hz, daemon->session.counter.counts.taken,
+                  daemon->session.counter.counts.lost);
 }
 
 /* Everything that can be refused is tried before anything is changed. */

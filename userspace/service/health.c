@@ -51,7 +51,7 @@ int health_write_metrics(const struct counters *counters, const char *path)
     const int result = output_file_open(&file, path);
     if (result < 0)
         return result;
-    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+    for (enum health_counter counter = 0; counter < COUNTER_COUNT; counter++)
         write_metric(file.stream, metrics[counter][0], metrics[counter][1], (double)counters->values[counter]);
     struct timespec used;
     (void)clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);

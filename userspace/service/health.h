@@ -6,7 +6,7 @@
 
 #include "base/macros.h"
 
-enum counter {
+enum health_counter {
     COUNTER_SAMPLES,
     COUNTER_LOST,
     COUNTER_TRUNCATED,

@@ -1,0 +1,62 @@
+#include "ipc/gc_events.h"
+
+#include <math.h>
+
+enum {
+    EVENT_GC_START = 1,
+    EVENT_RESTART_END = 3,
+    EVENT_SUSPEND_BEGIN = 9,
+    EVENT_ALLOCATION_TICK = 10,
+    EVENT_ALLOCATION_SAMPLED = 303,
+    SUSPEND_FOR_GC = 1,
+    SUSPEND_FOR_BACKGROUND_GC = 6,
+};
+
+#define MEAN_BYTES_BETWEEN_SAMPLES 102400.0
+#define MAX_OBJECT_BYTES ((uint64_t)1 << 40)
+#define NOT_SUSPENDED UINT64_MAX
+
+int gc_summary_add(struct gc_summary *summary, const struct nettrace_event *event)
+{
+    if (event->id == EVENT_GC_START)
+        summary->collections[MIN(cursor_field(event->payload, 4, 4), GC_GENERATIONS - 1)]++;
+    if (event->id != EVENT_SUSPEND_BEGIN && event->id != EVENT_RESTART_END)
+        return 0;
+
+    const uint64_t since = hash_map_number(&summary->suspended_at, event->thread);
+    if (event->id == EVENT_RESTART_END && since && since <= event->time) {
+        summary->total_pause += event->time - since;
+        summary->longest_pause = MAX(summary->longest_pause, event->time - since);
+    }
+    const uint64_t reason = event->id == EVENT_SUSPEND_BEGIN ? cursor_field(event->payload, 0, 4) : 0;
+    const bool is_for_gc = event->time && (reason == SUSPEND_FOR_GC || reason == SUSPEND_FOR_BACKGROUND_GC);
+    if (summary->suspended_at.count >= NETTRACE_MAX_IDS)
+        return -EFBIG;
+    return hash_map_set_number(&summary->suspended_at, event->thread, is_for_gc ? event->time : NOT_SUSPENDED);
+}
+
+void gc_summary_done(struct gc_summary *summary)
+{
+    hash_map_done(&summary->suspended_at);
+}
+
+uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type)
+{
+    struct cursor in = event->payload;
+    uint64_t bytes = 0;
+    if (event->id == EVENT_ALLOCATION_TICK) {
+        cursor_skip(&in, 10); /* the amount in 32 bits, the kind of heap, the runtime's instance */
+        bytes = cursor_u64(&in);
+        cursor_skip(&in, 8);
+        nettrace_read_string(&in, type);
+    } else if (event->id == EVENT_ALLOCATION_SAMPLED) {
+        cursor_skip(&in, 14); /* the kind of heap, the instance, the type's id */
+        nettrace_read_string(&in, type);
+        cursor_skip(&in, 8); /* address */
+        /* Each byte is picked with the same chance, so an object stands for its size over its own chance. */
+        const uint64_t size = cursor_u64(&in);
+        const double chance = -expm1((double)size * log1p(-1 / MEAN_BYTES_BETWEEN_SAMPLES));
+        bytes = size > 0 && size <= MAX_OBJECT_BYTES ? (uint64_t)((double)size / chance + 0.5) : 0;
+    }
+    return in.failed || bytes > MAX_OBJECT_BYTES ? 0 : bytes;
+}

@@ -1,0 +1,46 @@
+/* Parses the stream of an EventPipe session (nettrace 4 and 5), in pieces of any size. Only the events of the runtime's
+ * own provider are passed on. */
+#pragma once
+
+#include "base/array.h"
+#include "base/cursor.h"
+#include "base/hash_map.h"
+#include "base/text.h"
+
+#define NETTRACE_MAX_BLOCK_BYTES (16 * MIB)
+#define NETTRACE_MAX_STACK_BYTES (256 * MIB)
+#define NETTRACE_MAX_IDS 1000000U
+
+struct nettrace_event {
+    uint32_t id, version;
+    uint64_t thread;     /* in the target's own pid namespace */
+    uint64_t time;       /* in nanoseconds of its CLOCK_MONOTONIC */
+    struct cursor stack; /* addresses, leaf first */
+    struct cursor payload;
+};
+
+/* A negative errno ends the parse. */
+typedef int nettrace_handler_fn(void *context, const struct nettrace_event *event);
+
+/* Set `handle` and `context`, and leave the rest zero. */
+struct nettrace {
+    nettrace_handler_fn *handle;
+    void *context;
+    bool has_ended; /* with the mark that closes a whole stream */
+    uint64_t lost_events;
+
+    bool has_header;
+    uint64_t offset; /* of `pending` in the stream */
+    struct text pending;
+    struct hash_map kinds;     /* by metadata id */
+    struct hash_map sequences; /* the last number of each thread, + 1 */
+    struct hash_map stacks;    /* by id: where in `stack_bytes`, + 1 */
+    struct text stack_bytes;
+};
+
+/* -EBADMSG if the stream is malformed, -ENOTSUP for another version, -EFBIG past the limits. */
+int nettrace_feed(struct nettrace *parser, struct cursor bytes);
+void nettrace_done(struct nettrace *parser);
+
+/* Passes a NUL-ended UTF-16 string of a payload, and appends it to `out` unless that is NULL. */
+void nettrace_read_string(struct cursor *in, struct text *out);

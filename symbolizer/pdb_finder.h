@@ -1,0 +1,19 @@
+/* Finds the PDB of an assembly: embedded in it, beside it, where the compiler wrote it, or in a folder of the user's.
+ * Each is looked for once, however many processes have the assembly. Set `folders`, and leave the rest zero. */
+#pragma once
+
+#include "symbolizer/clr/assembly.h"
+#include "symbolizer/clr/portable_pdb.h"
+
+#define PDB_FINDER_MAX_NOTES 10
+
+struct pdb_finder {
+    ARRAY(const char *) folders; /* on the host */
+    struct hash_map by_id;       /* a PDB, or the finder itself for none */
+    ARRAY(struct text) notes;    /* for the user, on what was missing or did not match */
+};
+
+/* `address` is inside the assembly's image in the target. NULL if there is none. */
+const struct portable_pdb *pdb_finder_get(struct pdb_finder *finder, const struct target *target,
+                                          const struct assembly *assembly, uint64_t address);
+void pdb_finder_done(struct pdb_finder *finder);

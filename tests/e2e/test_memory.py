@@ -1,0 +1,150 @@
+"""`--event alloc` and `heap`, on programs whose answer is known."""
+import re
+import signal
+import time
+
+import pytest
+
+from harness import builds, profiles
+from harness.daemons import go_pprof
+from harness.targets import wait_until
+
+
+def memory(targets, version="8", env=None):
+    return targets.start(builds.dotnet(version), builds.csharp("Memory"), env=env)
+
+
+def ask(target, line):
+    target.tell(line)
+    return [int(word) for word in target.read_line().split()]
+
+
+def has_session(target):
+    return any(comm.read_text() == ".NET EventPipe\n" for comm in target.proc.glob("task/*/comm")) and \
+        len([fd for fd in (target.proc / "fd").iterdir() if "socket" in str(fd.resolve())]) > 1
+
+
+def while_allocating(target, *lines, options=(), how=signal.SIGINT):
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map", "never", *options)
+    wait_until(lambda: has_session(target), "the session is open")
+    time.sleep(0.1)
+    answers = [ask(target, line) for line in lines]
+    process.send_signal(how)
+    status, folded, messages = profiles.wait(process)
+    assert status == (-how if how == signal.SIGKILL else 0), messages
+    return profiles.Stacks(folded, messages), answers
+
+
+@pytest.mark.parametrize("version", ["6", *builds.CURRENT])
+def test_allocations_by_stack_and_type(targets, version, figure):
+    target = memory(targets, version)
+    result, (before, (allocated,), after) = while_allocating(target, "collections", "allocate 8000000", "collections")
+    apples = result.under("Memory.Allocate", "Memory.MakeApple", "Apple") / result.total
+    assert apples == pytest.approx(0.75, abs=0.05) and result.total == pytest.approx(allocated, rel=0.1)
+    assert result.under("Memory.Allocate", "Memory.MakePear", "Pear") / result.total == pytest.approx(0.25, abs=0.05)
+    result.assert_share(lambda stack: stack[0] == "Memory.Main" and profiles.is_named(stack), 0.995)
+    *counts, total, longest = map(float, re.search(
+        r"(\d+) gen0, (\d+) gen1 and (\d+) gen2 collections paused it for (\S+) ms in all, and (\S+) ms", result.messages).groups())
+    assert (sum(counts), counts[2]) == (after[0] - before[0], after[1] - before[1]) and 0 < longest <= total
+    assert not has_session(target)
+    figure(f"apples {apples:.1%}, {result.total / allocated:.1%} of the runtime's count")
+
+
+def test_a_stack_that_the_runtime_cut_is_marked(targets):
+    result, _ = while_allocating(memory(targets), "deep", options=["--by", "thread"])
+    assert result.under("dotnet", "[truncated]", "Memory.Recurse") == result.under("Memory.Recurse") > 0
+
+
+def test_the_session_of_a_killed_run_ends(targets):
+    target = memory(targets)
+    while_allocating(target, "allocate 100000", how=signal.SIGKILL)
+    wait_until(lambda: ask(target, "allocate 100000") and not has_session(target), "the runtime has closed it")
+
+
+def test_a_target_that_is_killed_gives_what_was_read(targets):
+    target = memory(targets)
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc")
+    wait_until(lambda: has_session(target), "the session is open")
+    ask(target, "allocate 1000000")
+    time.sleep(0.5)
+    target.process.kill()
+    status, folded, messages = profiles.wait(process)
+    assert status == 0 and "Memory.MakeApple;Apple " in folded and "the event stream was cut short" in messages
+
+
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_allocations_of_a_launched_command(version, tmp_path):
+    (tmp_path / "input").write_text("allocate 8000000\n")
+    with open(tmp_path / "input") as lines:
+        profiles.output("profile", "--event", "alloc", "-o", tmp_path / "a.pb.gz", "--", builds.dotnet(version),
+                        builds.csharp("Memory"), env=builds.ENVIRONMENT, stdin=lines)
+    assert re.search(r"Type: alloc_space(?s:.*)7\d\.\d+%.* Apple\n", go_pprof("-top", tmp_path / "a.pb.gz"))
+
+
+def heap_rows(text):
+    return {name: (int(count), int(size)) for count, size, name in re.findall(r"^ +(\d+) +(\d+) +[\d.]+%  (.*)$", text, re.M)}
+
+
+@pytest.mark.parametrize("version, env", [*((version, {}) for version in ["6", *builds.CURRENT]), ("8", {"DOTNET_gcServer": "1"})])
+def test_live_objects_and_a_leak(targets, version, env, tmp_path):
+    target = memory(targets, version, env)
+    before = ask(target, "collections")
+    status, text, messages = profiles.wait(profiles.start("heap", "--pid", target.pid))
+    assert status == 0 and float(re.search(r"paused it for (\S+) ms", messages)[1]) > 0
+    assert heap_rows(text)["Order"] == (50000, 50000 * 24) and heap_rows(text)["Link"][0] == 3000
+    assert ask(target, "collections")[1] == before[1] + 1
+
+    profiles.output("heap", "--pid", target.pid, "-o", tmp_path / "before.pb.gz")
+    ask(target, "leak 4000")
+    profiles.output("heap", "--pid", target.pid, "-o", tmp_path / "after.folded")
+    heap = profiles.Stacks((tmp_path / "after.folded").read_text(), "")
+    assert heap.stacks["[root] static Orders", "System.Collections.Generic.List<Order>", "Order[]", "Order"] == 50000 * 24
+    assert heap.stacks["[root] static Chain", "Link"] == 3000 * 24 and heap.under("Key", "Attached") == 24
+    assert heap.under("Garbage") == heap.under("[unnamed type]") == 0
+    first, holders = profiles.output("diff", tmp_path / "before.pb.gz", tmp_path / "after.folded").split("change\n")[1].split("\n")[:2]
+    assert first.endswith("+500.0 KB  System.Byte[]")
+    assert re.search(r"held by Session <- .*Dictionary<System.Int32,Session> <- \[root\] static Sessions$", holders)
+    assert not has_session(target)
+
+
+def test_dropped_events_make_a_partial_snapshot(targets):
+    target = memory(targets)
+    ask(target, "objects 1000000")
+    status, folded, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "--buffer-mb", 4, "--format", "folded"))
+    assert status == 1 and re.search("partial: the runtime dropped .* raise --buffer-mb", messages)
+    assert profiles.Stacks(folded, messages).roots() == {"[root] unknown, as the snapshot is partial"}
+
+
+def test_ctrl_c_during_a_snapshot_closes_the_session(targets, tmp_path):
+    target = memory(targets)
+    ask(target, "objects 5000000")
+    idle = target.cpu_seconds()
+    process = profiles.start("heap", "--pid", target.pid, "-o", tmp_path / "heap.folded")
+    wait_until(lambda: target.cpu_seconds() > idle + 0.1, "the collection has begun")
+    process.send_signal(signal.SIGINT)
+    status, _, messages = profiles.wait(process)
+    assert status == 1 and "interrupted" in messages and not (tmp_path / "heap.folded").exists()
+    wait_until(lambda: ask(target, "collections") and not has_session(target), "the runtime has closed it")
+
+
+@pytest.mark.parametrize("command", [["heap"], ["profile", "--event", "alloc", "--seconds", 0.3]])
+def test_what_cannot_send_events(targets, command):
+    def refusal(target):
+        status, printed, messages = profiles.wait(profiles.start(*command, "--pid", target.pid))
+        assert (status, printed) == (1, "")
+        return messages
+
+    assert "needs the diagnostics socket" in refusal(memory(targets, env={"DOTNET_EnableDiagnostics": "0"}))
+    assert "not a .NET process" in refusal(targets.start("sleep", 60, is_ready=False))
+    paused = targets.start(builds.dotnet("8"), builds.csharp("Memory"), is_ready=False,
+                           env={"DOTNET_DefaultDiagnosticPortSuspend": "1"})
+    wait_until(paused.socket_path().exists, "the socket is there")
+    assert "not finished starting" in refusal(paused) and paused.process.poll() is None
+
+
+def test_a_process_that_unloads_assemblies_survives_both(targets):
+    target = targets.start(builds.dotnet("8"), builds.csharp("Hazards"), "unload")
+    for _ in range(5):
+        profiles.output("heap", "--pid", target.pid)
+        profiles.output("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 0.2)
+    assert target.process.poll() is None

@@ -1,0 +1,104 @@
+#include "userspace/capture/allocations.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "userspace/message.h"
+
+#define BUFFER_MEGABYTES 32
+#define PATIENCE SECONDS(3)
+#define TRY_INTERVAL MILLISECONDS(5)
+#define FIRST_MAJOR_WITH_SAMPLING 10
+
+static const char *thread_name(struct allocations *allocations, uint64_t thread)
+{
+    const uint64_t known = hash_map_number(&allocations->name_by_thread, thread);
+    uint32_t id = (uint32_t)known - 1;
+    if (!known) {
+        AUTO_TEXT struct text name = {0};
+        live_process_add_thread_name(allocations->stream.process, (pid_t)thread, &name);
+        if (string_table_intern(&allocations->thread_names, text_string(&name), &id) < 0 ||
+            hash_map_set_number(&allocations->name_by_thread, thread, id + 1) < 0)
+            return "";
+    }
+    return string_table_get(&allocations->thread_names, id);
+}
+
+static int take_event(void *context, const struct nettrace_event *event)
+{
+    struct allocations *allocations = context;
+    AUTO_TEXT struct text type = {0};
+    const uint64_t bytes = gc_event_read_allocation(event, &type);
+    if (bytes == 0)
+        return gc_summary_add(&allocations->collections, event);
+    if (allocations->name_by_thread.count >= NETTRACE_MAX_IDS)
+        return -EFBIG;
+    struct cursor stack = event->stack;
+    const struct allocation allocation = {
+        .time = MIN(event->time, clock_now()),
+        .bytes = bytes,
+        .type = text_string(&type),
+        .thread_name = thread_name(allocations, event->thread),
+        .addresses = cursor_split(&stack, MIN(stack.left, EVENT_MAX_FRAMES * sizeof(uint64_t))),
+        .is_cut = event->stack.left >= EVENT_MAX_FRAMES * sizeof(uint64_t),
+    };
+    allocations->receiver.take(allocations->receiver.context, allocations->receiver.owner, &allocation);
+    return 0;
+}
+
+void allocations_init(struct allocations *allocations, const struct live_process *process)
+{
+    *allocations = (struct allocations){0};
+    event_stream_init(&allocations->stream, process, take_event, allocations);
+}
+
+bool allocations_try_start(struct allocations *allocations, struct clr_version version)
+{
+    const struct live_process *process = allocations->stream.process;
+    if (allocations->stream.state != STREAM_IDLE || clock_now() < allocations->next_try)
+        return false;
+    allocations->next_try = clock_now() + TRY_INTERVAL;
+    if (live_process_is_stopped(process) || !diagnostics_has_started(process))
+        return false;
+    const bool has_sampling = version.major >= FIRST_MAJOR_WITH_SAMPLING;
+    const struct ipc_tracing tracing = {
+        .keywords = KEYWORD_GC | (has_sampling ? KEYWORD_ALLOCATION_SAMPLING : 0),
+        .level = has_sampling ? LEVEL_INFORMATION : LEVEL_VERBOSE,
+        .buffer_megabytes = BUFFER_MEGABYTES,
+    };
+    return event_stream_start(&allocations->stream, &tracing, PATIENCE) == 0;
+}
+
+bool allocations_are_awaited(const struct allocations *allocations)
+{
+    return allocations->next_try && allocations->stream.state == STREAM_IDLE;
+}
+
+void allocations_report(const struct allocations *allocations)
+{
+    const struct gc_summary *summary = &allocations->collections;
+    const struct event_stream *stream = &allocations->stream;
+    const pid_t pid = stream->process->pid;
+    if (stream->parser.has_header)
+        message("pid %d: %" PRIu64 " gen0, %" PRIu64 " gen1 and %" PRIu64
+                " gen2 collections paused it for %.1f ms in all, and %.1f ms at most",
+                pid, summary->collections[0], summary->collections[1], summary->collections[2],
+                1000 * clock_in_seconds(summary->total_pause), 1000 * clock_in_seconds(summary->longest_pause));
+    if (stream->trouble)
+        warning("pid %d: allocations are missing: %s", pid, stream->trouble);
+    else if (!stream->parser.has_header)
+        warning(
+            "pid %d: allocations are missing: it is not a .NET process, or is stopped, or has not finished starting",
+            pid);
+    if (stream->parser.lost_events > 0)
+        warning("pid %d: the runtime dropped %" PRIu64 " events, so the totals are too low", pid,
+                stream->parser.lost_events);
+}
+
+void allocations_done(struct allocations *allocations)
+{
+    event_stream_done(&allocations->stream);
+    gc_summary_done(&allocations->collections);
+    string_table_done(&allocations->thread_names);
+    hash_map_done(&allocations->name_by_thread);
+}

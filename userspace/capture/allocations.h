@@ -1,0 +1,38 @@
+/* The allocation samples and the collections of one process, from its runtime's events. */
+#pragma once
+
+#include "base/string_table.h"
+#include "ipc/gc_events.h"
+#include "symbolizer/clr/runtime.h"
+#include "userspace/capture/event_stream.h"
+
+struct allocation {
+    uint64_t time, bytes;
+    const char *type, *thread_name;
+    struct cursor addresses; /* leaf first */
+    bool is_cut;
+};
+
+struct allocation_receiver {
+    void (*take)(void *context, void *owner, const struct allocation *allocation);
+    void *context, *owner;
+};
+
+struct allocations {
+    struct event_stream stream;
+    struct gc_summary collections;
+    struct allocation_receiver receiver; /* zero unless allocations are wanted */
+    uint64_t next_try;
+    struct string_table thread_names;
+    struct hash_map name_by_thread; /* id + 1 */
+};
+
+/* It must not move afterwards. */
+void allocations_init(struct allocations *allocations, const struct live_process *process);
+/* Starts the session if the runtime is up, and gives whether it has just done so. */
+bool allocations_try_start(struct allocations *allocations, struct clr_version version);
+/* Whether the session is to start as soon as the runtime is up. */
+bool allocations_are_awaited(const struct allocations *allocations);
+/* Tells the user of the collections, and of what is missing. */
+void allocations_report(const struct allocations *allocations);
+void allocations_done(struct allocations *allocations);

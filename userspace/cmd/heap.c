@@ -1,0 +1,204 @@
+/* dnprof heap: the live objects of a process, by type and by what keeps them alive. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "ipc/gc_events.h"
+#include "userspace/capture/memory_room.h"
+#include "userspace/capture/signals.h"
+#include "userspace/capture/subject.h"
+#include "userspace/cmd/commands.h"
+#include "userspace/cmd/presentation.h"
+#include "userspace/message.h"
+#include "userspace/profile/retention.h"
+
+#define DEFAULT_BUFFER_MEGABYTES 2048U
+#define MAX_BUFFER_MEGABYTES 1000000U
+#define PROBE_PATIENCE SECONDS(3)
+#define WALK_PATIENCE SECONDS(300)
+
+static const char help[] =
+    "Usage: dnprof heap --pid PID [OPTION...]\n"
+    "\n"
+    "Counts the live objects by type, and by what keeps them alive. `dnprof diff` of two snapshots\n"
+    "shows what leaks.\n"
+    "\n"
+    "This forces a full, blocking collection, and the process stands still while the runtime walks\n"
+    "its heap: about a second for every few million objects. The pause is reported.\n"
+    "\n"
+    "  --pid PID             the process\n"
+    "  --buffer-mb N         the most memory that the process may use for the events, at 50 bytes an\n"
+    "                        object (default: 2048, or half of what it has free)\n" PRESENTATION_HELP(
+        "text") "  -h, --help            show this text\n";
+
+enum heap_option {
+    OPTION_PID = FIRST_COMMAND_OPTION,
+    OPTION_BUFFER,
+};
+
+struct request {
+    unsigned pid, buffer_megabytes;
+    struct presentation presentation;
+};
+
+struct snapshot {
+    struct heap_dump dump;
+    struct gc_summary collections;
+    struct text flaw; /* why it is partial */
+    uint64_t taken_at;
+};
+
+static void request_done(struct request *request)
+{
+    presentation_done(&request->presentation);
+}
+
+static void snapshot_done(struct snapshot *snapshot)
+{
+    heap_dump_done(&snapshot->dump);
+    gc_summary_done(&snapshot->collections);
+    text_done(&snapshot->flaw);
+}
+
+static int ignore_event(void *context, const struct nettrace_event *event)
+{
+    (void)context;
+    (void)event;
+    return 0;
+}
+
+static int take_event(void *context, const struct nettrace_event *event)
+{
+    struct snapshot *snapshot = context;
+    const int result = gc_summary_add(&snapshot->collections, event);
+    return result < 0 ? result : heap_dump_add(&snapshot->dump, event);
+}
+
+/* A runtime names each type once, and forgets that only when a session without types begins. This one also shows that
+ * the socket answers, so that no collection is left waiting in it. */
+static int probe(const struct live_process *process, int signal_fd)
+{
+    AUTO(event_stream_done) struct event_stream stream;
+    event_stream_init(&stream, process, ignore_event, NULL);
+    (void)event_stream_start(&stream, &(struct ipc_tracing){KEYWORD_GC, LEVEL_INFORMATION, 1}, PROBE_PATIENCE);
+    (void)event_stream_finish(&stream, signal_fd);
+    return stream.trouble ? FAIL(-EIO, "no snapshot of pid %d: %s", process->pid, stream.trouble) : 0;
+}
+
+/* The runtime collects and walks as it starts the session, and only then takes the request to stop it. */
+static int take_snapshot(const struct live_process *process, unsigned megabytes, int signal_fd,
+                         struct snapshot *snapshot)
+{
+    AUTO(event_stream_done) struct event_stream stream;
+    event_stream_init(&stream, process, take_event, snapshot);
+    message_progress("collecting; pid %d stands still", process->pid);
+    snapshot->taken_at = clock_now() + clock_wall_offset();
+    (void)event_stream_start(&stream, &(struct ipc_tracing){KEYWORDS_HEAP_SNAPSHOT, LEVEL_VERBOSE, megabytes},
+                             WALK_PATIENCE);
+    const bool has_finished = event_stream_finish(&stream, signal_fd);
+    message_end_progress();
+    if (stream.trouble)
+        text_add(&snapshot->flaw, stream.trouble);
+    else if (stream.parser.lost_events > 0)
+        text_printf(&snapshot->flaw,
+                    "the runtime dropped %" PRIu64 " events, as they did not fit %u MB: raise --buffer-mb",
+                    stream.parser.lost_events, megabytes);
+    else if (!heap_dump_is_consistent(&snapshot->dump))
+        text_add(&snapshot->flaw, "the runtime did not report its whole heap");
+    if (!has_finished || snapshot->dump.objects.count == 0)
+        return FAIL(-ENODATA, "no snapshot of pid %d: %s", process->pid, text_string(&snapshot->flaw));
+    return 0;
+}
+
+static int check_runtime(const struct subject *subject)
+{
+    const pid_t pid = subject->process.pid;
+    if (!subject->view->runtime_module)
+        return FAIL(-ENOEXEC, "pid %d is not a .NET process: `dnprof ps` lists those", pid);
+    if (live_process_is_stopped(&subject->process))
+        return FAIL(-EBUSY, "pid %d is stopped: continue it with `kill -CONT %d`", pid, pid);
+    if (!diagnostics_has_started(&subject->process))
+        return FAIL(-EBUSY, "the runtime of pid %d has not finished starting: try again later", pid);
+    return 0;
+}
+
+static int write_snapshot(const struct request *request, const struct subject *subject, struct snapshot *snapshot)
+{
+    AUTO(profile_done) struct profile profile = {.start = snapshot->taken_at, .end = snapshot->taken_at};
+    AUTO_TEXT struct text quality = {0};
+    const char *labels[LABEL_COUNT] = {0};
+    const bool is_whole = snapshot->flaw.length == 0;
+    const size_t object_count = snapshot->dump.objects.count;
+    subject_labels(subject, labels);
+    if (is_whole)
+        text_printf(&quality, "the collection paused it for %.1f ms",
+                    1000 * clock_in_seconds(snapshot->collections.longest_pause));
+    else
+        text_printf(&quality, "the snapshot is partial: %s", snapshot->flaw.bytes);
+    if (retention_add(&snapshot->dump, is_whole, labels, &profile) < 0 ||
+        profile_add_comment(&profile, text_string(&quality)) < 0)
+        return FAIL(-ENOMEM, "out of memory");
+    heap_dump_done(&snapshot->dump);
+
+    const int result = presentation_write(&request->presentation, &profile);
+    message("pid %d (%s, .NET %s): %zu objects; %s", subject->process.pid, labels[LABEL_SERVICE], labels[LABEL_RUNTIME],
+            object_count, text_string(&quality));
+    return is_whole ? result : -ENODATA;
+}
+
+DEFINE_AUTO(struct subject *, subject_free)
+
+static int run(const struct request *request)
+{
+    AUTO(module_cache_done) struct module_cache modules = {0};
+    AUTO(subject_free_pointer) struct subject *subject = NULL;
+    AUTO(snapshot_done) struct snapshot snapshot = {0};
+    AUTO_CLOSE int signal_fd = signals_catch(false);
+    pid_t owner = 0;
+    int result = subject_new((pid_t)request->pid, &(struct attach_options){0}, &modules, &subject, &owner);
+    if (result < 0)
+        return subject_explain_failure(result, (pid_t)request->pid, owner);
+    subject_read_mappings(subject);
+    const uint64_t affordable = MAX(memory_room_of(&subject->process) / 2 / MIB, 1);
+    const unsigned megabytes =
+        request->buffer_megabytes ? request->buffer_megabytes : (unsigned)MIN(affordable, DEFAULT_BUFFER_MEGABYTES);
+
+    result = check_runtime(subject);
+    if (result == 0)
+        result = probe(&subject->process, signal_fd);
+    if (result == 0)
+        result = take_snapshot(&subject->process, megabytes, signal_fd, &snapshot);
+    return result < 0 ? result : write_snapshot(request, subject, &snapshot);
+}
+
+static int take_option(struct request *request, int option, const char *value)
+{
+    if (option == OPTION_PID)
+        return arguments_number("--pid", value, ARGUMENTS_MAX_PID, &request->pid);
+    if (option == OPTION_BUFFER)
+        return arguments_number("--buffer-mb", value, MAX_BUFFER_MEGABYTES, &request->buffer_megabytes);
+    return presentation_take_option(&request->presentation, option, value);
+}
+
+int command_heap(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"pid", required_argument, NULL, OPTION_PID},
+        {"buffer-mb", required_argument, NULL, OPTION_BUFFER},
+        PRESENTATION_OPTIONS,
+        {0},
+    };
+    AUTO(request_done) struct request request = {.presentation.prefers_text = true};
+    for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;) {
+        if (option == 'h')
+            return arguments_print_help(help);
+        if (take_option(&request, option, optarg) < 0)
+            return STATUS_USAGE;
+    }
+    if (!request.pid)
+        return FAIL(STATUS_USAGE, "say which process: give --pid PID");
+    const int status = presentation_prepare(&request.presentation);
+    if (status != STATUS_OK)
+        return status;
+    return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;
+}
