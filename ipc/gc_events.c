@@ -1,6 +1,9 @@
 #include "ipc/gc_events.h"
 
+#include <inttypes.h>
 #include <math.h>
+
+#include "base/clock.h"
 
 enum {
     EVENT_GC_START = 1,
@@ -33,6 +36,13 @@ int gc_summary_add(struct gc_summary *summary, const struct nettrace_event *even
     if (summary->suspended_at.count >= NETTRACE_MAX_IDS)
         return -EFBIG;
     return hash_map_set_number(&summary->suspended_at, event->thread, is_for_gc ? event->time : NOT_SUSPENDED);
+}
+
+void gc_summary_describe(const struct gc_summary *summary, struct text *out)
+{
+    text_printf(out, "%" PRIu64 " gen0, %" PRIu64 " gen1 and %" PRIu64 " gen2 collections paused it for %.1f ms in all, and %.1f ms at most",
+                summary->collections[0], summary->collections[1], summary->collections[2],
+                1000 * clock_in_seconds(summary->total_pause), 1000 * clock_in_seconds(summary->longest_pause));
 }
 
 void gc_summary_done(struct gc_summary *summary)

@@ -24,6 +24,8 @@ struct gc_summary {
 
 /* Passes over the events that say nothing of collections. */
 int gc_summary_add(struct gc_summary *summary, const struct nettrace_event *event);
+/* Appends the collections by generation, and their pauses. */
+void gc_summary_describe(const struct gc_summary *summary, struct text *out);
 void gc_summary_done(struct gc_summary *summary);
 
 /* The bytes that an allocation event stands for, and its type, appended. 0 for any other event, or a damaged one. */

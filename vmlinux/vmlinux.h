@@ -41,7 +41,7 @@ struct sched_info {
 struct task_struct {
     unsigned int __state; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the kernel's name
     unsigned int flags;
-    int on_cpu;
+    unsigned int on_cpu; /* a byte in later kernels, and libbpf resizes only what is unsigned */
     unsigned long nvcsw, nivcsw;
     struct sched_info sched_info;
     char comm[16];

@@ -16,10 +16,11 @@
     .section_flags = 16, .section_module = 32, .section_heap = 40, .section_range_list = 48, .range_list_kind = 288
 #define EMITTER_SINCE_7                                                                                                \
     .pe_assembly_importer = 24, .emitted_tables = 1376, .emitted_table_stride = 80, .emitted_strings = 5336
-#define PATCHPOINTS_SINCE_7 .patchpoint_local_count = 8, .patchpoint_size = 32
+#define PATCHPOINTS_7_TO_9 .patchpoint_local_count = 8, .patchpoint_size = 32
 
 static const struct clr_layout layouts[] = {
     {.major = 6,
+     .has_module_override = true,
      EVERY_VERSION,
      SECTION_LIST,
      .has_relative_dac_table = true,
@@ -35,10 +36,11 @@ static const struct clr_layout layouts[] = {
      .emitted_table_stride = 88,
      .emitted_strings = 5720},
     {.major = 7,
+     .has_module_override = true,
      EVERY_VERSION,
      SECTION_LIST,
      EMITTER_SINCE_7,
-     PATCHPOINTS_SINCE_7,
+     PATCHPOINTS_7_TO_9,
      .method_dynamic_name = 24,
      .token_remainder_bits = 13,
      .type_row_shift = 16,
@@ -46,10 +48,11 @@ static const struct clr_layout layouts[] = {
      .module_pe_assembly = 264,
      .image_loaded_layout = 112},
     {.major = 8,
+     .has_module_override = true,
      EVERY_VERSION,
      SECTION_MAP,
      EMITTER_SINCE_7,
-     PATCHPOINTS_SINCE_7,
+     PATCHPOINTS_7_TO_9,
      .method_dynamic_name = 24,
      .token_remainder_bits = 12,
      .type_row_shift = 16,
@@ -60,7 +63,7 @@ static const struct clr_layout layouts[] = {
      EVERY_VERSION,
      SECTION_MAP,
      EMITTER_SINCE_7,
-     PATCHPOINTS_SINCE_7,
+     PATCHPOINTS_7_TO_9,
      .method_dynamic_name = 32,
      .token_remainder_bits = 12,
      .type_row_shift = 8,
@@ -71,7 +74,8 @@ static const struct clr_layout layouts[] = {
      EVERY_VERSION,
      SECTION_MAP,
      EMITTER_SINCE_7,
-     PATCHPOINTS_SINCE_7,
+     .patchpoint_local_count = 16,
+     .patchpoint_size = 40,
      .method_dynamic_name = 32,
      .token_remainder_bits = 12,
      .type_row_shift = 8,

@@ -9,6 +9,7 @@ struct clr_layout {
     bool has_section_list; /* a list of range sections, not a five-level map */
     bool has_relative_dac_table;
     bool has_packed_bounds;
+    bool has_module_override; /* a type's module is the one that owns its memory, unless a further slot has another */
     uint16_t section_next, section_flags, section_module, section_heap, section_range_list;
     uint16_t range_list_kind;
     uint16_t heap_map_base, heap_nibble_map;

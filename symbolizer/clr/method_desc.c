@@ -7,7 +7,27 @@ enum {
     ROW_BITS = 24,
     IMAGE_LAYOUT_BASE_OFFSET = 8,
     IMAGE_FLAG_MAPPED = 1,
+
+    TYPE_VIRTUAL_COUNT = 12,
+    TYPE_FIRST_SLOT = 48,
+    TYPE_INNER_SLOTS = 2,
+    TYPE_EARLIER_SLOTS = 0x0f,
+    TYPE_HAS_MODULE_OVERRIDE = 0x10,
+    VIRTUALS_PER_CHUNK = 8,
 };
+
+/* A generic type that is instantiated over a collectible one lives in that one's module, but its rows are in its own.
+ * Optional slots fill the last two words of the type, and go on behind the pointers to its chunks of virtual methods. */
+static uint64_t find_module(const struct clr_runtime *runtime, uint64_t address, struct cursor type)
+{
+    const uint64_t flags = cursor_field(type, runtime->layout.type_flags2, 2);
+    if (!runtime->layout.has_module_override || !(flags & TYPE_HAS_MODULE_OVERRIDE))
+        return cursor_field(type, runtime->layout.type_module, 8);
+    uint64_t slot = (uint64_t)__builtin_popcountll(flags & TYPE_EARLIER_SLOTS);
+    if (slot >= TYPE_INNER_SLOTS)
+        slot += (cursor_field(type, TYPE_VIRTUAL_COUNT, 2) + VIRTUALS_PER_CHUNK - 1) / VIRTUALS_PER_CHUNK;
+    return target_follow(runtime->target, address, TYPE_FIRST_SLOT + 8 * slot);
+}
 
 int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct method_desc *ret_method)
 {
@@ -33,7 +53,7 @@ int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct
     const uint64_t row = cursor_field(chunk, layout->chunk_token_range, 2) << low_bits |
                          (cursor_field(method, 0, 2) & ((1U << low_bits) - 1));
     *ret_method = (struct method_desc){
-        .module = cursor_field(type, layout->type_module, 8),
+        .module = find_module(runtime, cursor_field(chunk, 0, 8), type),
         .method_row = (uint32_t)row & ((1U << ROW_BITS) - 1),
         .type_row = (uint32_t)cursor_field(type, layout->type_flags2, 4) >> layout->type_row_shift,
     };

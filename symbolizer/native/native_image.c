@@ -70,6 +70,11 @@ struct frame *native_image_frame(struct native_image *image, uint64_t address)
     return frame_set_get(&image->frames, describe, image, address);
 }
 
+const struct native_image *native_image_of(const struct frame *frame)
+{
+    return frame->describe == describe ? frame->owner : NULL;
+}
+
 bool native_image_wants_debug_file(const struct native_image *image)
 {
     return image->frames.by_key.count > 0 && !image->debug_file.elf &&

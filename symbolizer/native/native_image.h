@@ -23,6 +23,8 @@ void native_image_free(struct native_image *image);
 /* Addresses are in the file's own address space. */
 int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule);
 struct frame *native_image_frame(struct native_image *image, uint64_t address);
+/* NULL unless the frame is one of those. Its key is the address. */
+const struct native_image *native_image_of(const struct frame *frame);
 
 /* Whether samples have been in the image, and neither it nor a debug file has a full symbol table. */
 bool native_image_wants_debug_file(const struct native_image *image);

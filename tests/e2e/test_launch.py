@@ -48,7 +48,9 @@ def test_dotnet_run(tmp_path, figure):
                                     env={"DOTNET_ROOT": builds.home("8"), "MSBUILDDISABLENODEREUSE": "1",
                                          "DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false"}), 180)
     assert {"App", "csc"} <= result.roots() and result.matching("^App;.*Workloads.Burn") > 20
-    figure(f"{result.total} samples, {result.assert_share(profiles.is_named, 0.995):.2%} named")
+    # The compiler's analysers are collectible code, whose first sample has no earlier reading to vouch for it.
+    result.assert_share(lambda stack: profiles.is_named(stack) or (stack[0] != "App" and "[dynamic]" in stack), 1)
+    figure(f"{result.total} samples, {result.assert_share(profiles.is_named, 0.97):.2%} named")
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143), ("kill -PIPE $$", 141),

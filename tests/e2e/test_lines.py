@@ -66,3 +66,23 @@ def test_pprof_carries_file_and_line(targets, app, tmp_path):
     assert re.search(rf"Lines\.Loop /.*/Lines\.cs:{LINE['hot']}\n", go_pprof("-top", "-lines", tmp_path / "a.pb.gz"))
     assert hot_share(profiles.Stacks(profiles.output("report", "--lines", tmp_path / "a.pb.gz"), "")) >= 0.9
     assert ".cs:" not in profiles.output("report", tmp_path / "a.pb.gz")
+
+
+@pytest.mark.parametrize("version", ["6", *builds.CURRENT])
+def test_precompiled_lines_are_those_of_the_runtimes_own_stack_trace(targets, version, tmp_path, figure):
+    def library(of):
+        return builds.compiler(of).parents[2] / "FSharp" / "FSharp.Core.dll"
+
+    app = builds.csharp("ThroughFSharp", libraries=[library("6")], debug="portable")
+    shutil.copytree(app.parent, tmp_path, dirs_exist_ok=True)
+    shutil.copy(library(version), tmp_path)
+    target = targets.start(builds.dotnet(version), tmp_path / app.name)
+    expected = target.read_line().split()
+    result = profiles.profile(target, "--lines", "--raw-names", seconds=0.3)
+    stack = max(result.stacks, key=result.stacks.get)
+    ours = re.findall(r" \((\S+:\d+)\)(?:;|$)", ";".join(stack[:-1]))
+    # For code that belongs to no IL the runtime gives the method's first line, and dnprof none.
+    assert any(ours == expected[:left_out] + expected[left_out + 1:] for left_out in range(len(expected) + 1))
+    precompiled = sum("[PreJIT] (" in frame for frame in stack)
+    assert precompiled >= 5
+    figure(f"{len(ours)} of {len(expected)} lines, {precompiled} of them precompiled")

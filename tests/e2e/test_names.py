@@ -87,3 +87,13 @@ def test_mono(targets):
     result.assert_share(reaches_entry, 0.95)
     assert result.summary["inexact"] > 0.95 * result.total and "named from its perf map" in result.messages
     assert target.name_files()
+
+
+@pytest.mark.parametrize("version", builds.ALL)
+def test_generic_code_over_a_collectible_type_is_named_from_its_own_assembly(targets, version):
+    target = targets.workload("collectible-generics", version=version, env={"DOTNET_TC_CallCounting": "0"})
+    result = profile(target, "--perf-map", "never", seconds=0.4)
+    between = {frame for stack in result.stacks if "Workloads.Item.CompareTo" in stack
+               for frame in stack[stack.index("Workloads.SortItems") + 1:stack.index("Workloads.Item.CompareTo")]}
+    assert "System.Collections.Generic.GenericArraySortHelper<>.Sort" in between
+    assert all(frame.startswith("System.") for frame in between), between

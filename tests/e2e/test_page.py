@@ -146,11 +146,11 @@ def test_every_consumer_agrees_on_a_real_profile(targets, browser, tmp_path):
     wait_until(lambda: "shop.folded" in browser.title, "speedscope has read the file")
     browser.find_element(By.XPATH, "//*[text()='Sandwich']").click()
 
-    def total_of(name):
-        cells = wait_until(lambda: browser.find_elements(By.XPATH, f"//tr[td[3][normalize-space()='{name}']]/td[1]"),
-                           f"speedscope lists {name}")
-        return int(cells[0].text.split()[0].replace(",", ""))
-
+    rows = wait_until(lambda: browser.execute_script(
+        "return [...document.querySelectorAll('tbody tr')].map(row => [...row.cells].map(cell => cell.textContent))"),
+        "speedscope lists the methods")
     stacks = profiles.Stacks((tmp_path / "shop.folded").read_text(), "")
-    dispatch = "System.Threading.ThreadPoolWorkQueue.Dispatch"
-    assert total_of(dispatch) == stacks.under(dispatch) and total_of("Shop.Catalog.Search") == search
+    assert len(rows) >= 20
+    for *numbers, name in rows:
+        assert [int(text.split()[0].replace(",", "")) for text in numbers] == [
+            stacks.under(name), stacks.count(lambda stack: stack[-1] == name)], name

@@ -64,5 +64,7 @@ class Page:
         self.browser.find_element(By.XPATH, f"//th/button[.='{heading}']").click()
 
     def assert_quiet(self):
-        assert self.browser.get_log("browser") == []
+        # Reading pixels, which only the tests do, draws a hint.
+        log = [entry for entry in self.browser.get_log("browser") if "getImageData" not in entry["message"]]
+        assert log == [], log
         assert self.run("performance.getEntriesByType('resource').length") == 0

@@ -69,6 +69,7 @@ public static class Waits
             Start("mostly", MostlySleep);
             Thread.Sleep(1500);
         }
+        Console.Write(""); // starts a thread
         Thread.Sleep(200);
         Console.WriteLine("ready");
         Console.ReadLine();

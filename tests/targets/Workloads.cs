@@ -37,6 +37,18 @@ public static class Workloads
 
     [MethodImpl(Keep)] static int Farewell() => Burn(25) + 1;
 
+    // The framework's generic code, compiled anew for a type of this assembly.
+    struct Item : IComparable<Item>
+    {
+        [MethodImpl(Keep)] public int CompareTo(Item other) => Burn(5) - 1;
+    }
+
+    public static int SortItems(int count)
+    {
+        new System.Collections.Generic.SortedSet<Item>(new Item[count]).Contains(default);
+        return 1;
+    }
+
     static void Repeat(string name, Action action) =>
         new Thread(() => { for (;;) action(); }, 16 << 20) { IsBackground = true, Name = name }.Start();
 
@@ -94,8 +106,8 @@ public static class Workloads
 
     static void RepeatEach(params Func<int, int>[] calls) => Repeat("worker", () => { foreach (var call in calls) call(10); });
 
-    static Func<int, int> PluginOf(Assembly assembly) =>
-        assembly.GetType("Workloads").GetMethod("Plugin").CreateDelegate<Func<int, int>>();
+    static Func<int, int> PluginOf(Assembly assembly, string method = "Plugin") =>
+        assembly.GetType("Workloads").GetMethod(method).CreateDelegate<Func<int, int>>();
 
     static void Start(string name, int number)
     {
@@ -127,6 +139,9 @@ public static class Workloads
             case "bytes": RepeatEach(PluginOf(Assembly.Load(File.ReadAllBytes(self)))); break;
             case "collectible":
                 RepeatEach(PluginOf(new AssemblyLoadContext("plugin", true).LoadFromAssemblyPath(self)));
+                break;
+            case "collectible-generics":
+                RepeatEach(PluginOf(new AssemblyLoadContext("plugin", true).LoadFromAssemblyPath(self), "SortItems"));
                 break;
             case "compile": Repeat("worker", () => { Dynamic($"Made{random.Next()}", burn)(0); Thread.Sleep(2); }); break;
             case "brief": Environment.Exit(Burn(number) - 1); break;

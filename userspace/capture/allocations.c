@@ -76,14 +76,12 @@ bool allocations_are_awaited(const struct allocations *allocations)
 
 void allocations_report(const struct allocations *allocations)
 {
-    const struct gc_summary *summary = &allocations->collections;
     const struct event_stream *stream = &allocations->stream;
     const pid_t pid = stream->process->pid;
+    AUTO_TEXT struct text collections = {0};
+    gc_summary_describe(&allocations->collections, &collections);
     if (stream->parser.has_header)
-        message("pid %d: %" PRIu64 " gen0, %" PRIu64 " gen1 and %" PRIu64
-                " gen2 collections paused it for %.1f ms in all, and %.1f ms at most",
-                pid, summary->collections[0], summary->collections[1], summary->collections[2],
-                1000 * clock_in_seconds(summary->total_pause), 1000 * clock_in_seconds(summary->longest_pause));
+        message("pid %d: %s", pid, text_string(&collections));
     if (stream->trouble)
         warning("pid %d: allocations are missing: %s", pid, stream->trouble);
     else if (!stream->parser.has_header)

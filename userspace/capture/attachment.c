@@ -25,8 +25,10 @@ void attachment_init(struct attachment *attachment, const struct attach_options 
     };
     name_files_init(&attachment->files, process, &view->listed);
     const uint64_t age = live_process_age(process);
-    if (age < options->min_age)
+    if (age < options->min_age) {
         attachment->next_decision = attachment->next_search = clock_now() + options->min_age - age;
+        text_add(&attachment->no_map_reason, "a process that has only just started is not asked for one");
+    }
 }
 
 static void set_reason(struct attachment *attachment, const char *reason)

@@ -107,10 +107,10 @@ bool event_stream_advance(struct event_stream *stream)
     return false;
 }
 
-bool event_stream_finish(struct event_stream *stream, int cancel_fd)
+static bool await_state(struct event_stream *stream, enum event_stream_state least, int cancel_fd)
 {
     const uint64_t limit = clock_now() + MAX_FINISH_IN_PATIENCES * stream->patience;
-    for (event_stream_stop(stream); stream->state != STREAM_CLOSED; (void)event_stream_advance(stream)) {
+    for (; stream->state < least; (void)event_stream_advance(stream)) {
         struct pollfd sources[] = {{.fd = stream->events.fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
         (void)poll(
             sources, COUNT_OF(sources),
@@ -123,6 +123,17 @@ bool event_stream_finish(struct event_stream *stream, int cancel_fd)
             close_stream(stream, "the process did not end its events");
     }
     return true;
+}
+
+bool event_stream_await_reply(struct event_stream *stream, int cancel_fd)
+{
+    return await_state(stream, STREAM_OPEN, cancel_fd);
+}
+
+bool event_stream_finish(struct event_stream *stream, int cancel_fd)
+{
+    event_stream_stop(stream);
+    return await_state(stream, STREAM_CLOSED, cancel_fd);
 }
 
 void event_stream_done(struct event_stream *stream)

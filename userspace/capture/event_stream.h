@@ -32,6 +32,8 @@ int event_stream_start(struct event_stream *stream, const struct ipc_tracing *tr
 bool event_stream_advance(struct event_stream *stream);
 /* Asks for the rest of the events. Advance the stream until it is closed. */
 void event_stream_stop(struct event_stream *stream);
-/* Stops it and blocks until it is closed, which its patience bounds. False if `cancel_fd` became readable first. */
+/* Both block, which the stream's patience bounds: until the runtime has answered, or until it has been stopped and is
+ * closed. If `cancel_fd` becomes readable first they close it, and give false. */
+bool event_stream_await_reply(struct event_stream *stream, int cancel_fd);
 bool event_stream_finish(struct event_stream *stream, int cancel_fd);
 void event_stream_done(struct event_stream *stream);

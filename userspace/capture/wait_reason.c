@@ -1,5 +1,8 @@
 #include "userspace/capture/wait_reason.h"
 
+#include "symbolizer/clr/entry_points.h"
+#include "symbolizer/native/native_image.h"
+
 #define MAX_USER_FRAMES 32
 #define UNDECIDED WAIT_REASON_COUNT
 
@@ -43,6 +46,10 @@ static const struct sign kernel_signs[] = {
 static const struct sign native_signs[] = {
     {"mutex_lock", WAIT_LOCK}, {"rwlock_", WAIT_LOCK}, {"lll_lock_wait", WAIT_LOCK}, {0}};
 
+/* For when the JIT has inlined the method that calls the runtime. */
+static const struct sign entry_point_signs[] = {
+    {"Sleep", WAIT_SLEEP}, {"Wait", WAIT_EVENT}, {"Join", WAIT_EVENT}, {"Enter", WAIT_LOCK}, {0}};
+
 /* The beginnings of names within System. */
 static const struct sign managed_signs[] = {
     {"Threading.Thread.Sleep", WAIT_SLEEP},
@@ -85,25 +92,33 @@ static enum wait_reason ask_kernel(struct frame *const *frames, size_t depth, st
     return WAIT_OTHER;
 }
 
+/* Managed code has called this native frame. Before .NET 9 a contended Monitor.Enter jumps to a function of no name. */
+static enum wait_reason ask_callee(const struct frame *callee)
+{
+    const struct native_image *image = native_image_of(callee);
+    if (!image || !symbols_find_export(&image->file, "g_dacTable"))
+        return WAIT_EVENT;
+    const struct sign *sign = find_sign(entry_point_signs, entry_points_find_name(callee), false);
+    return sign ? sign->reason : WAIT_LOCK;
+}
+
 /* A lock is built of events and sleeps, so of the frames that wait, the outermost says what the program asked for. */
 static enum wait_reason ask_user(struct frame *const *frames, size_t depth, struct frame_name *name)
 {
     enum wait_reason reason = UNDECIDED;
-    bool is_in_runtime = false;
+    const struct frame *callee = NULL;
     for (size_t i = 0; i < depth; i++) {
         frame_describe(frames[i], name);
         const char *text = text_string(&name->display);
-        const struct sign *sign = name->kind == FRAME_MANAGED
-                                      ? find_sign(managed_signs, string_after(text, "System."), true)
-                                      : find_sign(native_signs, text, false);
+        const bool is_managed = name->kind == FRAME_MANAGED;
+        const struct sign *sign = is_managed ? find_sign(managed_signs, string_after(text, "System."), true)
+                                             : find_sign(native_signs, text, false);
         if (sign)
             reason = sign->reason;
         else if (name->kind == FRAME_NATIVE)
-            is_in_runtime = !string_after(text_string(&name->module), "lib") || strstr(name->module.bytes, "coreclr");
-        else if (name->kind == FRAME_MANAGED && reason == UNDECIDED)
-            return is_in_runtime ? WAIT_LOCK : WAIT_EVENT; /* Monitor.Enter has no frame of its own before .NET 10 */
-        else if (name->kind == FRAME_MANAGED && !string_after(text, "System.Threading."))
-            break;
+            callee = frames[i];
+        else if (is_managed && !string_after(text, "System.Threading."))
+            return reason == UNDECIDED && callee ? ask_callee(callee) : MIN(reason, WAIT_OTHER);
     }
     return reason == UNDECIDED ? WAIT_EVENT : reason;
 }

@@ -13,7 +13,8 @@
 
 #define DEFAULT_BUFFER_MEGABYTES 2048U
 #define MAX_BUFFER_MEGABYTES 1000000U
-#define PROBE_PATIENCE SECONDS(3)
+#define OUTER_BUFFER_MEGABYTES 16
+#define OUTER_PATIENCE SECONDS(3)
 #define WALK_PATIENCE SECONDS(300)
 
 static const char help[] =
@@ -23,7 +24,8 @@ static const char help[] =
     "shows what leaks.\n"
     "\n"
     "This forces a full, blocking collection, and the process stands still while the runtime walks\n"
-    "its heap: about a second for every few million objects. The pause is reported.\n"
+    "its heap: about a second for every few million objects. Up to .NET 9 the runtime then collects\n"
+    "once more. The pauses are reported.\n"
     "\n"
     "  --pid PID             the process\n"
     "  --buffer-mb N         the most memory that the process may use for the events, at 50 bytes an\n"
@@ -59,37 +61,22 @@ static void snapshot_done(struct snapshot *snapshot)
     text_done(&snapshot->flaw);
 }
 
-static int ignore_event(void *context, const struct nettrace_event *event)
+static int take_collection(void *collections, const struct nettrace_event *event)
 {
-    (void)context;
-    (void)event;
-    return 0;
+    return gc_summary_add(collections, event);
 }
 
-static int take_event(void *context, const struct nettrace_event *event)
+static int take_walk(void *dump, const struct nettrace_event *event)
 {
-    struct snapshot *snapshot = context;
-    const int result = gc_summary_add(&snapshot->collections, event);
-    return result < 0 ? result : heap_dump_add(&snapshot->dump, event);
-}
-
-/* A runtime names each type once, and forgets that only when a session without types begins. This one also shows that
- * the socket answers, so that no collection is left waiting in it. */
-static int probe(const struct live_process *process, int signal_fd)
-{
-    AUTO(event_stream_done) struct event_stream stream;
-    event_stream_init(&stream, process, ignore_event, NULL);
-    (void)event_stream_start(&stream, &(struct ipc_tracing){KEYWORD_GC, LEVEL_INFORMATION, 1}, PROBE_PATIENCE);
-    (void)event_stream_finish(&stream, signal_fd);
-    return stream.trouble ? FAIL(-EIO, "no snapshot of pid %d: %s", process->pid, stream.trouble) : 0;
+    return heap_dump_add(dump, event);
 }
 
 /* The runtime collects and walks as it starts the session, and only then takes the request to stop it. */
-static int take_snapshot(const struct live_process *process, unsigned megabytes, int signal_fd,
+static int walk_heap(const struct live_process *process, unsigned megabytes, int signal_fd,
                          struct snapshot *snapshot)
 {
     AUTO(event_stream_done) struct event_stream stream;
-    event_stream_init(&stream, process, take_event, snapshot);
+    event_stream_init(&stream, process, take_walk, &snapshot->dump);
     message_progress("collecting; pid %d stands still", process->pid);
     snapshot->taken_at = clock_now() + clock_wall_offset();
     (void)event_stream_start(&stream, &(struct ipc_tracing){KEYWORDS_HEAP_SNAPSHOT, LEVEL_VERBOSE, megabytes},
@@ -107,6 +94,23 @@ static int take_snapshot(const struct live_process *process, unsigned megabytes,
     if (!has_finished || snapshot->dump.objects.count == 0)
         return FAIL(-ENODATA, "no snapshot of pid %d: %s", process->pid, text_string(&snapshot->flaw));
     return 0;
+}
+
+/* A second session lies around that of the walk. It shows that the socket answers, so that no collection is left waiting
+ * there. It makes the runtime forget which types it has named before. And it sees every pause: up to .NET 9, the end
+ * of the walk's session forces another collection. */
+static int take_snapshot(const struct live_process *process, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
+{
+    AUTO(event_stream_done) struct event_stream outer;
+    event_stream_init(&outer, process, take_collection, &snapshot->collections);
+    (void)event_stream_start(&outer, &(struct ipc_tracing){KEYWORD_GC, LEVEL_INFORMATION, OUTER_BUFFER_MEGABYTES}, OUTER_PATIENCE);
+    (void)event_stream_await_reply(&outer, signal_fd);
+    if (outer.state != STREAM_OPEN)
+        return FAIL(-EIO, "no snapshot of pid %d: %s", process->pid, outer.trouble ? outer.trouble : "it is exiting");
+    const int result = walk_heap(process, megabytes, signal_fd, snapshot);
+    outer.patience = WALK_PATIENCE;
+    (void)event_stream_finish(&outer, signal_fd);
+    return result;
 }
 
 static int check_runtime(const struct subject *subject)
@@ -129,11 +133,9 @@ static int write_snapshot(const struct request *request, const struct subject *s
     const bool is_whole = snapshot->flaw.length == 0;
     const size_t object_count = snapshot->dump.objects.count;
     subject_labels(subject, labels);
-    if (is_whole)
-        text_printf(&quality, "the collection paused it for %.1f ms",
-                    1000 * clock_in_seconds(snapshot->collections.longest_pause));
-    else
-        text_printf(&quality, "the snapshot is partial: %s", snapshot->flaw.bytes);
+    if (!is_whole)
+        text_printf(&quality, "the snapshot is partial: %s; ", snapshot->flaw.bytes);
+    gc_summary_describe(&snapshot->collections, &quality);
     if (retention_add(&snapshot->dump, is_whole, labels, &profile) < 0 ||
         profile_add_comment(&profile, text_string(&quality)) < 0)
         return FAIL(-ENOMEM, "out of memory");
@@ -163,8 +165,6 @@ static int run(const struct request *request)
         request->buffer_megabytes ? request->buffer_megabytes : (unsigned)MIN(affordable, DEFAULT_BUFFER_MEGABYTES);
 
     result = check_runtime(subject);
-    if (result == 0)
-        result = probe(&subject->process, signal_fd);
     if (result == 0)
         result = take_snapshot(&subject->process, megabytes, signal_fd, &snapshot);
     return result < 0 ? result : write_snapshot(request, subject, &snapshot);

@@ -31,6 +31,7 @@ struct report {
     const struct exhibit *exhibit;
     const struct profile *stacks;
     struct method_totals sides[2];
+    uint32_t *callers; /* by node */
     FILE *out;
 };
 
@@ -38,6 +39,7 @@ static void report_done(struct report *report)
 {
     method_totals_done(&report->sides[SIDE_AFTER]);
     method_totals_done(&report->sides[SIDE_BEFORE]);
+    free(report->callers);
 }
 
 static void rows_done(struct rows *rows)
@@ -92,26 +94,37 @@ static double node_score(const struct report *report, uint32_t node, enum measur
     return direction * (values[SIDE_AFTER] - values[SIDE_BEFORE]);
 }
 
-/* The nearest caller that is another function. `memo` has it for the earlier nodes of this one. */
-static uint32_t caller_of(const struct report *report, uint32_t node, uint32_t *memo)
+/* For each node, the nearest one above it that is neither plumbing nor the same function; or 0. */
+static int find_callers(struct report *report)
 {
-    const struct stack_tree *tree = &report->stacks->tree;
-    const uint32_t parent = stack_tree_node(tree, node).parent;
-    if (parent && stack_tree_node(tree, parent).frame == stack_tree_node(tree, node).frame)
-        return memo[node] = memo[parent];
-    return memo[node] = parent;
+    const struct profile *stacks = report->stacks;
+    AUTO_FREE bool *is_plumbing = malloc(stacks->functions.count + 1);
+    report->callers = calloc(stacks->tree.nodes.count + 1, sizeof(*report->callers));
+    if (!is_plumbing || !report->callers)
+        return -ENOMEM;
+    for (uint32_t function = 0; function < stacks->functions.count; function++)
+        is_plumbing[function] = category_is_plumbing(name_of(report, function));
+    for (uint32_t node = 1; node <= stacks->tree.nodes.count; node++) {
+        const struct stack_node edge = stack_tree_node(&stacks->tree, node);
+        uint32_t caller = edge.parent;
+        if (caller && is_plumbing[stack_tree_node(&stacks->tree, caller).frame])
+            caller = report->callers[caller];
+        if (caller && stack_tree_node(&stacks->tree, caller).frame == edge.frame)
+            caller = report->callers[caller];
+        report->callers[node] = caller;
+    }
+    return 0;
 }
 
 static int print_callers(const struct report *report, const struct row *row, enum measure measure, int direction)
 {
     const struct profile *stacks = report->stacks;
     AUTO_FREE double *scores = calloc(stacks->functions.count, sizeof(*scores));
-    AUTO_FREE uint32_t *callers = calloc(stacks->tree.nodes.count + 1, sizeof(*callers));
-    if (!scores || !callers)
+    if (!scores)
         return -ENOMEM;
     for (uint32_t node = 1; node <= stacks->tree.nodes.count; node++) {
         const uint32_t caller =
-            stack_tree_node(&stacks->tree, node).frame == row->function ? caller_of(report, node, callers) : 0;
+            stack_tree_node(&stacks->tree, node).frame == row->function ? report->callers[node] : 0;
         if (caller)
             scores[stack_tree_node(&stacks->tree, caller).frame] += node_score(report, node, measure, direction);
     }
@@ -304,11 +317,11 @@ int text_report_write(const struct exhibit *exhibit, FILE *out)
     for (enum exhibit_side side = 0; side < exhibit->side_count; side++)
         if (method_totals_init(&report.sides[side], exhibit, side) < 0)
             return -ENOMEM;
-    int result = add_up_categories(&report, shares, &has_app_code);
-    if (result < 0)
-        return result;
+    if (find_callers(&report) < 0 || add_up_categories(&report, shares, &has_app_code) < 0)
+        return -ENOMEM;
     print_top(&report, shares);
 
+    int result = 0;
     const enum measure last_measure = exhibit->stacks->event == EVENT_HEAP ? BY_SELF : BY_TOTAL;
     const int last_direction = exhibit_is_comparison(exhibit) ? -1 : 1;
     for (enum measure measure = BY_SELF; measure <= last_measure; measure++)
