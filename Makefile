@@ -2,7 +2,9 @@
 # make deps     installs what the build needs (as root)
 # make demo     sets up, and profiles a sample service (as root)
 # make test     sets up, and runs all tests (as root)
-# make bench    compares dnprof with perf, and measures the daemon (as root; half an hour)
+# make bench    compares dnprof with its peers, and measures each of its jobs (as root; 45 minutes)
+# make fuzz     runs each fuzzer for FUZZ_SECONDS (as root)
+# make static   builds build/static/dnprof, which needs no library; `make arm64` cross-builds build/arm64/dnprof so
 # make install  installs the program, its unit, configuration and manual under PREFIX; `make deb` packages them
 # make lint     checks formatting and runs the linters; `make format` fixes the formatting
 
@@ -11,29 +13,35 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= compare service
+BENCHES ?= compare scale views service
+FUZZ_SECONDS ?= 300
+TOOLS_DIR := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)
+ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86_64)
 JOBS := $(shell nproc)
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef
-COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) $(if $(WERROR),-Werror)
-BPF_FLAGS := -target bpf -O2 -g -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch) -Wall -Wextra -Werror
+COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -D__TARGET_ARCH_$(ARCH) -I. -isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) $(if $(WERROR),-Werror)
+BPF_FLAGS := -target bpf -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu -Wall -Wextra -Werror
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lm -pthread
 
 PROTO := $(BUILD)/proto/pprof.pb-c
-SOURCES := $(shell find base ipc symbolizer userspace -name '*.c') $(PROTO).c
+OTHER_ARCH := $(filter-out $(ARCH),arm64 x86_64)
+SOURCES := $(shell find base ipc symbolizer userspace -name '*.c' ! -name '*_$(OTHER_ARCH).c') $(PROTO).c
 LIBRARY_SOURCES := $(filter-out userspace/main.c,$(SOURCES))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 TOOLS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/tools/*.c))
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
+KINDS := release sanitized fuzz
 C_FILES := $(shell find base bpf ipc symbolizer userspace vmlinux tests -name '*.[ch]')
 SCRIPTS := .ci/run $(wildcard scripts/* tests/guest/* packaging/debian/p* packaging/*.bash)
 PAGE := $(wildcard userspace/profile/page/*)
-NODE_TOOLS := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)/node/node_modules/.bin
+NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
-.PHONY: all install deb deps demo test test-programs bench lint tidy format clean
+.PHONY: all static arm64 fuzz fuzzers test-set-up install deb deps demo test test-programs bench lint tidy format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -51,10 +59,10 @@ $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/profile/%.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
-$(foreach kind,release sanitized,$(BUILD)/$(kind)/userspace/capture/sampler.o): $(SKELETON)
-$(foreach kind,release sanitized,$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o)): $(PROTO).h
-$(foreach kind,release sanitized,$(BUILD)/$(kind)/userspace/profile/page.o): $(PAGE)
-$(foreach kind,release sanitized,$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
+$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/capture/sampler.o): $(SKELETON)
+$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o)): $(PROTO).h
+$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/profile/page.o): $(PAGE)
+$(foreach kind,$(KINDS),$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
@@ -62,6 +70,34 @@ $(BUILD)/release/%.o: %.c
 
 $(BUILD)/dnprof: $(SOURCES:%.c=$(BUILD)/release/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(BUILD)/replay_speed: $(BUILD)/release/tests/bench/replay_speed.o $(LIBRARY_SOURCES:%.c=$(BUILD)/release/%.o)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+STATIC = $(MAKE) all CPPFLAGS='-DDNPROF_STATIC $(1)' LDFLAGS='-static $(2)' \
+	LDLIBS='$(LDLIBS) -llzma -lbz2 -lzstd'
+static:
+	+$(call STATIC) BUILD=$(BUILD)/static
+
+ARM64_ROOT := $(TOOLS_DIR)/arm64-libraries
+arm64:
+	scripts/install-packages build cross
+	scripts/unpack-packages arm64-libraries
+	+$(call STATIC,-idirafter $(ARM64_ROOT)/usr/include -idirafter $(ARM64_ROOT)/usr/include/aarch64-linux-gnu,\
+		-L$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu) BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc
+
+$(BUILD)/fuzz/%.o: %.c
+	@mkdir -p $(@D)
+	$(CLANG) $(COMMON_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+$(BUILD)/fuzz/libdnprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/fuzz/%.o)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/libdnprof.a
+	$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(LDLIBS) -o $@
+
+fuzzers: $(FUZZERS)
 
 # cmocka passes every test a parameter that these do not use.
 $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMMON_FLAGS += -Wno-unused-parameter
@@ -108,18 +144,23 @@ demo: deps
 	$(MAKE) -j$(JOBS) all
 	scripts/demo
 
-test:
-	scripts/install-packages build demo test
+test-set-up:
+	scripts/install-packages build demo test cross
 	scripts/install-dotnet all
-	scripts/unpack-test-tools
+	scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
 	scripts/install-node-tools
+
+test: test-set-up
 	$(MAKE) -j$(JOBS) test-programs
 	$(PYTHON) -m pytest $(TESTS)
 
-bench:
-	scripts/install-packages build demo test bench
-	scripts/install-dotnet all
-	$(MAKE) -j$(JOBS) all
+fuzz: test-set-up
+	$(MAKE) -j$(JOBS) all fuzzers
+	DNPROF_FUZZ_SECONDS=$(FUZZ_SECONDS) $(PYTHON) -m pytest tests/fuzz $(TESTS)
+
+bench: test-set-up
+	scripts/install-packages bench
+	$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:
@@ -134,6 +175,8 @@ lint:
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
+$(BUILD)/tidy/%_arm64.ok: COMMON_FLAGS += -D__TARGET_ARCH_arm64
+
 $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO).h
 	clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))
 	@mkdir -p $(@D) && touch $@
@@ -145,4 +188,4 @@ format:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
+-include $(shell find $(KINDS:%=$(BUILD)/%) -type f -name '*.d' 2>/dev/null)

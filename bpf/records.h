@@ -5,7 +5,11 @@
 
 enum {
     RECORD_PAGE_BYTES = 4096,
+#ifdef __TARGET_ARCH_arm64
+    RECORD_REGISTERS = 33, /* in DWARF's order: x0 to x30, sp, pc */
+#else
     RECORD_REGISTERS = 17, /* in DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip */
+#endif
     RECORD_CODE_BYTES = 32,
     RECORD_MAX_KERNEL_FRAMES = 127,
     RECORD_MAX_STACK_BYTES = 512 * 1024,

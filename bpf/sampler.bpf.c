@@ -6,7 +6,11 @@
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/records.h"
+#ifdef __TARGET_ARCH_arm64
+#include "bpf/arm64.h"
+#else
 #include "bpf/x86_64.h"
+#endif
 
 #define PAGE_BYTES ((__u64)RECORD_PAGE_BYTES)
 #define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))

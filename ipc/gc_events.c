@@ -40,7 +40,9 @@ int gc_summary_add(struct gc_summary *summary, const struct nettrace_event *even
 
 void gc_summary_describe(const struct gc_summary *summary, struct text *out)
 {
-    text_printf(out, "%" PRIu64 " gen0, %" PRIu64 " gen1 and %" PRIu64 " gen2 collections paused it for %.1f ms in all, and %.1f ms at most",
+    text_printf(out,
+                "%" PRIu64 " gen0, %" PRIu64 " gen1 and %" PRIu64
+                " gen2 collections paused it for %.1f ms in all, and %.1f ms at most",
                 summary->collections[0], summary->collections[1], summary->collections[2],
                 1000 * clock_in_seconds(summary->total_pause), 1000 * clock_in_seconds(summary->longest_pause));
 }

@@ -82,8 +82,10 @@ static bool name_in(const struct clr_runtime *runtime, const struct loaded_assem
     if (!loaded->assembly)
         return false;
     /* The type's own row must agree, or the module is not the method's. A row past 16 bits may be kept elsewhere. */
-    const uint32_t owner = metadata_search(&loaded->assembly->metadata, TABLE_TYPE_DEF, TYPE_DEF_FIRST_METHOD, method->method_row);
-    return (owner == method->type_row || owner >= UINT16_MAX) && assembly_name_method(loaded->assembly, method->method_row, name);
+    const uint32_t owner =
+        metadata_search(&loaded->assembly->metadata, TABLE_TYPE_DEF, TYPE_DEF_FIRST_METHOD, method->method_row);
+    return (owner == method->type_row || owner >= UINT16_MAX) &&
+           assembly_name_method(loaded->assembly, method->method_row, name);
 }
 
 static bool name_dynamic(const struct target *target, uint64_t address, struct frame_name *name)

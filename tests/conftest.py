@@ -1,8 +1,10 @@
 """Fixtures for all tests, and the closing line of a run."""
 import os
+import subprocess
 
 import pytest
 
+from harness import builds
 from harness.daemons import Daemon
 from harness.targets import Targets
 
@@ -23,6 +25,23 @@ def daemon(targets, tmp_path):
     """A daemon that has not been started. It profiles only the programs that are started with its `env()`."""
     with Daemon(tmp_path) as made:
         yield made
+
+
+@pytest.fixture(scope="session", autouse=True)
+def slow_make(request):
+    """The fuzzers and the static and arm64 programs are built on idle CPU time while the earlier tests run."""
+    if not any("slow_builds" in item.fixturenames for item in request.session.items):
+        yield None
+        return
+    with open(builds.BUILD / "slow-builds.log", "w") as log:
+        with subprocess.Popen(["chrt", "--idle", "0", "make", "-j2", "fuzzers", "static", "arm64"],
+                              cwd=builds.REPOSITORY, stdout=log, stderr=log) as process:
+            yield process
+
+
+@pytest.fixture(scope="session")
+def slow_builds(slow_make):
+    assert slow_make.wait() == 0, (builds.BUILD / "slow-builds.log").read_text()[-4000:]
 
 
 @pytest.fixture

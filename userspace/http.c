@@ -35,9 +35,9 @@ static struct {
 
 static bool load_library(void)
 {
-    void *handle = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+    void *handle = lazy_library_open("libcurl-gnutls.so.4");
     if (!handle)
-        handle = dlopen("libcurl.so.4", RTLD_NOW);
+        handle = lazy_library_open("libcurl.so.4");
     return handle && LAZY_RESOLVE(&library, handle, curl_easy_init) &&
            LAZY_RESOLVE(&library, handle, curl_easy_setopt) && LAZY_RESOLVE(&library, handle, curl_easy_perform) &&
            LAZY_RESOLVE(&library, handle, curl_easy_getinfo) && LAZY_RESOLVE(&library, handle, curl_easy_strerror) &&
@@ -92,7 +92,7 @@ int http_perform(const struct http_request *request, struct text *why)
 {
     CURL *curl = library.curl_easy_cleanup || load_library() ? library.curl_easy_init() : NULL;
     if (!curl) {
-        text_add(why, "libcurl is not installed");
+        text_add(why, "libcurl is not installed, or this is the static build");
         return -ELIBACC;
     }
     AUTO_TEXT struct text reply = {0};

@@ -31,7 +31,10 @@ struct mm_struct {
 };
 
 struct thread_struct {
-    unsigned long fsbase;
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64 */
 };
 
 struct sched_info {
@@ -67,9 +70,13 @@ struct bpf_iter__task { // NOLINT(bugprone-reserved-identifier): the kernel's na
 
 #define PF_IO_WORKER 0x10U
 
-/* Part of the x86-64 ABI, so it needs no relocation. */
+/* Part of the ABI, so it needs no relocation. */
 struct pt_regs {
+#ifdef __TARGET_ARCH_arm64
+    __u64 regs[31], sp, pc, pstate;
+#else
     __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+#endif
 };
 
 struct bpf_perf_event_data {

@@ -60,16 +60,22 @@ static int read_functions(const struct clr_runtime *runtime, struct method_body 
     if (body->function_count == 0 || body->function_count > MAX_FUNCTIONS)
         return -EBADMSG;
 
-    _Static_assert(sizeof(*body->functions) == RUNTIME_FUNCTION_BYTES, "read as it is");
-    const size_t size = body->function_count * sizeof(*body->functions);
-    body->functions = malloc(size);
-    if (!body->functions)
-        return -ENOMEM;
-    const struct cursor at_hand = cursor_at(header, layout->header_functions);
-    if (size > at_hand.left)
-        return target_read(runtime->target, header_address + layout->header_functions, body->functions, size);
-    memcpy(body->functions, at_hand.at, size);
-    return 0;
+    const size_t size = (size_t)body->function_count * RUNTIME_FUNCTION_BYTES;
+    struct cursor in = cursor_at(header, layout->header_functions);
+    AUTO_FREE uint8_t *table = size > in.left ? malloc(size) : NULL;
+    if (table)
+        in = target_read_up_to(runtime->target, header_address + layout->header_functions, table, size);
+    body->functions = calloc(body->function_count, sizeof(*body->functions));
+    for (uint32_t i = 0; body->functions && i < body->function_count && !in.failed; i++) {
+        struct runtime_function *function = &body->functions[i];
+        *function = runtime_function_read(&in);
+        const uint64_t info = body->start - body->functions[0].begin + function->unwind_info;
+        uint8_t word[4];
+        if (!function->end)
+            function->end =
+                function->begin + unwind_info_code_size(target_read_up_to(runtime->target, info, word, sizeof(word)));
+    }
+    return body->functions && !in.failed ? 0 : -EFAULT;
 }
 
 int method_body_read(const struct clr_runtime *runtime, uint64_t start, struct method_body *ret_body)

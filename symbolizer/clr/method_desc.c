@@ -17,7 +17,8 @@ enum {
 };
 
 /* A generic type that is instantiated over a collectible one lives in that one's module, but its rows are in its own.
- * Optional slots fill the last two words of the type, and go on behind the pointers to its chunks of virtual methods. */
+ * Optional slots fill the last two words of the type, and go on behind the pointers to its chunks of virtual methods.
+ */
 static uint64_t find_module(const struct clr_runtime *runtime, uint64_t address, struct cursor type)
 {
     const uint64_t flags = cursor_field(type, runtime->layout.type_flags2, 2);

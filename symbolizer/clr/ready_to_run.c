@@ -44,7 +44,10 @@ struct runtime_function r2r_image_function(const struct r2r_image *image, uint32
 {
     struct cursor in = pe_image_read(image->pe, image->pe->exceptions.rva + (uint64_t)index * RUNTIME_FUNCTION_BYTES,
                                      RUNTIME_FUNCTION_BYTES);
-    return runtime_function_read(&in);
+    struct runtime_function function = runtime_function_read(&in);
+    if (!function.end)
+        function.end = function.begin + unwind_info_code_size(pe_image_read(image->pe, function.unwind_info, 4));
+    return function;
 }
 
 bool r2r_image_find_function(const struct r2r_image *image, uint32_t rva, uint32_t *ret_index)

@@ -129,6 +129,9 @@ static bool find_place(Dwarf_Frame *frame, int number, uint64_t address, struct 
     size_t count;
     if (dwarf_frame_register(frame, number, storage, &ops, &count) != 0)
         return false;
+    /* libdw tells "the same value" from "undefined" by giving no array. Only for a link register does that matter. */
+    if (count == 0 && !ops && ARCHITECTURE_LINK_REGISTER && number == ARCHITECTURE_LINK_REGISTER)
+        *ret_place = (struct unwind_place){.kind = PLACE_VALUE, .base = ARCHITECTURE_LINK_REGISTER};
     if (count == 0)
         return true;
 
@@ -160,7 +163,7 @@ int cfi_rule(Dwarf_CFI *cfi, uint64_t address, struct unwind_rule *ret_rule)
     size_t count;
     struct term cfa;
     if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !evaluate(ops, count, address, &cfa) ||
-        !find_place(frame, REGISTER_FP, address, &rule.fp) || !find_place(frame, REGISTER_RBX, address, &rule.rbx))
+        !find_place(frame, REGISTER_FP, address, &rule.fp) || !find_place(frame, REGISTER_BASE, address, &rule.base))
         return -ENOTSUP;
     rule.cfa = (struct unwind_place){
         .kind = cfa.is_loaded ? PLACE_MEMORY : PLACE_VALUE, .base = cfa.base, .offset = (int32_t)cfa.offset};

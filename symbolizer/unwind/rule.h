@@ -4,18 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define ARCHITECTURE_ELF_MACHINE 62
-
-/* Numbered as in DWARF for x86-64. */
-enum unwind_register {
-    REGISTER_RBX = 3,
-    REGISTER_FP = 6,
-    REGISTER_SP = 7,
-    REGISTER_PC = 16,
-    REGISTER_COUNT,
-    /* Not a register: the canonical frame address, which is the caller's stack pointer. */
-    REGISTER_CFA = REGISTER_COUNT,
-};
+#ifdef __TARGET_ARCH_arm64
+#include "symbolizer/unwind/arm64.h"
+#else
+#include "symbolizer/unwind/x86_64.h"
+#endif
 
 enum unwind_kind {
     UNWIND_NO_TABLE, /* only the frame pointer is left to try */
@@ -41,10 +34,12 @@ struct unwind_rule {
     uint8_t kind;
     /* The frame address is `cfa`, whose base has `index` × `scale` added, plus `cfa_addend`. */
     uint8_t cfa_index, cfa_scale;
+    bool is_cfa_a_bound; /* the caller's stack pointer is at or above it: an arm64 frame record can lie anywhere in its
+                            frame */
     int32_t cfa_addend;
     struct unwind_place cfa;
     /* No other register is ever the base of a frame that has called on. */
-    struct unwind_place return_address, fp, rbx;
+    struct unwind_place return_address, fp, base;
 };
 
 static inline struct unwind_place unwind_saved_at(uint8_t base, int32_t offset)
@@ -60,11 +55,31 @@ static inline void unwind_rule_return_from(struct unwind_rule *rule, uint8_t bas
     rule->cfa = (struct unwind_place){.kind = PLACE_VALUE, .base = base, .offset = offset + 8};
 }
 
+/* The rule just after a call, and `pushes` words more. */
+static inline struct unwind_rule unwind_rule_of_call(int32_t pushes)
+{
+    struct unwind_rule rule = {0};
+    unwind_rule_return_from(&rule, REGISTER_SP, 8 * pushes);
+    if (ARCHITECTURE_LINK_REGISTER) {
+        rule.return_address = (struct unwind_place){.kind = PLACE_VALUE, .base = ARCHITECTURE_LINK_REGISTER};
+        rule.cfa.offset = 0;
+    }
+    return rule;
+}
+
+static inline struct unwind_rule unwind_rule_of_frame_pointer(void)
+{
+    struct unwind_rule rule = {.fp = unwind_saved_at(REGISTER_FP, 0),
+                               .is_cfa_a_bound = ARCHITECTURE_LINK_REGISTER != 0};
+    unwind_rule_return_from(&rule, REGISTER_FP, 8);
+    return rule;
+}
+
 /* Notes where a register is saved. `number` is the one in x86 instructions, which Windows unwind data uses too. */
 static inline void unwind_rule_note_save(struct unwind_rule *rule, unsigned number, struct unwind_place place)
 {
     if (number == 3)
-        rule->rbx = place;
+        rule->base = place;
     else if (number == 5)
         rule->fp = place;
 }

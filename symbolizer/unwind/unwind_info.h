@@ -6,7 +6,6 @@
 #include "symbolizer/unwind/rule.h"
 
 enum {
-    RUNTIME_FUNCTION_BYTES = 12,
     /* The header, 255 slots and their padding, and a chained RUNTIME_FUNCTION. */
     UNWIND_INFO_MAX_BYTES = 4 + 2 * 256 + RUNTIME_FUNCTION_BYTES,
 };
@@ -16,7 +15,9 @@ struct runtime_function {
     uint32_t begin, end, unwind_info;
 };
 
+/* On arm64 it leaves `end` zero, and unwind_info_code_size() tells the size. */
 struct runtime_function runtime_function_read(struct cursor *in);
+uint32_t unwind_info_code_size(struct cursor info);
 
 /* The number of bytes that hold the codes of the UNWIND_INFO at `info`. */
 size_t unwind_info_size(struct cursor info);

@@ -37,6 +37,12 @@ struct runtime_function runtime_function_read(struct cursor *in)
     return function;
 }
 
+uint32_t unwind_info_code_size(struct cursor info)
+{
+    (void)info;
+    return 0;
+}
+
 size_t unwind_info_size(struct cursor info)
 {
     return HEADER_BYTES + 2 * cursor_field(info, 2, 1);

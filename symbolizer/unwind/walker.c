@@ -1,21 +1,18 @@
 #include "symbolizer/unwind/walker.h"
 
-enum {
-    WORD_BYTES = 8,
-    /* Dispatch stubs and import thunks push up to two words before they jump on. */
-    STUB_MAX_PUSHES = 3,
-    UCONTEXT_REGISTERS_OFFSET = 40,
-    ALL_REGISTERS = (1U << REGISTER_COUNT) - 1,
-};
+#define WORD_BYTES 8
+#define BIT(number) ((uint64_t)1 << (number))
+#define ALL_REGISTERS (BIT(REGISTER_COUNT) - 1)
 
 struct walker {
     const struct thread_state *thread;
     site_finder_fn *find_site;
     void *context;
     uint64_t registers[REGISTER_COUNT + 1]; /* the last is the frame address of the step under way */
-    uint32_t known;                         /* a bit per register */
+    uint64_t known;                         /* a bit per register */
     bool is_interrupted;
     bool is_inexact;
+    bool is_sp_a_bound;
     struct unwind_site site;
 };
 
@@ -34,7 +31,7 @@ static bool read_stack(const struct walker *walker, uint64_t address, uint64_t *
 
 static bool is_known(const struct walker *walker, unsigned number)
 {
-    return walker->known & 1U << number;
+    return walker->known & BIT(number);
 }
 
 static bool read_place(const struct walker *walker, struct unwind_place place, uint64_t extra, uint64_t *ret_value)
@@ -46,12 +43,12 @@ static bool read_place(const struct walker *walker, struct unwind_place place, u
 }
 
 /* The bit of the register if the caller's value is known, else 0. */
-static uint32_t restore(const struct walker *walker, unsigned number, struct unwind_place place, uint64_t *ret_value)
+static uint64_t restore(const struct walker *walker, unsigned number, struct unwind_place place, uint64_t *ret_value)
 {
     *ret_value = walker->registers[number];
     const bool found =
         place.kind == PLACE_UNCHANGED ? is_known(walker, number) : read_place(walker, place, 0, ret_value);
-    return found ? 1U << number : 0;
+    return found ? BIT(number) : 0;
 }
 
 static bool enter(struct walker *walker, const struct unwind_site *site, bool is_interrupted)
@@ -80,42 +77,54 @@ static bool enter_caller(struct walker *walker, uint64_t return_address, bool is
     return is_caller && enter(walker, &caller, false);
 }
 
+static bool find_frame_address(const struct walker *walker, const struct unwind_rule *rule, uint64_t *ret_cfa)
+{
+    /* With the stack pointer unknown, the frame is found from its frame record, at which the frame pointer is. */
+    if (walker->is_sp_a_bound && rule->cfa.base == REGISTER_SP) {
+        *ret_cfa = walker->registers[REGISTER_FP] - (uint64_t)(int64_t)rule->fp.offset;
+        return is_known(walker, REGISTER_FP) && rule->fp.kind == PLACE_MEMORY && rule->fp.base == REGISTER_CFA;
+    }
+    if ((rule->cfa_scale && !is_known(walker, rule->cfa_index)) ||
+        !read_place(walker, rule->cfa, walker->registers[rule->cfa_index] * rule->cfa_scale, ret_cfa))
+        return false;
+    *ret_cfa += (uint64_t)(int64_t)rule->cfa_addend;
+    return true;
+}
+
 /* On failure the walker is as it was, so that another rule can be tried. */
 static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, bool is_from_table)
 {
     uint64_t cfa;
     walker->known &= ALL_REGISTERS;
-    if ((rule->cfa_scale && !is_known(walker, rule->cfa_index)) ||
-        !read_place(walker, rule->cfa, walker->registers[rule->cfa_index] * rule->cfa_scale, &cfa))
+    if (!find_frame_address(walker, rule, &cfa))
         return false;
-    cfa += (uint64_t)(int64_t)rule->cfa_addend;
     /* Only a function that holds its return address in a register, as vfork does, has nothing on the stack. */
     const uint64_t least_growth = rule->return_address.kind == PLACE_VALUE && walker->is_interrupted ? 0 : WORD_BYTES;
     if (cfa < walker->registers[REGISTER_SP] + least_growth)
         return false;
     walker->registers[REGISTER_CFA] = cfa;
-    walker->known |= 1U << REGISTER_CFA;
+    walker->known |= BIT(REGISTER_CFA);
 
     uint64_t return_address;
     uint64_t fp;
-    uint64_t rbx;
-    const uint32_t restored =
-        restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_RBX, rule->rbx, &rbx);
+    uint64_t base;
+    const uint64_t restored =
+        restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_BASE, rule->base, &base);
     if (!read_place(walker, rule->return_address, 0, &return_address) ||
-        !enter_caller(walker, return_address, is_from_table))
+        !enter_caller(walker, return_address & ARCHITECTURE_ADDRESS_MASK, is_from_table))
         return false;
+    walker->is_sp_a_bound = rule->is_cfa_a_bound;
     walker->registers[REGISTER_SP] = cfa;
     walker->registers[REGISTER_FP] = fp;
-    walker->registers[REGISTER_RBX] = rbx;
-    walker->known = restored | 1U << REGISTER_SP;
+    walker->registers[REGISTER_BASE] = base;
+    walker->known = restored | BIT(REGISTER_SP);
     return true;
 }
 
 static bool step_from_stub(struct walker *walker, int32_t max_pushes)
 {
     for (int32_t pushes = 0; pushes <= max_pushes; pushes++) {
-        struct unwind_rule rule = {0};
-        unwind_rule_return_from(&rule, REGISTER_SP, pushes * WORD_BYTES);
+        const struct unwind_rule rule = unwind_rule_of_call(pushes);
         if (step_by_rule(walker, &rule, false))
             return true;
     }
@@ -124,18 +133,16 @@ static bool step_from_stub(struct walker *walker, int32_t max_pushes)
 
 static bool step_by_frame_pointer(struct walker *walker)
 {
-    struct unwind_rule rule = {.fp = unwind_saved_at(REGISTER_FP, 0)};
-    unwind_rule_return_from(&rule, REGISTER_FP, WORD_BYTES);
+    const struct unwind_rule rule = unwind_rule_of_frame_pointer();
     return step_by_rule(walker, &rule, false);
 }
 
 static bool step_from_signal(struct walker *walker)
 {
-    /* For each register in DWARF's order, its index in the kernel's sigcontext. */
-    static const uint8_t slots[REGISTER_COUNT] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
-    const uint64_t saved = walker->registers[REGISTER_SP] + UCONTEXT_REGISTERS_OFFSET;
+    const uint64_t sp = walker->registers[REGISTER_SP];
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
-        if (!read_stack(walker, saved + (uint64_t)slots[number] * WORD_BYTES, &walker->registers[number]))
+        if (walker->is_sp_a_bound ||
+            !read_stack(walker, sp + architecture_signal_offset(number), &walker->registers[number]))
             return false;
     walker->known = ALL_REGISTERS;
     return enter(walker, walker->find_site(walker->context, walker->registers[REGISTER_PC], true), true);
@@ -157,7 +164,9 @@ static bool step(struct walker *walker)
         return step_from_signal(walker);
     default:
         walker->is_inexact = true;
-        return (walker->is_interrupted && step_from_stub(walker, 0)) || step_by_frame_pointer(walker);
+        /* A link register still holds a return address once the call has returned, so it proves nothing. */
+        return (walker->is_interrupted && !ARCHITECTURE_LINK_REGISTER && step_from_stub(walker, 0)) ||
+               step_by_frame_pointer(walker);
     }
 }
 

@@ -1,57 +1,23 @@
 """The package, under real systemd on Debian's kernel, in a QEMU guest."""
 import re
-import shutil
 import subprocess
 
 import pytest
 
-from harness import builds, profiles
-
-GUEST = builds.REPOSITORY / "tests" / "guest"
-KERNEL = builds.TOOLS_DIR / "kernel"
-MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
-           "9pnet", "9pnet_virtio", "9p", "overlay"]
+from harness import builds, guests, profiles
 
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
-    folder.chmod(0o755)
     (package,) = builds.BUILD.glob("dnprof_*.deb")
     builds.run("dpkg-deb", "--raw-extract", package, folder / "package")
-    shutil.copytree(builds.csharp("Workloads").parent, folder / "app")
-    shutil.copy(GUEST / "run", folder)
     return folder
 
 
-def make_initrd(folder):
-    (folder / "modules").mkdir()
-    shutil.copy("/bin/busybox", folder)
-    shutil.copy(GUEST / "init", folder)
-    for index, name in enumerate(MODULES):
-        for path in KERNEL.rglob(f"{name}.ko*"):  # none if it is built in
-            module = subprocess.check_output(["xz", "--decompress", "--force", "--stdout", path])
-            (folder / "modules" / f"{index:02}.ko").write_bytes(module)
-    subprocess.run(f"find . | cpio --quiet -o -H newc > {folder}.cpio", shell=True, cwd=folder, check=True)
-    return f"{folder}.cpio"
-
-
 @pytest.fixture(scope="module")
-def guest(job, tmp_path_factory):
-    """The text of each section that tests/guest/run prints."""
-    shares = {"usr": "/usr", "dotnet": builds.home("8"), "job": job}
-    command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-m", "1536", "-nic", "none", "-nodefaults",
-               "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", next(KERNEL.glob("boot/vmlinuz-*")),
-               "-initrd", make_initrd(tmp_path_factory.mktemp("initrd")),
-               "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
-    for tag, path in shares.items():
-        command += ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,multidevs=remap"]
-    console = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=420)
-    text = (console.stdout + console.stderr).decode(errors="replace").replace("\r", "")
-    (builds.BUILD / "guest.log").write_text(text)
-    assert "@@ end" in text, text[-4000:]
-    parts = re.split(r"@@ (.*)\n", text)
-    return dict(zip(parts[1::2], parts[2::2]))
+def guest(job):
+    return guests.run_x86_64("6.1", "systemd", job)
 
 
 def test_unit_starts_and_feeds_its_watchdog(guest):

@@ -72,7 +72,7 @@ def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=Non
         (folder / f"{name}.cs").write_text(source)
         copies = [f"-r:{shutil.copy(library, folder)}" for library in libraries]
         run(dotnet("8"), compiler("8"), "-nologo", "-optimize", "-unsafe", "-warnaserror", *references(against),
-            *copies, *([f"-debug:{debug}"] if debug else []), f"-out:{folder / name}.dll", folder / f"{name}.cs")
+            *copies, *([f"-debug:{debug}", f"-pathmap:{folder}=/source"] if debug else []), f"-out:{folder / name}.dll", folder / f"{name}.cs")
         needed = {"name": "Microsoft.AspNetCore.App" if is_web else "Microsoft.NETCore.App", "version": "6.0.0"}
         options = {"runtimeOptions": {"rollForward": "Major", "framework": needed}}
         (folder / f"{name}.runtimeconfig.json").write_text(json.dumps(options))

@@ -72,8 +72,7 @@ static int take_walk(void *dump, const struct nettrace_event *event)
 }
 
 /* The runtime collects and walks as it starts the session, and only then takes the request to stop it. */
-static int walk_heap(const struct live_process *process, unsigned megabytes, int signal_fd,
-                         struct snapshot *snapshot)
+static int walk_heap(const struct live_process *process, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
 {
     AUTO(event_stream_done) struct event_stream stream;
     event_stream_init(&stream, process, take_walk, &snapshot->dump);
@@ -96,14 +95,16 @@ static int walk_heap(const struct live_process *process, unsigned megabytes, int
     return 0;
 }
 
-/* A second session lies around that of the walk. It shows that the socket answers, so that no collection is left waiting
- * there. It makes the runtime forget which types it has named before. And it sees every pause: up to .NET 9, the end
- * of the walk's session forces another collection. */
-static int take_snapshot(const struct live_process *process, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
+/* A second session lies around that of the walk. It shows that the socket answers, so that no collection is left
+ * waiting there. It makes the runtime forget which types it has named before. And it sees every pause: up to .NET 9,
+ * the end of the walk's session forces another collection. */
+static int take_snapshot(const struct live_process *process, unsigned megabytes, int signal_fd,
+                         struct snapshot *snapshot)
 {
     AUTO(event_stream_done) struct event_stream outer;
     event_stream_init(&outer, process, take_collection, &snapshot->collections);
-    (void)event_stream_start(&outer, &(struct ipc_tracing){KEYWORD_GC, LEVEL_INFORMATION, OUTER_BUFFER_MEGABYTES}, OUTER_PATIENCE);
+    (void)event_stream_start(&outer, &(struct ipc_tracing){KEYWORD_GC, LEVEL_INFORMATION, OUTER_BUFFER_MEGABYTES},
+                             OUTER_PATIENCE);
     (void)event_stream_await_reply(&outer, signal_fd);
     if (outer.state != STREAM_OPEN)
         return FAIL(-EIO, "no snapshot of pid %d: %s", process->pid, outer.trouble ? outer.trouble : "it is exiting");

@@ -123,8 +123,7 @@ static int print_callers(const struct report *report, const struct row *row, enu
     if (!scores)
         return -ENOMEM;
     for (uint32_t node = 1; node <= stacks->tree.nodes.count; node++) {
-        const uint32_t caller =
-            stack_tree_node(&stacks->tree, node).frame == row->function ? report->callers[node] : 0;
+        const uint32_t caller = stack_tree_node(&stacks->tree, node).frame == row->function ? report->callers[node] : 0;
         if (caller)
             scores[stack_tree_node(&stacks->tree, caller).frame] += node_score(report, node, measure, direction);
     }

@@ -70,7 +70,7 @@ static struct {
 static bool is_under_systemd(void)
 {
     if (!library.sd_notify && getenv("NOTIFY_SOCKET")) {
-        void *handle = dlopen("libsystemd.so.0", RTLD_NOW);
+        void *handle = lazy_library_open("libsystemd.so.0");
         return handle && LAZY_RESOLVE(&library, handle, sd_watchdog_enabled) &&
                LAZY_RESOLVE(&library, handle, sd_notify);
     }

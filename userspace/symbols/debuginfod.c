@@ -18,7 +18,7 @@ static struct {
 
 static bool load_library(void)
 {
-    void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW);
+    void *handle = lazy_library_open("libdebuginfod.so.1");
     return handle && LAZY_RESOLVE(&library, handle, debuginfod_begin) &&
            LAZY_RESOLVE(&library, handle, debuginfod_set_progressfn) &&
            LAZY_RESOLVE(&library, handle, debuginfod_set_user_data) &&

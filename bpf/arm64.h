@@ -1,0 +1,25 @@
+/* What the BPF programs need to know of arm64. */
+#pragma once
+
+#define RED_ZONE_BYTES 0
+/* A signal frame holds a ucontext of 4.5 KB, and beyond it the vector registers that do not fit. */
+#define SIGNAL_FRAME_MIN_BYTES 4096
+#define SIGNAL_FRAME_MAX_BYTES (14 * 1024)
+#define SIGNAL_FRAME_ALIGNMENT 16
+#define UCONTEXT_STACK_OFFSET 16
+#define UCONTEXT_SP_OFFSET 432
+
+static __always_inline __u64 program_counter(const struct pt_regs *registers)
+{
+    return registers->pc;
+}
+
+static __always_inline __u64 thread_pointer(const struct task_struct *task)
+{
+    return task->thread.uw.tp_value;
+}
+
+static __always_inline void copy_registers(__u64 *out, const struct pt_regs *user)
+{
+    bpf_probe_read_kernel(out, RECORD_REGISTERS * sizeof(*out), user);
+}

@@ -1,0 +1,32 @@
+/* What the unwinder needs to know of arm64. */
+#pragma once
+
+#include <stdint.h>
+
+/* Numbered as in DWARF. */
+enum unwind_register {
+    REGISTER_BASE = 19,
+    REGISTER_FP = 29,
+    REGISTER_SP = 31,
+    REGISTER_PC = 32,
+    REGISTER_COUNT,
+    /* Not a register: the canonical frame address, which is the caller's stack pointer. */
+    REGISTER_CFA = REGISTER_COUNT,
+};
+
+enum {
+    ARCHITECTURE_ELF_MACHINE = 183,
+    ARCHITECTURE_LINK_REGISTER = 30,
+    RUNTIME_FUNCTION_BYTES = 8,
+    STUB_MAX_PUSHES = 0,
+};
+
+/* Pointer authentication signs a return address in the bits above these. */
+#define ARCHITECTURE_ADDRESS_MASK (((uint64_t)1 << 48) - 1)
+
+/* Where a register lies above the stack pointer, when a signal handler has returned to its trampoline: behind the
+ * siginfo, the start of the ucontext, and the address of a fault. */
+static inline uint64_t architecture_signal_offset(unsigned number)
+{
+    return 128 + 176 + 8 + 8 * (uint64_t)number;
+}

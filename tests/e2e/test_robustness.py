@@ -1,0 +1,133 @@
+"""Targets that work against dnprof, many attachments, and another profiler in the target."""
+import os
+import re
+import socket
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import builds, profiles
+from harness.call_graph import CallGraph
+from harness.targets import wait_until
+
+SECRET = "0x1 ffffffffffff Secret::Text()\n"
+
+
+def plant(kind, place, secret):
+    """As the target's user could."""
+    place.unlink(missing_ok=True)
+    if kind == "link":
+        place.symlink_to(secret)
+    elif kind == "hard link":
+        os.link(secret, place)
+    elif kind == "fifo":
+        os.mkfifo(place)
+    else:
+        with open(place, "wb") as sparse:
+            sparse.truncate(1 << 40)
+    if kind != "hard link":
+        os.lchown(place, 4321, 4321)
+
+
+@pytest.mark.parametrize("kind", ["link", "hard link", "fifo", "sparse file"])
+@pytest.mark.parametrize("moment", ["before", "during"])
+def test_a_target_that_replaces_its_map_and_socket(targets, kind, moment):
+    target = targets.in_container("split")
+    folder = target.proc / "root/tmp"
+    secret, (real_socket,) = folder / "secret", folder.glob("dotnet-diagnostic-*")
+    secret.write_text(SECRET)
+    secret.chmod(0o600)
+    os.utime(secret, (0, 0))
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "other"))
+        listener.listen()
+        listener.setblocking(False)
+        if moment == "before":
+            plant(kind, folder / "perf-1.map", "/tmp/secret" if kind == "link" else secret)
+        process = profiles.begin(target, seconds=0.7)
+        if moment == "during":
+            target.wait_for_map()
+            plant(kind, folder / "perf-1.map", "/tmp/secret" if kind == "link" else secret)
+            plant(kind, real_socket, "/tmp/other" if kind == "link" else folder / "other")
+        result = profiles.finish(process, seconds=20)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert result.under("Workloads.Seventy") > result.total / 2 and "Secret" not in str(result.stacks)
+    assert secret.stat().st_atime == 0 and secret.read_text() == SECRET and (folder / "other").exists()
+    # The runtime itself takes over a file of its own user that is there before.
+    assert os.path.lexists(folder / "perf-1.map") or (moment, kind) == ("before", "sparse file")
+    target.assert_responsive()
+
+
+@pytest.mark.parametrize("name, options", [("perf-1.map", []), ("jit-1.dump", ["--jitdump"])])
+def test_a_target_that_makes_its_open_file_huge(targets, name, options):
+    target = targets.in_container("split")
+    process = profiles.begin(target, *options, seconds=0.7)
+    wait_until(lambda: name in target.open_name_files(), "the file is open")
+    os.truncate(target.proc / "root/tmp" / name, 1 << 40)
+    result = profiles.finish(process, seconds=20)
+    assert result.under("Workloads.Seventy") > result.total / 2 and "passed 64 MB" in result.messages
+
+
+def descriptors(target):
+    return sorted(re.sub(r":\[\d+\]", "", os.readlink(path)) for path in (target.proc / "fd").iterdir())
+
+
+def test_200_attach_cycles_on_each_runtime(targets):
+    def cycle(version):
+        target = targets.workload("idle", version=version)
+        target.assert_responsive()
+        before = descriptors(target)
+        switched_on = sum("switched on for" in profiles.profile(target, seconds=0.03, hz=99, program=profiles.RELEASE).messages
+                          for _ in range(200))
+        wait_until(lambda: descriptors(target) == before, "its descriptors are as before", seconds=5)
+        assert target.name_files() == target.notes() == []
+        target.assert_responsive()
+        return switched_on
+
+    builds.csharp("Workloads")
+    with ThreadPoolExecutor(3) as pool:
+        counts = dict(zip(builds.ALL, pool.map(cycle, builds.ALL)))
+    assert all(count >= 100 if version in builds.CURRENT else count == 0 for version, count in counts.items()), counts
+
+
+def test_a_daemon_that_attaches_again_and_again_keeps_its_descriptors(targets, daemon):
+    target = targets.workload("idle", env=daemon.env("a"))
+    time.sleep(2)  # until it is old enough for a map
+    daemon.start()
+    counts = []
+    for turn in range(200):
+        daemon.configure(f"jitdump = no\nperf-map = {['force', 'auto'][turn % 2]}")
+        daemon.reload()
+        counts.append(len(os.listdir(f"/proc/{daemon.process.pid}/fd")))
+    daemon.stop()
+    assert min(counts[-50:]) <= max(counts[10:60]) and target.name_files() == target.notes() == []
+    target.assert_responsive()
+
+
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_beside_another_profiler(targets, version, tmp_path, figure):
+    counts_file = tmp_path / "counts"
+    counts_file.write_bytes(bytes(24))
+    graph = CallGraph(1)
+    target = targets.start(builds.dotnet(version), graph.assembly(), env={
+        **graph.environment(), "PROFILER_COUNTS": str(counts_file), "CORECLR_ENABLE_PROFILING": "1",
+        "CORECLR_PROFILER": "{11111111-2222-3333-4444-555555555555}",
+        "CORECLR_PROFILER_PATH": str(builds.native("other_profiler.c", "libother.so", "-shared", "-fPIC",
+                                                   "-Wno-unused-parameter"))})
+
+    def counts():
+        return struct.unpack("<3Q", counts_file.read_bytes())
+
+    wait_until(lambda: counts()[2] > 0, "a method has been compiled again")
+    process = profiles.begin(target, seconds=2, hz=1999)
+    target.wait_for_map()
+    before = counts()
+    result = profiles.finish(process)
+    after = counts()
+    wait_until(lambda: counts()[0] > after[0], "the hooks are still called")
+    assert after[0] > before[0] and after[1] > before[1] and result.matching("profiler_hook_entry") > 0
+    share = result.assert_share(lambda stack: graph.is_exact(stack) and profiles.is_named(stack), 0.995)
+    figure(f"{share:.2%} of {result.total} stacks exact, {after[2]} methods compiled again")

@@ -1,0 +1,44 @@
+/* PE, metadata, signatures, ReadyToRun tables and their unwind and debug data, and an embedded PDB. */
+#include "tests/fuzz/fuzz.h"
+
+#include "symbolizer/clr/assembly.h"
+#include "symbolizer/clr/portable_pdb.h"
+
+#define MAX_TRIED 64U
+
+static void try_function(struct assembly *assembly, uint32_t rva)
+{
+    struct managed_function function;
+    struct unwind_rule rule;
+    struct frame *frame;
+    uint32_t row;
+    uint32_t il_offset;
+    if (!assembly_find_function(assembly, 0, rva, &function, &frame))
+        return;
+    (void)unwind_info_rule(function.unwind_info, function.executed, &rule);
+    (void)r2r_image_find_il(&assembly->code, rva, &row, &il_offset);
+    fuzz_describe(frame);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct blob *bytes = NULL;
+    struct assembly *assembly = NULL;
+    if (blob_from_bytes(data, size, &bytes) == 0 && assembly_new(bytes, 0, false, "a.dll", &assembly) == 0) {
+        for (uint32_t i = 0; i < MAX_TRIED; i++) {
+            AUTO(frame_name_done) struct frame_name name = {0};
+            (void)assembly_name_method(assembly, i, &name);
+            try_function(assembly,
+                         r2r_image_function(&assembly->code, i * (assembly->code.function_count / MAX_TRIED + 1)).end -
+                             1);
+        }
+        struct pdb_reference reference;
+        struct blob *unpacked;
+        if (pdb_reference_read(&assembly->pe, &reference) &&
+            pdb_reference_unpack(&assembly->pe, &reference, &unpacked) == 0)
+            blob_free(unpacked);
+    }
+    assembly_free(assembly);
+    blob_free(bytes);
+    return 0;
+}

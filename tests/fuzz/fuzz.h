@@ -1,0 +1,45 @@
+/* What the fuzzers share. test_fuzz.py makes their seeds, and runs them. */
+#pragma once
+
+#include "base/cursor.h"
+#include "userspace/profile/exhibit.h"
+#include "userspace/profile/view.h"
+
+#define MAX_SHOWN_NODES 3000 /* folded text grows with the square of a stack's depth */
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The next piece of an input that is fed in pieces, so that their edges are tried too. */
+static inline struct cursor fuzz_piece(struct cursor *in)
+{
+    return cursor_split(in, MIN(in->left, 1 + 37 * cursor_field(*in, 0, 1)));
+}
+
+/* Writes a profile in every format, alone and compared with its own raw names. */
+static inline void fuzz_show(const struct profile *profile)
+{
+    static FILE *out;
+    out = out ? out : fopen("/dev/null", "we");
+    AUTO(profile_done) struct profile shown = {0};
+    AUTO(profile_done) struct profile raw = {0};
+    const struct view_options options = {
+        .roots = {LABEL_PID}, .root_count = 1, .has_raw_names = true, .lines = VIEW_LINES_IN_NAMES};
+    if (profile->tree.nodes.count > MAX_SHOWN_NODES || view_apply(profile, &options, &raw) < 0 ||
+        view_apply(profile, &(struct view_options){.kept_labels = ~0U, .lines = VIEW_LINES_KEPT}, &shown) < 0)
+        return;
+    for (int is_comparison = 0; is_comparison <= 1; is_comparison++) {
+        AUTO(exhibit_done) struct exhibit exhibit;
+        if ((is_comparison ? exhibit_init_comparison(&exhibit, &raw, &shown, SCALE_AUTO)
+                           : exhibit_init(&exhibit, &shown)) < 0 ||
+            folded_write(&exhibit, out) < 0 || pprof_write(&exhibit, out) < 0 || text_report_write(&exhibit, out) < 0 ||
+            page_write(&exhibit, out) < 0)
+            abort();
+    }
+}
+
+static inline void fuzz_describe(const struct frame *frame)
+{
+    AUTO(frame_name_done) struct frame_name name = {0};
+    if (frame)
+        frame_describe(frame, &name);
+}

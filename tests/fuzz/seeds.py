@@ -1,0 +1,127 @@
+"""The first inputs of each fuzzer: a function of its name gives them."""
+import gzip
+import struct
+
+from harness import builds
+
+SAMPLES = builds.REPOSITORY / "tests" / "samples"
+
+
+def folded():
+    text = "main;Shop.A;[libc.so.6];read_[k] 12\r\n# note\nmain;Größe;[stub] 3.0\n[root] static A;B 1\n"
+    return [text.encode(), text.encode("utf-16"), b"[root] stack;A;A 24\n"]
+
+
+def pprof():
+    return [gzip.decompress(path.read_bytes()) for path in SAMPLES.glob("store/v1/*.pb.gz")]
+
+
+def name_log():
+    return [path.read_bytes()[:6000] for pattern in ("*.map", "*.dump") for path in SAMPLES.glob(pattern)]
+
+
+def assembly():
+    """Nothing here can precompile our own programs, so one is a small library of the installed framework."""
+    paths = [builds.csharp("Lines", debug="embedded"), builds.csharp("Workloads"),
+             builds.framework("10.0.12") / "System.ComponentModel.EventBasedAsync.dll"]
+    return [path.read_bytes() for path in paths]
+
+
+def portable_pdb():
+    data = builds.csharp("Lines", debug="portable").with_suffix(".pdb").read_bytes()
+    (offset,) = struct.unpack_from("<I", data, data.index(b"#Pdb") - 8)
+    return [data[offset:offset + 20] + data]
+
+
+def elf():
+    return [builds.native(*arguments, "-g0").read_bytes()
+            for arguments in (("shapes.c", "libshapes.so", "-shared", "-fPIC"), ("busy.cpp", "busy"))]
+
+
+def capture():
+    return [gzip.decompress(path.read_bytes()) for path in SAMPLES.glob("captures/*.gz")]
+
+
+def settings():
+    return [(builds.REPOSITORY / "packaging/dnprof.conf").read_bytes().replace(b"\n#", b"\n"), b"hz = 5\ninclude = a*\n",
+            b"2026-12-25T03:10:00+01:00", b"1h30m ago", b"yesterday 03:10", b"Cache`2+Entry[A,B[,]][]",
+            b"0::/kubepods.slice/pod" + b"a" * 32 + b"/docker-" + b"b" * 64 + b".scope\n"]
+
+
+def wide(text):
+    return f"{text}\0".encode("utf-16-le")
+
+
+def varint(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def diagnostics():
+    def events(*entries):
+        """Each is a metadata id and a payload."""
+        return struct.pack("<HH16x", 20, 1) + b"".join(
+            b"\x89" + varint(kind) + b"\1\5" + varint(len(payload)) + payload for kind, payload in entries)
+
+    def bulk(*entries):
+        return struct.pack("<IIH", 0, len(entries), 0) + b"".join(entries)
+
+    payloads = {
+        9: struct.pack("<IIH", 1, 1, 0), 1: struct.pack("<IIIIH", 1, 2, 1, 0, 0), 3: b"\0\0",
+        10: struct.pack("<IIHQQ", 9, 0, 0, 9, 7) + wide("A"),
+        303: struct.pack("<IHQ", 0, 0, 7) + wide("A") + struct.pack("<QQQ", 8, 24, 0),
+        15: struct.pack("<IHQ17x", 1, 0, 7) + wide("List`1[A]") + bytes(4),
+        18: bulk(*(struct.pack("<QQQQ", 8 * n, 24, 7 + n % 2, 1) for n in range(1, 6))),
+        19: bulk(*(struct.pack("<QI", 8 * n, 0) for n in (2, 3, 4, 1, 0))),
+        16: bulk(struct.pack("<QBIQ", 16, 2, 1, 0)), 17: bulk(struct.pack("<QQQ", 8, 40, 0)),
+        38: struct.pack("<IQHQQQI", 1, 0, 0, 0, 8, 7, 0) + wide("Field"),
+    }
+    kinds = [(0, struct.pack("<I", index) + wide("Microsoft-Windows-DotNETRuntime") + struct.pack("<I14x", event))
+             for index, event in enumerate(payloads, 1)]
+    stream = b"Nettrace\x14\0\0\0!FastSerialization.1"
+    for name, body in [(b"Trace", struct.pack("<24xQI12x", 10 ** 9, 8)), (b"MetadataBlock", events(*kinds)),
+                       (b"StackBlock", struct.pack("<IIIQ", 1, 1, 8, 4096)),
+                       (b"EventBlock", events(*enumerate(payloads.values(), 1))),
+                       (b"SPBlock", struct.pack("<QIQI", 0, 1, 0, 20))]:
+        stream += b"\5\5\1" + struct.pack("<III", 2, 2, len(name)) + name + b"\6"
+        if name != b"Trace":
+            stream += struct.pack("<I", len(body)) + bytes(-len(stream) % 4)
+        stream += body + b"\6"
+    info = bytes(24) + b"".join(struct.pack("<I", 2) + wide("a") for _ in range(5))
+    return [stream + b"\1", b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20 + len(info), 255, 0, 0) + info]
+
+
+def unwinder():
+    """A method that has called itself, in a code heap that each version finds in its own way."""
+    def process(major, flags, is_dynamic):
+        memory = bytearray(0xc00)
+
+        def put(address, layout, *values):
+            struct.pack_into("<" + layout, memory, address, *values)
+
+        put(0, "QQ", major, 0x300)
+        put(16 + 8 * 6, "QQ", 0xb20, 0xb00)  # rbp, rsp
+        put(16 + 8 * 16, "Q", 0x910)
+        json = b'{"types":{"MethodDesc":{"Flags":6}},"globals":{}}'
+        put(0x200, "8sIIQ16x64s", b"DNCCDAC", 1, len(json), 0x228, json)
+        if major < 8:
+            put(0x300, "Q", 0x380)
+            put(0x380, "QQ24xQQ", 0x800, 0xb00, flags, 0x400)
+        else:
+            put(0x300, "9Q", 0x308, 0x310, 0x318, 0x320, 0x328, 0, 0x800, 0xb00, 0x380)
+            put(0x380, "QQQ16xQ", 0x800, 0xb00, flags, 0x400)
+        put(0x420, "QQ", 0x800, 0x440)
+        put(0x440, "II", 0, 0x10000000)
+        put(0x480, "Q16xQIIII", 0x4c0, 0x518, 1, 0x100, 0x140, 0x180)  # the code header
+        put(0x4c0, "8s", b"\0\x14\x02\x13\x14\x05")
+        put(0x500, "Q10xH4xHBBHH", 0x580, 0, 1, 0, 0, 0, 7 if is_dynamic else 0)
+        put(0x530, "QQ8s", 0x540, 0x540, b"Made")
+        put(0x598, "Q", 0x600)  # the module, and its way to an image or to emitted tables
+        for offset in (16, 216, 264, 272, 280):
+            put(0x600 + offset, "Q", 0x740)
+        put(0x758, "QQ", 0x10, 0x10)
+        put(0x8f8, "Q64s", 0x480, b"\x55\x48\x83\xec\x10" + b"\x90" * 22 + b"\xe8\0\0\0\0\x48\x83\xc4\x10\x5d\xc3")
+        put(0x980, "8s", b"\x01\x05\x02\x00\x05\x12\x01\x50")
+        put(0xb10, "QQ16xQQ", 0xb40, 0x920, 0, 0x920)
+        return bytes(memory)
+
+    return [process(major, flags, flags == 3) for major in (6, 8, 9, 10, 11, 24) for flags in (2, 3)]

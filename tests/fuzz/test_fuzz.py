@@ -1,0 +1,30 @@
+"""Runs each libFuzzer target: briefly as a test, and for DNPROF_FUZZ_SECONDS under `make fuzz`."""
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import seeds
+
+from harness import builds
+
+SECONDS = os.environ.get("DNPROF_FUZZ_SECONDS", "3")
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("*.c")))
+def test_fuzzer(slow_builds, name, figure):
+    folder = builds.BUILD / "corpus" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    inputs = getattr(seeds, name)()
+    assert inputs
+    for index, seed in enumerate(inputs):
+        (folder / f"seed-{index}").write_bytes(seed)
+    # A short run repeats its choices, so that a test does not fail by chance.
+    done = subprocess.run([builds.BUILD / "fuzz" / name, folder, f"-max_total_time={SECONDS}", "-timeout=20",
+                           f"-seed={int('DNPROF_FUZZ_SECONDS' not in os.environ)}", f"-max_len={max(4096, *map(len, inputs))}",
+                           f"-artifact_prefix={folder}-"], capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr[-6000:]
+    runs, edges = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr)[-1]
+    assert int(edges) > 100
+    figure(f"{runs} runs, {edges} edges")
