@@ -129,7 +129,7 @@ install: all
 	install -D -m 644 packaging/dnprof.1 $(DESTDIR)$(PREFIX)/share/man/man1/dnprof.1
 	install -D -m 644 packaging/dnprof.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/dnprof
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/dnprof README.md LICENSE
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/dnprof/docs docs/*.md
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/dnprof/docs docs/*
 	test -e $(DESTDIR)/etc/dnprof/dnprof.conf || install -D -m 644 packaging/dnprof.conf $(DESTDIR)/etc/dnprof/dnprof.conf
 
 deb: all

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Copies the registers and the live stack of a watched thread into the ring buffer. All unwinding is in user space. */
+/* Copies the registers and the live stack of a watched thread into the ring buffer. All unwinding is in user space.
+ *
+ * The verifier follows inline code and loops at every use, but a global function once, which keeps loading quick. Such
+ * a function can neither sleep nor take a task, so those named "current" serve the timer alone. */
 #include "vmlinux/vmlinux.h"
 
 #include <bpf/bpf_core_read.h>
@@ -15,6 +18,7 @@
 #define PAGE_BYTES ((__u64)RECORD_PAGE_BYTES)
 #define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))
 #define MAX_PID_NAMESPACE_DEPTH 32
+#define PROBES_PER_RUN 16
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -75,8 +79,7 @@ struct stack_plan {
     __u64 signal_start, signal_pages;
 };
 
-/* The number of `pid` in dnprof's namespace, or 0. No helper gives it for a task in a nested namespace. Global
- * functions are verified once, whatever calls them, which keeps loading quick. */
+/* The number of `pid` in dnprof's namespace, or 0. No helper gives it for a task in a nested namespace. */
 __noinline int visible_number(__u64 pid_address)
 {
     const struct pid *pid = (const struct pid *)pid_address;
@@ -103,13 +106,31 @@ static __always_inline __u64 read_user_word(const struct sampled *thread, __u64 
 }
 
 /* Finds the outermost signal frame of an alternate stack, by the description of that stack which the kernel saved in
- * it, and gives the stack pointer that the signal interrupted, or 0. */
+ * it. Gives how far below `top` it is, among the next PROBES_PER_RUN places, or 0. */
+static __always_inline int probe_signal_stack(const struct sampled *thread, __u64 base, __u64 top, int below)
+{
+    for (int probe = 0; probe < PROBES_PER_RUN; probe++, below += SIGNAL_FRAME_ALIGNMENT)
+        if (read_user_word(thread, top - below + UCONTEXT_STACK_OFFSET) == base)
+            return below;
+    return 0;
+}
+
+__noinline int probe_current_signal_stack(__u64 base, __u64 top, int below)
+{
+    return probe_signal_stack(&(struct sampled){.is_current = true}, base, top, below);
+}
+
+/* The stack pointer that the signal interrupted, or 0. */
 static __always_inline __u64 find_interrupted_sp(const struct sampled *thread, __u64 base, __u64 size)
 {
     const __u64 top = (base + size) & ~(__u64)(SIGNAL_FRAME_ALIGNMENT - 1);
-    for (__u64 below = SIGNAL_FRAME_MIN_BYTES; below < SIGNAL_FRAME_MAX_BYTES; below += SIGNAL_FRAME_ALIGNMENT)
-        if (read_user_word(thread, top - below + UCONTEXT_STACK_OFFSET) == base)
-            return read_user_word(thread, top - below + UCONTEXT_SP_OFFSET);
+    for (int below = SIGNAL_FRAME_MIN_BYTES; below < SIGNAL_FRAME_MAX_BYTES;
+         below += PROBES_PER_RUN * SIGNAL_FRAME_ALIGNMENT) {
+        const int found = thread->is_current ? probe_current_signal_stack(base, top, below)
+                                             : probe_signal_stack(thread, base, top, below);
+        if (found)
+            return read_user_word(thread, top - found + UCONTEXT_SP_OFFSET);
+    }
     return 0;
 }
 
@@ -146,6 +167,54 @@ __noinline int plan_current_stack(struct stack_plan *plan)
     return 0;
 }
 
+/* Copies the page that belongs `offset` bytes into a record's stacks, unless they end before it. */
+static __always_inline void copy_page(const struct sampled *thread, __u8 *out, const struct stack_plan *plan,
+                                      __u64 offset)
+{
+    const __u64 signal_bytes = plan->signal_pages * PAGE_BYTES;
+    const __u64 in_signal_stack = (__u64)((__s64)(offset - signal_bytes) >> 63); /* a mask: no branch to verify */
+    const __u64 address = offset + ((plan->signal_start & in_signal_stack) |
+                                    ((PAGE_START(plan->start) - signal_bytes) & ~in_signal_stack));
+    const __u64 is_wanted = in_signal_stack | (__u64)((__s64)(address - plan->top) >> 63);
+    read_user(thread, out, PAGE_BYTES & is_wanted, address);
+}
+
+struct page_pair {
+    __u8 pages[2][PAGE_BYTES];
+};
+
+struct page_run {
+    struct page_pair pairs[4];
+};
+
+__noinline int copy_current_pair(struct page_pair *out, const struct stack_plan *plan, __u64 offset)
+{
+    for (unsigned page = 0; out && plan && page < 2; page++)
+        copy_page(&(struct sampled){.is_current = true}, out->pages[page], plan, offset + page * PAGE_BYTES);
+    return 0;
+}
+
+__noinline int copy_current_run(struct page_run *out, const struct stack_plan *plan, __u64 offset)
+{
+    for (unsigned pair = 0; out && pair < 4; pair++)
+        copy_current_pair(&out->pairs[pair], plan, offset + pair * sizeof(struct page_pair));
+    return 0;
+}
+
+/* Notes in the record how copy_page() has laid the stacks out. */
+__noinline int describe_pages(struct sample_record *record, const struct stack_plan *plan, __u64 room)
+{
+    if (!record || !plan)
+        return 0;
+    const __u64 signal_bytes = plan->signal_pages * PAGE_BYTES;
+    const __u64 wanted = signal_bytes + plan->top - PAGE_START(plan->start);
+    const __u64 copied = wanted < room ? wanted : room;
+    record->signal_stack_size = signal_bytes < copied ? signal_bytes : copied;
+    record->stack_start = PAGE_START(plan->start);
+    record->stack_size = copied - record->signal_stack_size;
+    return 0;
+}
+
 static __always_inline void copy_stack(const struct sampled *thread, struct sample_record *record,
                                        const struct stack_plan *plan, const __u64 room)
 {
@@ -161,18 +230,18 @@ static __always_inline void copy_stack(const struct sampled *thread, struct samp
         return;
 
     /* One absent page fails a whole read, so go page by page. */
-    const __u64 signal_bytes = plan->signal_pages * PAGE_BYTES;
-    const __u64 first_page = PAGE_START(plan->start);
-    const __u64 wanted = signal_bytes + plan->top - first_page;
-    for (__u64 offset = 0; offset < room && offset < wanted; offset += PAGE_BYTES) {
-        const __u64 in_signal_stack = (__u64)((__s64)(offset - signal_bytes) >> 63); /* a mask: no branch to verify */
-        const __u64 origin = (plan->signal_start & in_signal_stack) | ((first_page - signal_bytes) & ~in_signal_stack);
-        read_user(thread, record->stack + offset, PAGE_BYTES, origin + offset);
+    const __u64 current_step = room % sizeof(struct page_run) == 0 ? sizeof(struct page_run) : sizeof(struct page_pair);
+    const __u64 step = thread->is_current ? current_step : PAGE_BYTES;
+#pragma nounroll
+    for (__u64 offset = 0; offset < room; offset += step) {
+        if (step == sizeof(struct page_run))
+            copy_current_run((void *)record->stack + offset, plan, offset);
+        else if (step == sizeof(struct page_pair))
+            copy_current_pair((void *)record->stack + offset, plan, offset);
+        else
+            copy_page(thread, record->stack + offset, plan, offset);
     }
-    const __u64 copied = wanted < room ? wanted : room;
-    record->signal_stack_size = signal_bytes < copied ? signal_bytes : copied;
-    record->stack_start = first_page;
-    record->stack_size = copied - record->signal_stack_size;
+    describe_pages(record, plan, room);
 }
 
 static __always_inline __u64 count_switches(const struct task_struct *task)
@@ -190,6 +259,34 @@ static __always_inline void copy_kernel_stack(const struct sampled *thread, stru
     record->kernel_depth = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
 }
 
+static __always_inline void describe_thread(const struct sampled *thread, struct sample_record *record,
+                                            bool has_user_stack)
+{
+    struct task_struct *task = thread->task;
+    record->time = bpf_ktime_get_ns();
+    record->pid = thread->pid;
+    record->tid = visible_number((__u64)BPF_CORE_READ(task, thread_pid));
+    record->weight = thread->weight;
+    record->state = thread->state;
+    bpf_core_read(record->thread_name, sizeof(record->thread_name), &task->comm);
+    record->has_user_stack = has_user_stack;
+    if (!has_user_stack)
+        return;
+    const struct pt_regs *user = (const struct pt_regs *)bpf_task_pt_regs(task);
+    copy_registers(record->registers, user);
+    record->first_sp = task->mm->start_stack;
+    const long failed = read_user(thread, record->code, sizeof(record->code), program_counter(user));
+    record->code_size = failed ? 0 : sizeof(record->code);
+}
+
+__noinline int describe_current_thread(struct sample_record *record, __u32 pid, int has_user_stack)
+{
+    if (record)
+        describe_thread(&(struct sampled){bpf_get_current_task_btf(), .is_current = true, .pid = pid, .weight = 1},
+                        record, has_user_stack);
+    return 0;
+}
+
 /* `room` must be a constant, as the size of a reservation is. Gives whether the sample is in the ring. */
 static __always_inline bool emit(const struct sampled *thread, const struct stack_plan *plan, const __u64 room)
 {
@@ -198,24 +295,14 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
         __sync_fetch_and_add(&lost_samples, thread->weight);
         return false;
     }
-    struct task_struct *task = thread->task;
-    record->time = bpf_ktime_get_ns();
-    record->pid = thread->pid;
-    record->tid = visible_number((__u64)BPF_CORE_READ(task, thread_pid));
-    record->weight = thread->weight;
-    record->state = thread->state;
-    bpf_core_read(record->thread_name, sizeof(record->thread_name), &task->comm);
+    const struct task_struct *task = thread->task;
+    if (thread->is_current)
+        describe_current_thread(record, thread->pid, room > 0);
+    else
+        describe_thread(thread, record, room > 0);
     copy_kernel_stack(thread, record);
-
-    record->has_user_stack = room > 0;
-    if (room > 0) {
-        const struct pt_regs *user = (const struct pt_regs *)bpf_task_pt_regs(task);
-        copy_registers(record->registers, user);
-        record->first_sp = task->mm->start_stack;
-        const long failed = read_user(thread, record->code, sizeof(record->code), program_counter(user));
-        record->code_size = failed ? 0 : sizeof(record->code);
+    if (room > 0)
         copy_stack(thread, record, plan, room);
-    }
     if (!thread->is_current && (task->on_cpu || count_switches(task) != thread->switches)) {
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP); /* it woke up meanwhile, and the copy may be torn */
         return false;

@@ -4,10 +4,12 @@ _dnprof() {
     local current=${COMP_WORDS[COMP_CWORD]} words
     case ${COMP_WORDS[COMP_CWORD - 1]} in
     --perf-map) words='auto force never' ;;
-    --format) words='folded pprof' ;;
+    --format) words='folded html text pprof' ;;
+    --event) words='cpu wall alloc' ;;
+    --scale) words='time total none' ;;
     --by) words='service pid thread host unit container pod runtime' ;;
-    --pid) words=$(pgrep -x dotnet) ;;
-    -o | --output | --store | --config | --*-file | --pyroscope-credentials)
+    --pid) words=$("$1" ps 2>/dev/null | awk 'NR > 1 { print $1 }') ;;
+    -o | --output | --store | --record | --pdb-dir | --config | --*-file | --pyroscope-credentials)
         mapfile -t COMPREPLY < <(compgen -f -- "$current")
         compopt -o filenames 2>/dev/null
         return
@@ -22,4 +24,4 @@ _dnprof() {
     esac
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }
-complete -F _dnprof dnprof
+complete -o default -F _dnprof dnprof

@@ -21,7 +21,7 @@ const char *entry_points_find_name(const struct frame *frame)
     const struct native_image *image = native_image_of(frame);
     if (!image)
         return NULL;
-    const uint64_t function = elf_file_function_start(&image->file, frame->key);
+    const uint64_t function = eh_frame_function_start(&image->tables, frame->key);
     struct cursor rest = elf_file_section(&image->file, ".rela.dyn", NULL);
     for (struct cursor previous = cursor_failed(); rest.left >= sizeof(Elf64_Rela);) {
         const struct cursor relocation = cursor_split(&rest, sizeof(Elf64_Rela));

@@ -263,14 +263,3 @@ uint32_t metadata_search(const struct metadata *metadata, enum metadata_table ta
     }
     return low;
 }
-
-uint32_t metadata_read_compressed(struct cursor *in)
-{
-    const uint8_t first = cursor_u8(in);
-    if (first < 0x80)
-        return first;
-    if (first < 0xc0)
-        return (first & 0x3fU) << 8 | cursor_u8(in);
-    const uint32_t second = cursor_u8(in);
-    return (first & 0x1fU) << 24 | second << 16 | __builtin_bswap16(cursor_u16(in));
-}

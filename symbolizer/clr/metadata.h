@@ -59,5 +59,15 @@ struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table
 struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset);
 /* In a table that is sorted by `column`: the last row whose value is at most `value`, or 0. */
 uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table, unsigned column, uint32_t value);
+
 /* An unsigned integer in the compressed form of blobs and signatures. */
-uint32_t metadata_read_compressed(struct cursor *in);
+static inline uint32_t metadata_read_compressed(struct cursor *in)
+{
+    const uint8_t first = cursor_u8(in);
+    if (first < 0x80)
+        return first;
+    if (first < 0xc0)
+        return (first & 0x3fU) << 8 | cursor_u8(in);
+    const uint32_t second = cursor_u8(in);
+    return (first & 0x1fU) << 24 | second << 16 | __builtin_bswap16(cursor_u16(in));
+}

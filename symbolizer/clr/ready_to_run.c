@@ -131,11 +131,27 @@ static struct sparse_array open_array(struct cursor table)
     return (struct sparse_array){table, header >> 2, (size_t)1 << MIN(header & 3, 2)};
 }
 
-static struct cursor find_element(const struct sparse_array *array, uint32_t index)
+static struct cursor find_block(const struct sparse_array *array, uint32_t index)
 {
     const uint64_t block =
         cursor_field(array->blocks, index / ARRAY_BLOCK_ELEMENTS * array->offset_size, array->offset_size);
-    return index < array->count ? find_in_block(cursor_at(array->blocks, block), index) : cursor_failed();
+    return index < array->count ? cursor_at(array->blocks, block) : cursor_failed();
+}
+
+/* Visits the elements below a node of a block's tree, which is quicker than looking for each. */
+static void note_methods(struct r2r_image *image, struct cursor node, uint32_t index,
+                         uint32_t bit) // NOLINT(misc-no-recursion): four deep
+{
+    struct cursor next = node;
+    const uint32_t value = bit ? read_native_unsigned(&next) : 0;
+    if (value & 1)
+        note_methods(image, next, index, bit / 2);
+    if (value & 2)
+        note_methods(image, cursor_at(node, value >> 2), index | bit, bit / 2);
+    if (bit && !(value & 3)) /* a lone element, or none */
+        index = index - index % ARRAY_BLOCK_ELEMENTS + (value >> 2);
+    if (!(value & 3) && value >> 2 < ARRAY_BLOCK_ELEMENTS)
+        note_entry_point(image, next, R2R_METHOD, index + 1);
 }
 
 static int index_methods(struct r2r_image *image, struct cursor table)
@@ -144,8 +160,8 @@ static int index_methods(struct r2r_image *image, struct cursor table)
     if (array.blocks.failed || array.count > MAX_FUNCTIONS ||
         array.count / ARRAY_BLOCK_ELEMENTS * array.offset_size > array.blocks.left)
         return -EBADMSG;
-    for (uint32_t i = 0; i < array.count; i++)
-        note_entry_point(image, find_element(&array, i), R2R_METHOD, i + 1);
+    for (uint32_t i = 0; i < array.count; i += ARRAY_BLOCK_ELEMENTS)
+        note_methods(image, find_block(&array, i), i, ARRAY_BLOCK_ELEMENTS / 2);
     return 0;
 }
 
@@ -293,7 +309,7 @@ bool r2r_image_find_il(struct r2r_image *image, uint32_t rva, uint32_t *ret_row,
 
     const struct cursor table = pe_image_read(image->pe, image->debug_info.rva, image->debug_info.size);
     const struct sparse_array array = open_array(table);
-    struct cursor in = find_element(&array, body);
+    struct cursor in = find_in_block(find_block(&array, body), body);
     const uint64_t position = table.left - in.left;
     const uint32_t look_back = read_native_unsigned(&in); /* to the same data, of an earlier method */
     if (look_back)

@@ -1,6 +1,5 @@
 #include "symbolizer/native/elf_file.h"
 
-#include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
 #include "base/macros.h"
@@ -83,69 +82,29 @@ struct cursor elf_file_section_at(const struct elf_file *file, size_t index)
     return gelf_getshdr(elf_getscn(file->elf, index), &header) ? load_section(file, &header) : cursor_failed();
 }
 
-struct cursor elf_file_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)
+bool elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)
 {
     size_t names_index;
     if (elf_getshdrstrndx(file->elf, &names_index) != 0)
-        return cursor_failed();
+        return false;
     const struct cursor names = elf_file_section_at(file, names_index);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        Elf64_Shdr header;
-        if (!gelf_getshdr(section, &header))
-            continue;
-        struct cursor found = cursor_at(names, header.sh_name);
-        if (cursor_accept(&found, name, strlen(name) + 1)) {
-            if (ret_header)
-                *ret_header = header;
-            return load_section(file, &header);
-        }
+        struct cursor found =
+            gelf_getshdr(section, ret_header) ? cursor_at(names, ret_header->sh_name) : cursor_failed();
+        if (cursor_accept(&found, name, strlen(name) + 1))
+            return true;
     }
-    return cursor_failed();
+    return false;
 }
 
-static struct cursor load_unwind_index(const struct elf_file *file, uint64_t *ret_address)
+struct cursor elf_file_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)
 {
-    Elf64_Phdr segment;
-    for (size_t i = 0; read_segment(file, i, &segment); i++) {
-        if (segment.p_type == PT_GNU_EH_FRAME && segment.p_filesz <= ELF_MAX_SECTION_BYTES) {
-            *ret_address = segment.p_vaddr;
-            return blob_range(file->bytes, segment.p_offset, segment.p_filesz);
-        }
-    }
-    return cursor_failed();
-}
-
-bool elf_file_load_unwind_tables(const struct elf_file *file)
-{
-    uint64_t address;
-    (void)load_unwind_index(file, &address);
-    return !elf_file_section(file, ".eh_frame", NULL).failed;
-}
-
-uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address)
-{
-    /* The encodings that every linker uses. */
-    static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                    DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    uint64_t index_address = 0;
-    struct cursor index = load_unwind_index(file, &index_address);
-    if (!cursor_accept(&index, usual, sizeof(usual)))
-        return address;
-    cursor_skip(&index, 4);
-    const uint64_t count = cursor_u32(&index);
-
-    uint64_t found = address;
-    for (uint64_t low = 0, high = MIN(count, index.left / 8); low < high;) {
-        const uint64_t middle = (low + high) / 2;
-        const uint64_t start = index_address + (uint64_t)(int32_t)cursor_field(index, middle * 8, 4);
-        if (start <= address) {
-            found = start;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return found;
+    Elf64_Shdr header;
+    if (!elf_file_find_section(file, name, &header))
+        return cursor_failed();
+    if (ret_header)
+        *ret_header = header;
+    return load_section(file, &header);
 }
 
 struct cursor elf_file_build_id(const struct elf_file *file)

@@ -21,14 +21,11 @@ void elf_file_done(struct elf_file *file);
 
 /* The address, in the file's own address space, of the code at a file offset. */
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *ret_address);
+bool elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header);
 /* Reads a section, which libelf and libdw can then use too. A failed cursor if there is none. `ret_header` may be
  * NULL. */
 struct cursor elf_file_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header);
 struct cursor elf_file_section_at(const struct elf_file *file, size_t index);
-/* Reads .eh_frame and its index, for libdw. */
-bool elf_file_load_unwind_tables(const struct elf_file *file);
-/* The start of the last .eh_frame entry at or before `address`, or `address` if the index has none. */
-uint64_t elf_file_function_start(const struct elf_file *file, uint64_t address);
 /* Empty if the file has none. */
 struct cursor elf_file_build_id(const struct elf_file *file);
 /* The name of the debug file, or NULL. */

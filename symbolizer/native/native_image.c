@@ -36,9 +36,10 @@ void native_image_free(struct native_image *image)
 
 int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
 {
-    if (!image->has_tried_cfi && elf_file_load_unwind_tables(&image->file))
+    if (!image->has_tried_cfi && eh_frame_init(&image->tables, &image->file))
         image->cfi = dwarf_getcfi_elf(image->file.elf);
     image->has_tried_cfi = true;
+    eh_frame_load_entry(&image->tables, address);
     return image->cfi ? cfi_rule(image->cfi, address, ret_rule) : -ENOENT;
 }
 
@@ -62,7 +63,7 @@ static void describe(const struct frame *frame, struct frame_name *name)
     const bool has_entry = native_image_rule(image, frame->key, &rule) != -ENOENT;
     frame_name_set_placeholder(name, FRAME_NATIVE, image->name);
     text_printf(&name->raw, "%s+0x%" PRIx64, image->name,
-                has_entry ? elf_file_function_start(&image->file, frame->key) : frame->key);
+                has_entry ? eh_frame_function_start(&image->tables, frame->key) : frame->key);
 }
 
 struct frame *native_image_frame(struct native_image *image, uint64_t address)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolizer/frame.h"
+#include "symbolizer/native/eh_frame.h"
 #include "symbolizer/native/symbols.h"
 #include "symbolizer/target.h"
 #include "symbolizer/unwind/cfi.h"
@@ -10,6 +11,7 @@ struct native_image {
     const char *name;
     struct elf_file file;
     struct elf_file debug_file; /* its `bytes` are the image's own; NULL if there is none */
+    struct eh_frame tables;
     Dwarf_CFI *cfi;
     struct symbol_table symbols;
     struct frame_set frames;

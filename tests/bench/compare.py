@@ -1,80 +1,113 @@
-"""Runs dnprof and perf in turn on the sample service, and prints their costs beside dnprof's targets."""
-import os
+"""Runs dnprof and its peers in turn on the same targets, and prints one table."""
+import ctypes
+import platform
+import re
 import statistics
-import subprocess
+import struct
 import sys
 import tempfile
 import time
-from collections import namedtuple
 from pathlib import Path
 
-from harness import profiles, programs
+import peers
+from measure import conclude, report
+
+from harness import builds, programs
+from harness.call_graph import CallGraph
 from harness.targets import DISABLE_PERF_MAP, Targets
 
 SECONDS = 10
 ROUNDS = 3
-MAX_CPU_RATIO, MAX_MEGABYTES, MAX_WAIT = 0.5, 48, 0.3
-Cost = namedtuple("Cost", "cpu megabytes wait")
+VERSION = "9"  # the jitdump of .NET 10 stops by itself, which would be unfair to perf
+BEST_FOR_PEERS = {"DOTNET_EnableWriteXorExecute": "0"}  # or perf finds no name for JIT code
+TOOLS = {"dnprof": peers.dnprof, "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump, "bpftrace": peers.bpftrace}
+UNNAMED = re.compile(r"\[unknown\]|0x[0-9a-f]+|\[(jit|dynamic|.*\.dll|.*\.so[.\d]*|dotnet)\]")
 
 
-def run(command, while_running=lambda process: None):
-    """The CPU seconds and the peak memory of a command. GNU time forks it, as a child of Python would start out with
-    Python's memory as its peak."""
-    with tempfile.NamedTemporaryFile("r") as report:
-        process = subprocess.Popen(["time", "-f", "%M", "-o", report.name, *map(str, command)],
-                                   stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        while_running(process)
-        messages = process.stderr.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, messages
-        return usage.ru_utime + usage.ru_stime, int(report.read()) / 1024
+def count_bpf_time():
+    """BPF_ENABLE_STATS: it lasts only as long as this process holds the descriptor, and changes no setting."""
+    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+    assert ctypes.CDLL(None).syscall(number, 32, struct.pack("<I", 0), 4) >= 0
 
 
-def measure_dnprof(target, hz, folder):
-    started = None
-
-    def note_start(process):
-        nonlocal started
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-        while not (children.read_text() and profiles.is_about_to_sample(int(children.read_text()))):
-            time.sleep(0.002)
-        started = time.time()
-
-    output = folder / "out.folded"
-    cpu, megabytes = run([profiles.RELEASE, "profile", "--pid", target.pid, "--seconds", SECONDS, "--hz", hz,
-                          "-o", output], note_start)
-    return Cost(cpu, megabytes, output.stat().st_ctime - started - SECONDS)
+def graph_frames(stack):
+    """The generated program's own methods, by their last word, however the tool spells them."""
+    return tuple(found[1] for frame in stack if (found := re.search(r"\bGraph(?:\.|::)(N\d+|Main|Collect)(?:\(|$)", frame)))
 
 
-def measure_perf(target, hz, folder):
-    target.enable_perf_map(3)
-    record = run(["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", hz, "-p", target.pid, "-o", folder / "data",
-                  "--no-buildid-cache", "--", "sleep", SECONDS])
-    recorded = time.time()
-    script = run(["perf", "script", "-i", folder / "data"])
+def exact_share(graph, stacks):
+    """A test that every tool can take: the chain of generated methods is a path from Main, with none left out."""
+    parents = {f"N{node.number}": f"N{node.parent.number}" if node.parent else "Main" for node in graph.nodes}
+
+    def is_exact(chain):
+        return chain[:1] in (("Main",), ("Collect",)) and all(a in (b, parents.get(b)) for a, b in zip(chain, chain[1:]))
+
+    chains = [(graph_frames(stack), count) for stack, count in stacks.items()]
+    in_nodes = [(chain, count) for chain, count in chains if chain]
+    return sum(count for chain, count in in_nodes if is_exact(chain)) / max(sum(count for _, count in in_nodes), 1)
+
+
+def named_share(stacks):
+    """Of all frames, the native ones of the stripped runtime too."""
+    return 1 - sum(count * sum(bool(UNNAMED.fullmatch(frame)) for frame in stack) for stack, count in stacks.items()) / \
+        sum(count * len(stack) for stack, count in stacks.items())
+
+
+def cost_of_enable(target, kind):
+    """The CPU seconds of the thread that serves the diagnostics socket."""
+    def seconds():
+        return sum(int((path.parent / "schedstat").read_text().split()[0]) for path in target.proc.glob("task/*/comm")
+                   if path.read_text() == ".NET EventPipe\n") / 1e9
+
+    before = seconds()
+    target.enable_perf_map(kind)
     target.command(DISABLE_PERF_MAP)
-    return Cost(record[0] + script[0], max(record[1], script[1]), time.time() - recorded)
+    return seconds() - before
+
+
+def measure_all(target, hz, rounds, seconds=SECONDS):
+    results = {name: [] for name in TOOLS}
+    for _ in range(rounds):
+        for name, tool in TOOLS.items():
+            for path in target.name_files():
+                path.unlink()
+            with tempfile.TemporaryDirectory() as folder:
+                results[name].append(tool(target, hz, seconds, Path(folder)))
+    return results
+
+
+def typical(results):
+    """The median. A run at twice the cost of the best is one in which perf has spun in poll()."""
+    kept = [result for result in results if result.cpu < 2 * min(result.cpu for result in results)]
+    return peers.Result(kept[0].stacks, *map(statistics.median, list(zip(*kept))[1:]))
 
 
 def main():
-    print(f"Shop.cs on .NET 10.0.12 under wrk, {SECONDS} s a run, {ROUNDS} runs each: dnprof's median and perf's best")
-    print(f"{'':14} {'CPU, s':>8} {'peak MB':>8} {'wait, s':>8}")
-    misses = []
-    with Targets() as targets, tempfile.TemporaryDirectory() as folder:
-        target = programs.shop(targets, "10.0.12", warm_up=10)
-        for hz in (99, 999):
-            rounds = [(measure_dnprof(target, hz, Path(folder)), measure_perf(target, hz, Path(folder)))
-                      for _ in range(ROUNDS)]
-            ours = Cost(*map(statistics.median, zip(*(pair[0] for pair in rounds))))
-            theirs = min(pair[1] for pair in rounds)  # in some runs perf spins in poll()
-            for name, cost in (("dnprof", ours), ("perf", theirs)):
-                print(f"{f'{name}, {hz} Hz':14} {cost.cpu:8.3f} {cost.megabytes:8.1f} {cost.wait:8.3f}")
-            print(f"{'  ratio':14}", *(f"{a / b:8.2f}" for a, b in zip(ours, theirs)))
-            limits = Cost(MAX_CPU_RATIO * theirs.cpu, MAX_MEGABYTES, MAX_WAIT)
-            misses += [f"{name} at {hz} Hz" for name, a, b in zip(Cost._fields, ours, limits) if a > b]
-    print(f"Targets: {MAX_CPU_RATIO} of perf's CPU, {MAX_MEGABYTES} MB, a wait of {MAX_WAIT} s:",
-          f"missed for {', '.join(misses)}" if misses else "all met")
-    return bool(misses)
+    count_bpf_time()
+    graph = CallGraph(1)
+    with Targets() as targets:
+        target = targets.start(builds.dotnet(VERSION), graph.assembly(), env={**graph.environment(), **BEST_FOR_PEERS})
+        time.sleep(2)
+        exact = {name: exact_share(graph, runs[0].stacks) for name, runs in measure_all(target, 999, 1, 5).items()}
+        targets.end_all()
+        target = programs.shop(targets, VERSION, BEST_FOR_PEERS, warm_up=15)
+        enable = {kind: statistics.median(cost_of_enable(target, kind) for _ in range(3)) for kind in (1, 3)}
+        table = {hz: {name: typical(runs) for name, runs in measure_all(target, hz, ROUNDS).items()} for hz in (99, 999)}
+
+    print(f"Shop.cs on .NET {VERSION} under wrk, {SECONDS} s a run, the median of {ROUNDS}; exact stacks on a generated program")
+    print("| Tool | Hz | Exact stacks | Named frames | CPU, s | Peak MB | Wait, s | Target: BPF, s | Target: enable, s |")
+    print("|---" * 9 + "|")
+    for hz, row in table.items():
+        for name, result in row.items():
+            print(f"| {name} | {hz} | {exact[name]:.1%} | {named_share(result.stacks):.1%} | {result.cpu:.3f} | "
+                  f"{result.megabytes:.0f} | {result.wait:.2f} | {result.bpf:.3f} | {enable[1 if 'jitdump' in name else 3]:.3f} |")
+    for hz, row in table.items():
+        ours = row.pop("dnprof")
+        report(f"CPU over perf's, {hz} Hz", ours.cpu / row["perf -g"].cpu, 0.5, "x")
+        report(f"CPU over the cheapest peer's, {hz} Hz", ours.cpu / min(peer.cpu for peer in row.values()), 0.25, "x")
+        report(f"Peak memory, {hz} Hz", ours.megabytes, 40, "MB")
+        report(f"Wait for output, {hz} Hz", ours.wait, 0.3, "s")
+    return conclude()
 
 
 if __name__ == "__main__":

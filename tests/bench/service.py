@@ -8,19 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import run
+from measure import conclude, report, run
+
 from harness import builds, profiles, programs
 from harness.daemons import Daemon
 from harness.targets import Targets
 
 SOAK_MINUTES = int(os.environ.get("DNPROF_SOAK_MINUTES", "20"))
-MISSES = []
-
-
-def report(what, value, limit, unit):
-    print(f"{what:68} {value:8.3f} {unit:2} (target {limit})", flush=True)
-    if value > limit:
-        MISSES.append(what)
 
 
 class Meter:
@@ -59,9 +53,8 @@ def measure_query(daemon, folder, count):
     for serial in range(count):
         window = windows[serial % len(windows)]
         shutil.copy(window, folder / "v1" / f"{serial:010}{window.name[10:]}")
-    started = time.monotonic()
-    megabytes = run([profiles.RELEASE, "query", "--store", folder, "--since", "1d"])[1]
-    return time.monotonic() - started, megabytes
+    cost = run([profiles.RELEASE, "query", "--store", folder, "--since", "1d"])
+    return cost.seconds, cost.megabytes
 
 
 def main():
@@ -100,8 +93,7 @@ def main():
         report("Query over 60 windows", hour[0], 1, "s")
         ten_hours = measure_query(daemon, Path(name, "ten hours"), 600)
         report(f"Its memory ({hour[1]:.1f} MB) over 600 windows", ten_hours[1] / hour[1], 1.1, "x")
-    print(f"Targets missed: {'; '.join(MISSES)}" if MISSES else "All targets met")
-    return bool(MISSES)
+    return conclude()
 
 
 if __name__ == "__main__":

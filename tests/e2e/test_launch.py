@@ -128,6 +128,12 @@ def doctor(*arguments, **how):
     return status, [line for line in report.splitlines() if not line.startswith("ok")], report
 
 
+def test_the_extracted_kernel_types_are_enough():
+    """If they were not, the load would be tried again with all of them, and only be slower."""
+    status, _, messages = profiles.wait(profiles.start("doctor", env={"DNPROF_DEBUG": "1"}))
+    assert status == 0 and "fail" not in messages and "all of the kernel's types" not in messages
+
+
 def test_doctor(targets):
     status, troubles, report = doctor("--pid", targets.workload("idle").pid)
     assert (status, troubles) == (0, []) and len(report.splitlines()) == 9

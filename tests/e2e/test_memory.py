@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, profiles, seeds
 from harness.daemons import go_pprof
 from harness.targets import wait_until
 
@@ -104,6 +104,20 @@ def test_live_objects_and_a_leak(targets, version, env, tmp_path):
     assert first.endswith("+484.4 KB  System.Byte[]")
     assert re.search(r"held by Session <- .*Dictionary<System.Int32,Session> <- \[root\] static Sessions$", holders)
     assert not has_session(target)
+
+
+@pytest.mark.parametrize("tail, trouble", [(b"\5\5", "was cut short"), (b"\xff" * 99, "is malformed")])
+def test_a_broken_stream_gives_what_was_read(targets, tmp_path, tail, trouble):
+    stream = seeds.diagnostics()[0]
+    reply = b"DOTNET_IPC_V1\0\x1c\0\xff\0\0\0" + bytes(8) + stream[:stream.rindex(b"\5\5\1")] + tail
+    (tmp_path / "reply").write_bytes(reply)
+    target = memory(targets, env={"DOTNET_EnableDiagnostics": "0"})
+    ask(target, f"impersonate 0 {target.socket_path()} {tmp_path / 'reply'}")
+    status, folded, messages = profiles.wait(profiles.start(
+        "profile", "--pid", target.pid, "--event", "alloc", "--seconds", 0.3, "--perf-map", "never"))
+    assert (status, folded) == (0, "[truncated];A 102420\n") and trouble in messages
+    status, folded, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "--format", "folded"))
+    assert status == 1 and "partial;List<A> 48\n" in folded and trouble in messages
 
 
 def test_dropped_events_make_a_partial_snapshot(targets):

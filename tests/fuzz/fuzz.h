@@ -1,4 +1,4 @@
-/* What the fuzzers share. test_fuzz.py makes their seeds, and runs them. */
+/* What the fuzzers share. harness/seeds.py makes their first inputs. */
 #pragma once
 
 #include "base/cursor.h"

@@ -5,9 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import seeds
 
-from harness import builds
+from harness import builds, seeds
 
 SECONDS = os.environ.get("DNPROF_FUZZ_SECONDS", "3")
 

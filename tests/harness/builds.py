@@ -85,7 +85,7 @@ def native(file_name, output, *flags):
 
     def make(folder):
         run("g++" if source.suffix == ".cpp" else "gcc", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE",
-            "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf", *flags, source,
+            "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf", f"-ffile-prefix-map={REPOSITORY}=.", *flags, source,
             "-o", folder / output)
 
     return cached(source.stem, (source.read_text(), output, flags), make) / output

@@ -1,8 +1,11 @@
 // Allocations and heaps whose content is known. Prints "ready", and then answers each line of its input:
-// "allocate N", "deep", "leak N", "objects N", "collections".
+// "allocate N", "deep", "leak N", "objects N", "collections", "impersonate 0 SOCKET FILE".
 using System;
 using System.Collections.Generic;
+using System.IO;
+using System.Net.Sockets;
 using System.Runtime.CompilerServices;
+using System.Threading;
 
 public class Apple { public long A, B, C, D, E, F; }
 public class Pear { public long A, B, C, D, E, F; }
@@ -58,6 +61,27 @@ public static class Memory
         return count;
     }
 
+    // Stands in for a runtime that has gone wrong: it answers each request for events with the bytes of a file.
+    static int Impersonate(string path, byte[] reply)
+    {
+        var listener = new Socket(AddressFamily.Unix, SocketType.Stream, ProtocolType.Unspecified);
+        listener.Bind(new UnixDomainSocketEndPoint(path));
+        listener.Listen();
+        var sessions = new Stack<Socket>();
+        new Thread(() =>
+        {
+            for (var request = new byte[1000];;)
+            {
+                var client = listener.Accept();
+                client.Receive(request);
+                if (request[17] == 1) sessions.Pop().Close(); // StopTracing
+                else sessions.Push(client);
+                if (request[17] != 1) client.Send(reply);
+            }
+        }) { IsBackground = true }.Start();
+        return 0;
+    }
+
     static void Main()
     {
         Fill();
@@ -72,6 +96,7 @@ public static class Memory
                 "deep" => Recurse(150),
                 "leak" => Leak(number),
                 "objects" => Lengthen(number),
+                "impersonate" => Impersonate(words[2], File.ReadAllBytes(words[3])),
                 _ => (object)$"{GC.CollectionCount(0)} {GC.CollectionCount(2)}",
             });
         }

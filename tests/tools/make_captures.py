@@ -15,6 +15,7 @@ def record(name, command, options, env=None, line=None):
         return
     # The stacks hold the target's environment and paths, and the labels the host's name, so all of those are bland.
     script = f"mount --bind {command[0].parent} /mnt && mount --bind {command[1].parent} /media"
+    script += " && { mount -t tmpfs none /usr/lib/debug || :; }"
     script += f" && mount --bind {env['LD_LIBRARY_PATH']} /srv" if env else ""
     with Targets() as targets, tempfile.TemporaryDirectory() as folder:
         target = targets.start("unshare", "-m", "sh", "-c", f'{script} && cd / && exec env -i LD_LIBRARY_PATH=/srv '
@@ -33,7 +34,7 @@ def main():
     FOLDER.mkdir(exist_ok=True)
     graph = CallGraph(1)
     for version in builds.ALL:
-        record(version, [builds.dotnet(version), graph.assembly()], ["--seconds", 0.4, "--hz", 199], graph.environment())
+        record(version, [builds.dotnet(version), graph.assembly()], ["--seconds", 0.25, "--hz", 199], graph.environment())
     record("wall", [builds.dotnet("9"), builds.csharp("Waits"), "all"], ["--seconds", 0.2, "--event", "wall"])
     record("alloc", [builds.dotnet("10.0.12"), builds.csharp("Memory")], ["--seconds", 0.1, "--event", "alloc"],
            line="allocate 100000000")

@@ -5,6 +5,9 @@
 #include "base/clock.h"
 #include "symbolizer/clr/display_name.h"
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES (16 * KIB)
+
 static void describe_kernel(const struct frame *frame, struct frame_name *name)
 {
     const struct counter *counter = frame->owner;
@@ -42,6 +45,9 @@ static void walk_sample(struct process_view *view, const struct sample_record *s
         .stack = {sample->stack_start, cursor_over(stack + sample->signal_stack_size, sample->stack_size)},
         .code = cursor_over(sample->code, sample->code_size),
     };
+    /* The copy is cold, and each step of the walk would wait for the next of its lines in turn. */
+    for (size_t offset = 0; offset < MIN(sample->stack_size, PREFETCHED_BYTES); offset += CACHE_LINE_BYTES)
+        __builtin_prefetch(stack + offset);
     _Static_assert(sizeof(thread.registers) == sizeof(sample->registers), "both are in DWARF's order");
     memcpy(thread.registers, sample->registers, sizeof(thread.registers));
     process_view_walk(view, &thread, walk);

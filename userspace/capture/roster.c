@@ -107,7 +107,8 @@ void roster_forget_ended(struct session *session)
     hash_map_done(&session->subject_by_pid);
     ARRAY_FOREACH(slot, &session->subjects) {
         struct subject *subject = *slot;
-        if (subject->attachment.state == ATTACHMENT_DONE && subject->allocations.stream.state == STREAM_CLOSED) {
+        if (subject->state != SUBJECT_SAMPLED && subject->attachment.state == ATTACHMENT_DONE &&
+            subject->allocations.stream.state == STREAM_CLOSED) {
             subject_free(subject);
             continue;
         }

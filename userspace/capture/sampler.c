@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -11,9 +12,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "sampler.skel.h"
+#include "userspace/capture/kernel_types.h"
 #include "userspace/message.h"
 
-#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 #define MAX_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 #define TYPICAL_SAMPLE_BYTES (16 * KIB)
 #define MIN_RING_BYTES (4 * MIB)
@@ -62,35 +63,56 @@ static int check_rate(unsigned hz)
 
 int sampler_check_kernel(void)
 {
-    if (access(KERNEL_TYPES, F_OK) < 0)
+    if (access(KERNEL_TYPES_PATH, F_OK) < 0)
         return FAIL(-ENOTSUP, "the kernel has no BTF (%s): use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
-                    KERNEL_TYPES);
+                    KERNEL_TYPES_PATH);
     return 0;
+}
+
+static void configure(struct sampler_bpf *program, const struct sampler_options *options, uint32_t pid_namespace)
+{
+    program->rodata->pid_namespace_inode = pid_namespace;
+    program->rodata->period = SECONDS(1) / options->hz;
+    program->rodata->wake_up_bytes = ring_bytes(options->hz) / 3;
+    (void)bpf_map__set_max_entries(program->maps.samples, (uint32_t)ring_bytes(options->hz));
+    (void)bpf_program__set_autoload(program->progs.follow_fork, options->follows_forks);
+    (void)bpf_map__set_autocreate(program->maps.births, options->follows_forks);
+    (void)bpf_program__set_autoload(program->progs.take_waits, options->finds_waits);
+    (void)bpf_map__set_autocreate(program->maps.histories, options->finds_waits);
+}
+
+static int try_loading(struct sampler *sampler, const struct sampler_options *options, uint32_t pid_namespace,
+                       bool extracts_types)
+{
+    AUTO_CLOSE int types_fd = extracts_types ? memfd_create("kernel-types", MFD_CLOEXEC) : -1;
+    char types_path[32];
+    (void)snprintf(types_path, sizeof(types_path), "/proc/self/fd/%d", types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, opening, .btf_custom_path = extracts_types ? types_path : NULL);
+    sampler_bpf__destroy(sampler->program);
+    sampler->program = sampler_bpf__open_opts(&opening);
+    if (!sampler->program)
+        return -errno;
+    configure(sampler->program, options, pid_namespace);
+    const int result = extracts_types ? kernel_types_extract(bpf_object__btf(sampler->program->obj), types_fd) : 0;
+    return result < 0 ? result : sampler_bpf__load(sampler->program);
 }
 
 static int load_program(struct sampler *sampler, const struct sampler_options *options)
 {
-    const unsigned hz = options->hz;
     struct stat status;
     if (sampler_check_kernel() < 0)
         return -ENOTSUP;
     if (stat("/proc/self/ns/pid", &status) < 0)
         return FAIL(-ENOENT, "/proc does not show this process: mount the /proc of dnprof's own pid namespace");
 
+    /* An iterator is attached by the id of a kernel function, for which libbpf reads all the types anyway. */
     (void)libbpf_set_print(print_libbpf);
-    sampler->program = sampler_bpf__open();
-    if (!sampler->program)
-        return FAIL(-ENOMEM, "cannot open the BPF program: %s", strerror(errno));
-    sampler->program->rodata->pid_namespace_inode = (uint32_t)status.st_ino;
-    sampler->program->rodata->wake_up_bytes = ring_bytes(hz) / 4;
-    (void)bpf_map__set_max_entries(sampler->program->maps.samples, (uint32_t)ring_bytes(hz));
-    (void)bpf_program__set_autoload(sampler->program->progs.follow_fork, options->follows_forks);
-    (void)bpf_map__set_autocreate(sampler->program->maps.births, options->follows_forks);
-    (void)bpf_program__set_autoload(sampler->program->progs.take_waits, options->finds_waits);
-    (void)bpf_map__set_autocreate(sampler->program->maps.histories, options->finds_waits);
-    sampler->program->rodata->period = SECONDS(1) / hz;
-
-    int result = sampler_bpf__load(sampler->program);
+    int result = options->finds_waits ? -ENOTSUP : try_loading(sampler, options, (uint32_t)status.st_ino, true);
+    if (result < 0 && result != -EPERM) {
+        if (getenv("DNPROF_DEBUG"))
+            (void)fputs("loading with all of the kernel's types\n", stderr);
+        result = try_loading(sampler, options, (uint32_t)status.st_ino, false);
+    }
     if (result == 0 && options->follows_forks) {
         sampler->program->links.follow_fork = bpf_program__attach(sampler->program->progs.follow_fork);
         result = sampler->program->links.follow_fork ? 0 : -errno;

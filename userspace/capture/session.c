@@ -12,8 +12,7 @@
 #include "userspace/capture/signals.h"
 #include "userspace/message.h"
 
-#define MIN_TICK MILLISECONDS(50)
-#define MAX_TICK MILLISECONDS(100)
+#define TICK MILLISECONDS(100)
 #define IDLE_TICK MILLISECONDS(250)
 /* A sample in a new dynamic method may go unnamed until memory has been read twice, so while such samples come, memory
  * is read more often. */
@@ -129,7 +128,7 @@ static uint64_t next_tick(const struct session *session)
     const uint64_t now = clock_now();
     const uint64_t period = SECONDS(1) / session->options.hz;
     const bool is_idle = session_count_sampled(session) == 0 && !session->options.launch;
-    uint64_t tick = is_idle ? IDLE_TICK : MIN(MAX(2 * period, MIN_TICK), MAX_TICK);
+    uint64_t tick = is_idle ? IDLE_TICK : TICK;
     if (now < session->hurry_until)
         tick = MIN(tick, MAX(HURRIED_TICK, period * 3 / 4));
     ARRAY_FOREACH(subject, &session->subjects)
