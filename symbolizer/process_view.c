@@ -164,9 +164,9 @@ static struct site *cached_site(struct process_view *view, const struct thread_s
     return site;
 }
 
-static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_interrupted)
+__attribute__((noinline)) static const struct unwind_site *find_any_site(struct site_search *search, uint64_t pc,
+                                                                         bool is_interrupted)
 {
-    struct site_search *search = context;
     const struct site *site = cached_site(search->view, search->thread, pc, is_interrupted);
     if (!site || site->life != SITE_FREEABLE)
         return site ? &site->unwind : NULL;
@@ -180,6 +180,15 @@ static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_i
         search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
     }
     return search->settled.frame ? &search->settled : NULL;
+}
+
+/* Nearly every frame is a return address that is known for good. */
+static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_interrupted)
+{
+    struct site_search *search = context;
+    const struct site *site =
+        is_interrupted || pc & INTERRUPTED_KEY_BIT ? NULL : hash_map_pointer(&search->view->site_by_pc, pc);
+    return site && site->life == SITE_LASTING ? &site->unwind : find_any_site(search, pc, is_interrupted);
 }
 
 void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk)

@@ -10,10 +10,10 @@ enum site_life {
 };
 
 struct site {
+    enum site_life life;
+    uint32_t knowledge;
     struct unwind_site unwind;
     struct jit_method *method; /* of a freeable site, if one is known */
-    uint32_t knowledge;
-    enum site_life life;
 };
 
 /* False if the pc is not in executable code. */

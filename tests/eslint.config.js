@@ -2,4 +2,5 @@
 module.exports = [
   require("@eslint/js").configs.recommended,
   { languageOptions: { sourceType: "script", globals: require("globals").browser } },
+  { rules: { "no-redeclare": ["error", { builtinGlobals: false }] } },
 ];

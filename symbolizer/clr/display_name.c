@@ -59,8 +59,9 @@ void display_name_set_type(struct frame_name *name, const char *type)
             text_append(&name->display, at, rank + 2);
             at += rank + 1;
         } else {
-            const char *special = strchr("[]+", *at);
-            text_add_char(&name->display, special ? "<>."[(*at == ']') + 2 * (*at == '+')] : *at);
+            static const char marks[] = "[]+";
+            const char *mark = strchr(marks, *at);
+            text_append(&name->display, mark ? &"<>."[mark - marks] : at, 1);
         }
     }
 }

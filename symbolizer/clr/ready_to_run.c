@@ -139,8 +139,8 @@ static struct cursor find_block(const struct sparse_array *array, uint32_t index
 }
 
 /* Visits the elements below a node of a block's tree, which is quicker than looking for each. */
-static void note_methods(struct r2r_image *image, struct cursor node, uint32_t index,
-                         uint32_t bit) // NOLINT(misc-no-recursion): four deep
+// NOLINTNEXTLINE(misc-no-recursion): four deep
+static void note_methods(struct r2r_image *image, struct cursor node, uint32_t index, uint32_t bit)
 {
     struct cursor next = node;
     const uint32_t value = bit ? read_native_unsigned(&next) : 0;

@@ -16,14 +16,17 @@ struct walker {
     struct unwind_site site;
 };
 
-static bool read_copy(const struct stack_copy *copy, uint64_t address, uint64_t *ret_word)
+/* This and its callers run several times for each frame. */
+static inline bool read_copy(const struct stack_copy *copy, uint64_t address, uint64_t *ret_word)
 {
-    struct cursor in = cursor_at(copy->bytes, address - copy->start);
-    *ret_word = cursor_u64(&in);
-    return !in.failed;
+    const uint64_t offset = address - copy->start;
+    if (offset >= copy->bytes.left || copy->bytes.left - offset < WORD_BYTES)
+        return false;
+    memcpy(ret_word, copy->bytes.at + offset, WORD_BYTES);
+    return true;
 }
 
-static bool read_stack(const struct walker *walker, uint64_t address, uint64_t *ret_word)
+static inline bool read_stack(const struct walker *walker, uint64_t address, uint64_t *ret_word)
 {
     return read_copy(&walker->thread->stack, address, ret_word) ||
            read_copy(&walker->thread->signal_stack, address, ret_word);
@@ -34,7 +37,8 @@ static bool is_known(const struct walker *walker, unsigned number)
     return walker->known & BIT(number);
 }
 
-static bool read_place(const struct walker *walker, struct unwind_place place, uint64_t extra, uint64_t *ret_value)
+static inline bool read_place(const struct walker *walker, struct unwind_place place, uint64_t extra,
+                              uint64_t *ret_value)
 {
     if (!is_known(walker, place.base))
         return false;
@@ -43,7 +47,8 @@ static bool read_place(const struct walker *walker, struct unwind_place place, u
 }
 
 /* The bit of the register if the caller's value is known, else 0. */
-static uint64_t restore(const struct walker *walker, unsigned number, struct unwind_place place, uint64_t *ret_value)
+static inline uint64_t restore(const struct walker *walker, unsigned number, struct unwind_place place,
+                               uint64_t *ret_value)
 {
     *ret_value = walker->registers[number];
     const bool found =
@@ -64,6 +69,8 @@ static bool enter_caller(struct walker *walker, uint64_t return_address, bool is
 {
     const struct unwind_site *found = walker->find_site(walker->context, return_address, false);
     const bool is_caller = found && (found->arrival != ARRIVAL_NOT_AFTER_CALL || found->rule.kind == UNWIND_SIGNAL);
+    if (is_caller && is_from_table && found->rule.kind == UNWIND_TABLE)
+        return enter(walker, found, false);
     const struct unwind_site caller = is_caller ? *found : (struct unwind_site){.rule.kind = UNWIND_NO_TABLE};
 
     /* To throw for a null reference, the runtime builds a frame whose return address is the faulting instruction. If

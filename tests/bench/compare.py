@@ -20,7 +20,8 @@ SECONDS = 10
 ROUNDS = 3
 VERSION = "9"  # the jitdump of .NET 10 stops by itself, which would be unfair to perf
 BEST_FOR_PEERS = {"DOTNET_EnableWriteXorExecute": "0"}  # or perf finds no name for JIT code
-TOOLS = {"dnprof": peers.dnprof, "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump, "bpftrace": peers.bpftrace}
+TOOLS = {"dnprof": peers.dnprof, "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump,
+         "bpftrace": peers.bpftrace}
 UNNAMED = re.compile(r"\[unknown\]|0x[0-9a-f]+|\[(jit|dynamic|.*\.dll|.*\.so[.\d]*|dotnet)\]")
 
 
@@ -32,7 +33,8 @@ def count_bpf_time():
 
 def graph_frames(stack):
     """The generated program's own methods, by their last word, however the tool spells them."""
-    return tuple(found[1] for frame in stack if (found := re.search(r"\bGraph(?:\.|::)(N\d+|Main|Collect)(?:\(|$)", frame)))
+    return tuple(found[1] for frame in stack
+                 if (found := re.search(r"\bGraph(?:\.|::)(N\d+|Main|Collect)(?:\(|$)", frame)))
 
 
 def exact_share(graph, stacks):
@@ -40,7 +42,8 @@ def exact_share(graph, stacks):
     parents = {f"N{node.number}": f"N{node.parent.number}" if node.parent else "Main" for node in graph.nodes}
 
     def is_exact(chain):
-        return chain[:1] in (("Main",), ("Collect",)) and all(a in (b, parents.get(b)) for a, b in zip(chain, chain[1:]))
+        return chain[:1] in (("Main",), ("Collect",)) and all(a in (b, parents.get(b)) for a,
+                                                              b in zip(chain, chain[1:]))
 
     chains = [(graph_frames(stack), count) for stack, count in stacks.items()]
     in_nodes = [(chain, count) for chain, count in chains if chain]
@@ -49,7 +52,8 @@ def exact_share(graph, stacks):
 
 def named_share(stacks):
     """Of all frames, the native ones of the stripped runtime too."""
-    return 1 - sum(count * sum(bool(UNNAMED.fullmatch(frame)) for frame in stack) for stack, count in stacks.items()) / \
+    return 1 - sum(count * sum(bool(UNNAMED.fullmatch(frame)) for frame in stack) for stack,
+                   count in stacks.items()) / \
         sum(count * len(stack) for stack, count in stacks.items())
 
 
@@ -92,15 +96,18 @@ def main():
         targets.end_all()
         target = programs.shop(targets, VERSION, BEST_FOR_PEERS, warm_up=15)
         enable = {kind: statistics.median(cost_of_enable(target, kind) for _ in range(3)) for kind in (1, 3)}
-        table = {hz: {name: typical(runs) for name, runs in measure_all(target, hz, ROUNDS).items()} for hz in (99, 999)}
+        table = {hz: {name: typical(runs) for name, runs in measure_all(target, hz, ROUNDS).items()}
+                 for hz in (99, 999)}
 
-    print(f"Shop.cs on .NET {VERSION} under wrk, {SECONDS} s a run, the median of {ROUNDS}; exact stacks on a generated program")
-    print("| Tool | Hz | Exact stacks | Named frames | CPU, s | Peak MB | Wait, s | Target: BPF, s | Target: enable, s |")
+    print(f"Shop.cs on .NET {VERSION} under wrk, {SECONDS} s a run, the median of {ROUNDS}")
+    print(
+        "| Tool | Hz | Exact stacks | Named frames | CPU, s | Peak MB | Wait, s | Target: BPF, s | Target: enable, s |")
     print("|---" * 9 + "|")
     for hz, row in table.items():
         for name, result in row.items():
             print(f"| {name} | {hz} | {exact[name]:.1%} | {named_share(result.stacks):.1%} | {result.cpu:.3f} | "
-                  f"{result.megabytes:.0f} | {result.wait:.2f} | {result.bpf:.3f} | {enable[1 if 'jitdump' in name else 3]:.3f} |")
+                  f"{result.megabytes:.0f} | {result.wait:.2f} | {result.bpf:.3f} | "
+                  f"{enable[1 if 'jitdump' in name else 3]:.3f} |")
     for hz, row in table.items():
         ours = row.pop("dnprof")
         report(f"CPU over perf's, {hz} Hz", ours.cpu / row["perf -g"].cpu, 0.5, "x")

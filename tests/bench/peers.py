@@ -12,7 +12,7 @@ from measure import run
 from harness import profiles
 from harness.targets import DISABLE_PERF_MAP, wait_until
 
-# `bpf` is the time in BPF programs, which the kernel charges to the target. `wait` is from the last sample to the output.
+# `bpf` is the time in BPF programs, which is charged to the target. `wait` is from the last sample to the output.
 Result = namedtuple("Result", "stacks cpu bpf megabytes wait")
 
 
@@ -45,7 +45,8 @@ def dnprof(target, hz, seconds, folder):
         noted["bpf"] = bpf_seconds(pid) * seconds / (seconds - 0.1)
 
     output = folder / "out.folded"
-    cost = run([profiles.RELEASE, "profile", "--pid", target.pid, "--seconds", seconds, "--hz", hz, "-o", output], watch)
+    cost = run([profiles.RELEASE, "profile", "--pid", target.pid, "--seconds", seconds, "--hz", hz, "-o", output],
+               watch)
     ring = next(size for size in (4 << shift for shift in range(9)) if size * 1024 >= os.cpu_count() * hz * 4)
     return Result(profiles.parse_folded(output.read_text()), cost.cpu, noted["bpf"], cost.megabytes - ring,
                   output.stat().st_ctime - noted["end"])
@@ -56,9 +57,11 @@ def perf(target, hz, seconds, folder, injects=False):
     steps = [run(["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", hz, "-p", target.pid, "-o", "data",
                   *(["-k", "mono"] if injects else []), "--no-buildid-cache", "--", "sleep", seconds], cwd=folder)]
     if injects:
-        steps.append(run(["perf", "--buildid-dir", folder, "inject", "--jit", "-i", "data", "-o", "injected"], cwd=folder))
+        steps.append(run(["perf", "--buildid-dir", folder, "inject", "--jit", "-i", "data", "-o", "injected"],
+                         cwd=folder))
     with open(folder / "script", "w") as script:
-        steps.append(run(["perf", "script", "-F", "ip,sym", "-i", "injected" if injects else "data"], output=script, cwd=folder))
+        steps.append(run(["perf", "script", "-F", "ip,sym", "-i", "injected" if injects else "data"], output=script,
+                         cwd=folder))
     target.command(DISABLE_PERF_MAP)
     for path in Path("/tmp").glob(f"jitted-{target.pid}-*.so"):
         path.unlink()
@@ -91,6 +94,7 @@ def bpftrace(target, hz, seconds, folder):
     wait = time.monotonic() - noted["end"]
     target.command(DISABLE_PERF_MAP)
     stacks = Counter()
-    for frames, count in re.findall(r"^@\[\n(.*?)^\]: (\d+)", (folder / "out").read_text(errors="replace"), re.M | re.S):
+    for frames, count in re.findall(r"^@\[\n(.*?)^\]: (\d+)", (folder / "out").read_text(errors="replace"),
+                                    re.M | re.S):
         stacks[tuple(re.sub(r"\+\d+$", "", line.strip()) for line in reversed(frames.splitlines()))] += int(count)
     return Result(stacks, cost.cpu, noted["bpf"], cost.megabytes, wait)

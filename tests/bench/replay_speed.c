@@ -1,6 +1,6 @@
 /* Replays a capture, and then its samples again and again, now that every address in them is known. Prints the number
- * of samples, their mean frames, their mean bytes in the ring, and the nanoseconds that a warm one takes. Usage:
- * replay_speed CAPTURE LEAST-FRAMES MOST-FRAMES */
+ * of samples, their mean frames, their mean bytes in the ring, and the nanoseconds that a warm one takes in the
+ * quickest round. Usage: replay_speed CAPTURE LEAST-FRAMES MOST-FRAMES */
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -43,14 +43,17 @@ int main(int argc, char **argv)
         bytes += bytes_in_ring(replay.sample);
     }
 
-    const uint64_t started = clock_now();
+    uint64_t quickest = UINT64_MAX;
     for (unsigned round = 0; round < ROUNDS; round++) {
+        const uint64_t started = clock_now();
         ARRAY_FOREACH(record, &chosen)
             (void)replay_feed(&replay, *record);
+        const uint64_t took = clock_now() - started;
+        quickest = MIN(quickest, took);
     }
     const double count = (double)MAX(chosen.count, 1);
     printf("%zu %.1f %.0f %.0f\n", chosen.count, (double)frames / count, (double)bytes / count,
-           (double)(clock_now() - started) / ROUNDS / count);
+           (double)quickest / count);
     ARRAY_DONE(&chosen);
     return 0;
 }

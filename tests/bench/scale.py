@@ -19,7 +19,8 @@ def profile(pids, *options, seconds=5):
 
 
 def report_growth(what, small, large):
-    print(f"{what}: {small.cpu:.3f} s and {small.megabytes:.0f} MB, then {large.cpu:.3f} s and {large.megabytes:.0f} MB")
+    print(
+        f"{what}: {small.cpu:.3f} s and {small.megabytes:.0f} MB, then {large.cpu:.3f} s and {large.megabytes:.0f} MB")
     report("  ten times as many cost, in time", large.cpu / small.cpu, 10, "x")
     report("  and in memory", large.megabytes / small.megabytes, 10, "x")
 
@@ -36,12 +37,15 @@ def measure_shop(targets, folder):
     report(f"Lost of {int(flood['samples']) // 60} samples a second, for a minute", int(flood["lost"]), 0, "")
     report_growth("3 and 30 seconds", *(profile([shop.pid], seconds=seconds) for seconds in (3, 30)))
     targets.end_all()
+    profile([programs.powershell(targets).pid], "--hz", 999, "--record", folder / "powershell", seconds=10)
+    targets.end_all()
 
-    count, frames, _, nanoseconds = warm_cost(folder / "shop", 50, 70)
-    report(f"A warm sample of {frames:.0f} frames, of {count:.0f} in a capture of Shop.cs", nanoseconds / 1000, 5, "µs")
+    count, frames, _, nanoseconds = warm_cost(folder / "powershell", 50, 70)
+    report(f"A warm sample of {frames:.0f} frames, of {count:.0f} in a capture of PowerShell", nanoseconds / 1000, 5,
+           "µs")
     _, _, size, nanoseconds = warm_cost(folder / "shop", 0, 99999)
-    print(f"{CORES} busy cores at {CORES_HZ} Hz make {CORES * CORES_HZ * size / 2 ** 20:.0f} MB a second, and need a ring of "
-          f"{CORES * CORES_HZ * size * RING_SECONDS / 2 ** 20:.0f} MB for {RING_SECONDS} s")
+    print(f"{CORES} busy cores at {CORES_HZ} Hz make {CORES * CORES_HZ * size / 2 ** 20:.0f} MB a second, "
+          f"and need a ring of {CORES * CORES_HZ * size * RING_SECONDS / 2 ** 20:.0f} MB for {RING_SECONDS} s")
     report("  the share of one core that draining them takes", CORES * CORES_HZ * nanoseconds / 1e7, 100, "%")
     (folder / "kept").write_bytes(gzip.decompress((builds.REPOSITORY / "tests/samples/captures/8.gz").read_bytes()))
     _, frames, _, nanoseconds = warm_cost(folder / "kept", 0, 99999)
@@ -60,8 +64,10 @@ def measure_growth(targets):
         return [target]
 
     loads = {"20,000 and 200,000 methods": (methods, 20000),
-             "200 and 2,000 threads": (lambda count: [targets.start(builds.dotnet("8"), builds.csharp("Crowd"), "threads", count)], 200),
-             "10 and 100 processes": (lambda count: [targets.start(builds.dotnet("8"), builds.csharp("Crowd"), "threads", 2)
+             "200 and 2,000 threads": (lambda count: [targets.start(builds.dotnet("8"), builds.csharp("Crowd"),
+                                                                    "threads", count)], 200),
+             "10 and 100 processes": (lambda count: [targets.start(builds.dotnet("8"), builds.csharp("Crowd"),
+                                                                   "threads", 2)
                                                      for _ in range(count)], 10)}
     for what, (start, count) in loads.items():
         report_growth(what, once(start, count), once(start, 10 * count))
@@ -69,7 +75,8 @@ def measure_growth(targets):
 
 def measure_waits_and_heap(targets):
     waiting = targets.start(builds.dotnet("8"), builds.csharp("Waits"), "many", 1000)
-    report("--event wall on 1,000 blocked threads, for 10 s", 10 * profile([waiting.pid], "--event", "wall", seconds=10).cpu, 5, "%")
+    report("--event wall on 1,000 blocked threads, for 10 s",
+           10 * profile([waiting.pid], "--event", "wall", seconds=10).cpu, 5, "%")
     target = targets.start(builds.dotnet("8"), builds.csharp("Memory"))
     target.tell("objects 10000000")
     target.read_line()

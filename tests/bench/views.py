@@ -33,11 +33,13 @@ def main():
             print(f"{count:,} distinct stacks: {(folder / 'in').stat().st_size >> 20} MB of folded text")
             for kind in ("folded", "pprof", "text", "html"):
                 seconds[kind, count] = min(run([profiles.RELEASE, "report", folder / "in", "--format", kind, "-o",
-                                                folder / "out.html" if kind == "html" else "/dev/null"]).seconds for _ in range(2))
+                                                folder / "out.html" if kind == "html" else "/dev/null"]).seconds
+                                           for _ in range(2))
             page = Page(browser, folder / "out.html")
             seconds["page", count] = page.run("performance.getEntriesByName('drawn')[0].startTime") / 1000
         for kind in ("folded", "pprof", "text", "html", "page"):
-            report("Drawing the page" if kind == "page" else f"100,000 stacks to {kind}", seconds[kind, 100_000], 1, "s")
+            report("Drawing the page" if kind == "page" else f"100,000 stacks to {kind}", seconds[kind, 100_000], 1,
+                   "s")
             report("  ten times as many", seconds[kind, 1_000_000] / seconds[kind, 100_000], 15, "x")
     return conclude()
 

@@ -13,7 +13,8 @@ from harness.targets import in_mount_namespace, wait_until
 
 
 def launch(*command, options=(), env=None, **how):
-    return profiles.start("profile", "--hz", 999, *options, "--", *command, env={**builds.ENVIRONMENT, **(env or {})}, **how)
+    return profiles.start("profile", "--hz", 999, *options, "--", *command, env={**builds.ENVIRONMENT, **(env or {})},
+                          **how)
 
 
 @pytest.mark.parametrize("version", builds.CURRENT)
@@ -53,8 +54,8 @@ def test_dotnet_run(tmp_path, figure):
     figure(f"{result.total} samples, {result.assert_share(profiles.is_named, 0.97):.2%} named")
 
 
-@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143), ("kill -PIPE $$", 141),
-                                            ("kill -KILL $$", 137)])
+@pytest.mark.parametrize("script, status", [
+    ("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143), ("kill -PIPE $$", 141), ("kill -KILL $$", 137)])
 def test_status_is_passed_on(script, status):
     assert profiles.wait(launch("sh", "-c", script))[0] == status
 
@@ -104,7 +105,8 @@ def test_signals_reach_the_command(tmp_path):
 
 def test_a_time_limit_leaves_the_command_running():
     status, folded, messages = profiles.wait(launch(
-        "sh", "-c", f"{builds.dotnet('8')} {builds.csharp('Workloads')} brief 1500; exit 3", options=["--seconds", 0.5]))
+        "sh", "-c", f"{builds.dotnet('8')} {builds.csharp('Workloads')} brief 1500; exit 3",
+        options=["--seconds", 0.5]))
     assert status == 3 and profiles.Profile(folded, messages).summary["seconds"] < 1
 
 
@@ -143,4 +145,5 @@ def test_doctor(targets):
     assert status == 1 and re.match("FAILED +runtime: .*dnprof ps", trouble)
     status, troubles, _ = doctor("--pid", 4194304, wrapper=[*in_mount_namespace("mount -t tmpfs none /sys/kernel/btf"),
                                                             "setpriv", "--bounding-set=-all"])
-    assert status == 1 and re.match("FAILED .*BTF=y.*FAILED .*sudo.*not tried .*FAILED .*no process", " ".join(troubles))
+    assert status == 1
+    assert re.match("FAILED .*BTF=y.*FAILED .*sudo.*not tried .*FAILED .*no process", " ".join(troubles))

@@ -24,7 +24,8 @@ def has_session(target):
 
 
 def while_allocating(target, *lines, options=(), how=signal.SIGINT):
-    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map", "never", *options)
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
+                             "never", *options)
     wait_until(lambda: has_session(target), "the session is open")
     time.sleep(0.1)
     answers = [ask(target, line) for line in lines]
@@ -43,7 +44,8 @@ def test_allocations_by_stack_and_type(targets, version, figure):
     assert result.under("Memory.Allocate", "Memory.MakePear", "Pear") / result.total == pytest.approx(0.25, abs=0.05)
     result.assert_share(lambda stack: stack[0] == "Memory.Main" and profiles.is_named(stack), 0.995)
     *counts, total, longest = map(float, re.search(
-        r"(\d+) gen0, (\d+) gen1 and (\d+) gen2 collections paused it for (\S+) ms in all, and (\S+) ms", result.messages).groups())
+        r"(\d+) gen0, (\d+) gen1 and (\d+) gen2 collections paused it for (\S+) ms in all, and (\S+) ms",
+        result.messages).groups())
     assert (sum(counts), counts[2]) == (after[0] - before[0], after[1] - before[1]) and 0 < longest <= total
     assert not has_session(target)
     figure(f"apples {apples:.1%}, {result.total / allocated:.1%} of the runtime's count")
@@ -81,10 +83,12 @@ def test_allocations_of_a_launched_command(version, tmp_path):
 
 
 def heap_rows(text):
-    return {name: (int(count), int(size)) for count, size, name in re.findall(r"^ +(\d+) +(\d+) +[\d.]+%  (.*)$", text, re.M)}
+    return {name: (int(count), int(size)) for count, size,
+            name in re.findall(r"^ +(\d+) +(\d+) +[\d.]+%  (.*)$", text, re.M)}
 
 
-@pytest.mark.parametrize("version, env", [*((version, {}) for version in ["6", *builds.CURRENT]), ("8", {"DOTNET_gcServer": "1"})])
+@pytest.mark.parametrize("version, env",
+                         [*((version, {}) for version in ["6", *builds.CURRENT]), ("8", {"DOTNET_gcServer": "1"})])
 def test_live_objects_and_a_leak(targets, version, env, tmp_path):
     target = memory(targets, version, env)
     before = ask(target, "collections")
@@ -97,16 +101,19 @@ def test_live_objects_and_a_leak(targets, version, env, tmp_path):
     ask(target, "leak 4000")
     profiles.output("heap", "--pid", target.pid, "-o", tmp_path / "after.folded")
     heap = profiles.Stacks((tmp_path / "after.folded").read_text(), "")
-    assert heap.stacks["[root] static Orders", "System.Collections.Generic.List<Order>", "Order[]", "Order"] == 50000 * 24
+    assert heap.stacks["[root] static Orders", "System.Collections.Generic.List<Order>", "Order[]",
+                       "Order"] == 50000 * 24
     assert heap.stacks["[root] static Chain", "Link"] == 3000 * 24 and heap.under("Key", "Attached") == 24
     assert heap.under("Garbage") == heap.under("[unnamed type]") == 0
-    first, holders = profiles.output("diff", tmp_path / "before.pb.gz", tmp_path / "after.folded").split("change\n")[1].split("\n")[:2]
+    first, holders = profiles.output("diff", tmp_path / "before.pb.gz",
+                                     tmp_path / "after.folded").split("change\n")[1].split("\n")[:2]
     assert first.endswith("+484.4 KB  System.Byte[]")
     assert re.search(r"held by Session <- .*Dictionary<System.Int32,Session> <- \[root\] static Sessions$", holders)
     assert not has_session(target)
 
 
-@pytest.mark.parametrize("tail, trouble", [(b"\5\5", "was cut short"), (b"\xff" * 99, "is malformed")])
+@pytest.mark.parametrize("tail, trouble", [(b"\5\5", "was cut short"), (b"\xff" * 99, "is malformed")],
+                         ids=["cut", "malformed"])
 def test_a_broken_stream_gives_what_was_read(targets, tmp_path, tail, trouble):
     stream = seeds.diagnostics()[0]
     reply = b"DOTNET_IPC_V1\0\x1c\0\xff\0\0\0" + bytes(8) + stream[:stream.rindex(b"\5\5\1")] + tail
@@ -115,7 +122,7 @@ def test_a_broken_stream_gives_what_was_read(targets, tmp_path, tail, trouble):
     ask(target, f"impersonate 0 {target.socket_path()} {tmp_path / 'reply'}")
     status, folded, messages = profiles.wait(profiles.start(
         "profile", "--pid", target.pid, "--event", "alloc", "--seconds", 0.3, "--perf-map", "never"))
-    assert (status, folded) == (0, "[truncated];A 102420\n") and trouble in messages
+    assert (status, folded) == (0, "[truncated];A 102421\n") and trouble in messages
     status, folded, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "--format", "folded"))
     assert status == 1 and "partial;List<A> 48\n" in folded and trouble in messages
 
@@ -123,7 +130,8 @@ def test_a_broken_stream_gives_what_was_read(targets, tmp_path, tail, trouble):
 def test_dropped_events_make_a_partial_snapshot(targets):
     target = memory(targets)
     ask(target, "objects 1000000")
-    status, folded, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "--buffer-mb", 4, "--format", "folded"))
+    status, folded, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "--buffer-mb", 4, "--format",
+                                                            "folded"))
     assert status == 1 and re.search("partial: the runtime dropped .* raise --buffer-mb", messages)
     assert profiles.Stacks(folded, messages).roots() == {"[root] unknown, as the snapshot is partial"}
 

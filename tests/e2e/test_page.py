@@ -78,7 +78,8 @@ def test_inverted_view_table_and_plumbing(show):
 
 def test_keyboard_colours_and_themes(show):
     page = show(STACKS)
-    kinds = ["Shop.Catalog.Search", "System.String.Concat", "[libcoreclr.so]", "[libclrjit.so]", "write", "sys_write_[k]"]
+    kinds = ["Shop.Catalog.Search", "System.String.Concat", "[libcoreclr.so]", "[libclrjit.so]", "write",
+             "sys_write_[k]"]
     light = [page.colour(name) for name in kinds]
     page.press("t")
     dark = [page.colour(name) for name in kinds]
@@ -113,7 +114,8 @@ def test_a_name_stays_text(show):
 
 
 def test_differential_graph(show):
-    page = show("m;Grows 1000\nm;Shrinks 3000\nm;Stays 4000\nm;Goes 2000\n", "m;Grows 2490\nm;Shrinks 500\nm;Stays 2010\n")
+    page = show("m;Grows 1000\nm;Shrinks 3000\nm;Stays 4000\nm;Goes 2000\n",
+                "m;Grows 2490\nm;Shrinks 500\nm;Stays 2010\n")
     grows, shrinks, stays = map(page.colour, ["Grows", "Shrinks", "Stays"])
     assert grows[0] > grows[2] + 50 and shrinks[2] > shrinks[0] + 50 and max(stays) - min(stays) < 20
     assert "Goes" not in page.names()[2]
@@ -135,14 +137,16 @@ def test_every_consumer_agrees_on_a_real_profile(targets, browser, tmp_path):
 
     page = Page(browser, tmp_path / "shop.html")
     facts = page["facts"].text.replace("\n", " ")
-    assert re.search(rf"service Shop pid {target.pid} .*runtime 8\.0\.\d+ total {total} samples at 999 Hz.* 0 lost", facts)
+    assert re.search(rf"service Shop pid {target.pid} .*runtime 8\.0\.\d+ total {total} samples at 999 Hz.* 0 lost",
+                     facts)
     page["show-table"].click()
     page["search"].send_keys("^Shop.Catalog.Search$")
     assert page.table()[0][2] == f"{search:,}"
     page.assert_quiet()
 
     browser.get((builds.TOOLS_DIR / "node/node_modules/speedscope/dist/release/index.html").as_uri())
-    wait_until(lambda: browser.find_elements(By.ID, "file"), "speedscope is up")[0].send_keys(str(tmp_path / "shop.folded"))
+    wait_until(lambda: browser.find_elements(By.ID, "file"),
+               "speedscope is up")[0].send_keys(str(tmp_path / "shop.folded"))
     wait_until(lambda: "shop.folded" in browser.title, "speedscope has read the file")
     browser.find_element(By.XPATH, "//*[text()='Sandwich']").click()
 

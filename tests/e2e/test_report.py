@@ -69,7 +69,8 @@ def test_random_stacks_survive_every_round_trip(file, tmp_path):
         stacks[stack] = generator.randint(1, 1 << 40)
     lines = [f"{stack} {count}\n" for stack, count in stacks.items()]
     output("report", file("".join(lines).encode("utf-16")), "-o", tmp_path / "a.pprof")
-    assert output("report", tmp_path / "a.pprof") == "".join(f"{s} {stacks[s]}\n" for s in sorted(stacks, key=str.encode))
+    assert output("report", tmp_path / "a.pprof") == "".join(f"{s} {stacks[s]}\n"
+                                                             for s in sorted(stacks, key=str.encode))
 
 
 def test_profiles_of_another_tool(tmp_path):
@@ -124,7 +125,8 @@ def test_bad_arguments(file, tmp_path):
 def test_focus_and_hide(file):
     path = file(CLEAN)
     assert output("report", path, "--focus", r"^Shop\.A$") == "main;Shop.A;Shop.B 12\nmain;Shop.A;System.C 3\n"
-    assert output("report", path, "--focus", "Shop.A", "--hide", "Shop", "--hide", "main") == "System.C 3\n[hidden] 12\n"
+    assert output("report", path, "--focus", "Shop.A", "--hide", "Shop", "--hide",
+                  "main") == "System.C 3\n[hidden] 12\n"
     assert "no stack has a frame" in profiles.wait(profiles.start("report", path, "--focus", "absent"))[2]
 
 

@@ -80,7 +80,8 @@ def test_200_attach_cycles_on_each_runtime(targets):
         target = targets.workload("idle", version=version)
         target.assert_responsive()
         before = descriptors(target)
-        switched_on = sum("switched on for" in profiles.profile(target, seconds=0.03, hz=99, program=profiles.RELEASE).messages
+        switched_on = sum("switched on for" in profiles.profile(target, seconds=0.03, hz=99,
+                                                                program=profiles.RELEASE).messages
                           for _ in range(200))
         wait_until(lambda: descriptors(target) == before, "its descriptors are as before", seconds=5)
         assert target.name_files() == target.notes() == []
@@ -115,8 +116,7 @@ def test_beside_another_profiler(targets, version, tmp_path, figure):
     target = targets.start(builds.dotnet(version), graph.assembly(), env={
         **graph.environment(), "PROFILER_COUNTS": str(counts_file), "CORECLR_ENABLE_PROFILING": "1",
         "CORECLR_PROFILER": "{11111111-2222-3333-4444-555555555555}",
-        "CORECLR_PROFILER_PATH": str(builds.native("other_profiler.c", "libother.so", "-shared", "-fPIC",
-                                                   "-Wno-unused-parameter"))})
+        "CORECLR_PROFILER_PATH": str(builds.native("other_profiler.c", "libother.so", "-shared", "-fPIC"))})
 
     def counts():
         return struct.unpack("<3Q", counts_file.read_bytes())

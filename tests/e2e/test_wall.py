@@ -6,8 +6,10 @@ import pytest
 from harness import builds, profiles
 from harness.daemons import go_pprof
 
-WAYS = {"sleep": ("Waits.Sleep", "sleep"), "event": ("Waits.WaitForEvent", "event"), "task": ("Waits.WaitForTask", "event"),
-        "pulse": ("Waits.WaitForPulse", "event"), "deadlock": ("Waits.Deadlock", "lock"), "receive": ("Waits.Receive", "I/O")}
+WAYS = {"sleep": ("Waits.Sleep", "sleep"), "event": ("Waits.WaitForEvent", "event"),
+        "task": ("Waits.WaitForTask", "event"),
+        "pulse": ("Waits.WaitForPulse", "event"), "deadlock": ("Waits.Deadlock", "lock"),
+        "receive": ("Waits.Receive", "I/O")}
 
 
 def waits(targets, *arguments, version="8"):
@@ -27,7 +29,8 @@ def test_each_wait_has_its_stack_its_reason_and_its_time(targets, version, figur
     for thread, (method, reason) in WAYS.items():
         stacks = [stack for stack in result.stacks if stack[0] == thread]
         assert all(method in stack and stack[-1] == f"[wait] {reason}" for stack in stacks), stacks
-        assert result.count(lambda stack: stack[0] == thread) == pytest.approx(3 * 499 * (1 + (thread == "deadlock")), rel=0.01)
+        assert result.count(lambda stack: stack[0] == thread) == pytest.approx(3 * 499 * (1 + (thread == "deadlock")),
+                                                                               rel=0.01)
     mostly = result.count(lambda stack: stack[0] == "mostly")
     asleep = result.matching(r"^mostly;.*Waits\.Sleep") / mostly
     assert mostly == pytest.approx(3 * 499, rel=0.05) and asleep == pytest.approx(0.75, abs=0.03)
@@ -44,6 +47,9 @@ def test_a_thousand_blocked_threads_are_counted_and_never_woken(targets):
     before = switches(target)
     result = wall(target)
     assert result.matching(r"^many;.*Waits\.WaitForEvent") == pytest.approx(1000 * 99, rel=0.02)
+    thinned = profiles.finish(profiles.start("profile", "--pid", target.pid, "--event", "wall", "--seconds", 1))
+    assert thinned.under("Waits.WaitForEvent") == pytest.approx(1000 * 99, rel=0.02)
+    assert "up to 6 samples" in thinned.messages
     assert switches(target) == before
 
 
@@ -51,7 +57,8 @@ def test_threads_that_want_more_cpus_than_there_are(targets):
     count = 3 * len(os.sched_getaffinity(0))
     result = wall(waits(targets, "busy", count), seconds=2, hz=199)
     assert result.matching("^busy;") == pytest.approx(count * 2 * 199, rel=0.08)
-    assert result.matching(r"^busy;.*Waits\.Work.*\[wait\] CPU$") / result.matching("^busy;") == pytest.approx(0.67, abs=0.1)
+    assert result.matching(r"^busy;.*Waits\.Work.*\[wait\] CPU$") / result.matching("^busy;") == pytest.approx(0.67,
+                                                                                                               abs=0.1)
 
 
 def test_a_stopped_process_and_the_unit_in_pprof(targets, tmp_path):

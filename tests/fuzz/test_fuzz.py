@@ -21,7 +21,8 @@ def test_fuzzer(slow_builds, name, figure):
         (folder / f"seed-{index}").write_bytes(seed)
     # A short run repeats its choices, so that a test does not fail by chance.
     done = subprocess.run([builds.BUILD / "fuzz" / name, folder, f"-max_total_time={SECONDS}", "-timeout=20",
-                           f"-seed={int('DNPROF_FUZZ_SECONDS' not in os.environ)}", f"-max_len={max(4096, *map(len, inputs))}",
+                           f"-seed={int('DNPROF_FUZZ_SECONDS' not in os.environ)}",
+                           f"-max_len={max(4096, *map(len, inputs))}",
                            f"-artifact_prefix={folder}-"], capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-6000:]
     runs, edges = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr)[-1]

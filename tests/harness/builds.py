@@ -72,7 +72,8 @@ def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=Non
         (folder / f"{name}.cs").write_text(source)
         copies = [f"-r:{shutil.copy(library, folder)}" for library in libraries]
         run(dotnet("8"), compiler("8"), "-nologo", "-optimize", "-unsafe", "-warnaserror", *references(against),
-            *copies, *([f"-debug:{debug}", f"-pathmap:{folder}=/source"] if debug else []), f"-out:{folder / name}.dll", folder / f"{name}.cs")
+            *copies, *([f"-debug:{debug}", f"-pathmap:{folder}=/source"] if debug else []),
+            f"-out:{folder / name}.dll", folder / f"{name}.cs")
         needed = {"name": "Microsoft.AspNetCore.App" if is_web else "Microsoft.NETCore.App", "version": "6.0.0"}
         options = {"runtimeOptions": {"rollForward": "Major", "framework": needed}}
         (folder / f"{name}.runtimeconfig.json").write_text(json.dumps(options))
@@ -85,7 +86,8 @@ def native(file_name, output, *flags):
 
     def make(folder):
         run("g++" if source.suffix == ".cpp" else "gcc", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE",
-            "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf", f"-ffile-prefix-map={REPOSITORY}=.", *flags, source,
+            "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf",
+            f"-ffile-prefix-map={REPOSITORY}=.", *flags, source,
             "-o", folder / output)
 
     return cached(source.stem, (source.read_text(), output, flags), make) / output

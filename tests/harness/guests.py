@@ -16,7 +16,8 @@ def boot(name, machine, kernel, root, console):
     """Gives the text of each section. `root` is the folder that becomes the initial file system."""
     with tempfile.NamedTemporaryFile() as initrd:
         subprocess.run("find . | cpio --quiet -o -H newc", shell=True, cwd=root, stdout=initrd, check=True)
-        done = subprocess.run([*machine, "-accel", "tcg", "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none",
+        done = subprocess.run([*machine, "-accel", "tcg", "-m", "1536", "-nic", "none", "-nodefaults", "-display",
+                               "none",
                                "-serial", "stdio", "-no-reboot", "-kernel", next(kernel.glob("boot/vmlinuz-*")),
                                "-initrd", initrd.name, "-append", f"console={console} quiet panic=-1 mitigations=off"],
                               stdin=subprocess.DEVNULL, capture_output=True, timeout=420)
@@ -53,4 +54,5 @@ def run_arm64(script, root):
     kernel = builds.TOOLS_DIR / "arm64-kernel"
     shutil.copy(next(kernel.glob("**/bin/busybox")), root)
     shutil.copy(SCRIPTS / script, root / "init")
-    return boot(script, ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on"], kernel, root, "ttyAMA0")
+    return boot(script, ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on"], kernel, root,
+                "ttyAMA0")

@@ -43,7 +43,8 @@ def capture():
 
 
 def settings():
-    return [(builds.REPOSITORY / "packaging/dnprof.conf").read_bytes().replace(b"\n#", b"\n"), b"hz = 5\ninclude = a*\n",
+    return [(builds.REPOSITORY / "packaging/dnprof.conf").read_bytes().replace(b"\n#", b"\n"),
+            b"hz = 5\ninclude = a*\n",
             b"2026-12-25T03:10:00+01:00", b"1h30m ago", b"yesterday 03:10", b"Cache`2+Entry[A,B[,]][]",
             b"0::/kubepods.slice/pod" + b"a" * 32 + b"/docker-" + b"b" * 64 + b".scope\n"]
 

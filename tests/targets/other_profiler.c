@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#pragma GCC diagnostic ignored "-Wunused-parameter" /* every slot has the same four */
+
 enum {
     QUERY_INTERFACE = 0,
     FACTORY_CREATE_INSTANCE = 3,

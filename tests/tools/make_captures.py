@@ -25,7 +25,8 @@ def record(name, command, options, env=None, line=None):
             target.tell(line)
         profiles.output("profile", "--pid", target.pid, *options, "--record", Path(folder, "capture"),
                         "-o", FOLDER / f"{name}.folded", program=profiles.RELEASE,
-                        wrapper=["unshare", "-um", "sh", "-c", 'hostname example && mount -t tmpfs none /usr/lib/debug; '
+                        wrapper=["unshare", "-um", "sh", "-c",
+                                 'hostname example && mount -t tmpfs none /usr/lib/debug; '
                                  'exec "$@"', "-"])
         (FOLDER / f"{name}.gz").write_bytes(gzip.compress(Path(folder, "capture").read_bytes(), mtime=0))
 
@@ -34,7 +35,8 @@ def main():
     FOLDER.mkdir(exist_ok=True)
     graph = CallGraph(1)
     for version in builds.ALL:
-        record(version, [builds.dotnet(version), graph.assembly()], ["--seconds", 0.25, "--hz", 199], graph.environment())
+        record(version, [builds.dotnet(version), graph.assembly()], ["--seconds", 0.25, "--hz", 199],
+               graph.environment())
     record("wall", [builds.dotnet("9"), builds.csharp("Waits"), "all"], ["--seconds", 0.2, "--event", "wall"])
     record("alloc", [builds.dotnet("10.0.12"), builds.csharp("Memory")], ["--seconds", 0.1, "--event", "alloc"],
            line="allocate 100000000")

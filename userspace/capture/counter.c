@@ -87,8 +87,9 @@ void counter_add_sample(struct counter *counter, uint32_t subject, struct proces
         add_to_entry(counter, entry, sample->weight, 0);
 }
 
-void counter_repeat_waits(struct counter *counter, struct cursor repeats)
+uint32_t counter_repeat_waits(struct counter *counter, struct cursor repeats)
 {
+    uint32_t count = 0;
     while (repeats.left >= sizeof(struct repeat_record)) {
         const uint32_t tid = cursor_u32(&repeats);
         const uint32_t weight = cursor_u32(&repeats);
@@ -97,7 +98,9 @@ void counter_repeat_waits(struct counter *counter, struct cursor repeats)
             add_to_entry(counter, (uint32_t)entry - 1, weight, 0);
         else
             counter->counts.lost += weight;
+        count += weight > 0;
     }
+    return count;
 }
 
 static void describe_type(const struct frame *frame, struct frame_name *name)

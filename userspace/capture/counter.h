@@ -36,8 +36,8 @@ struct counter {
  * lie. */
 void counter_add_sample(struct counter *counter, uint32_t subject, struct process_view *view,
                         const struct sample_record *sample, const uint8_t *stack_bytes);
-/* Repeat records, for threads that have not run since their last waits were added. */
-void counter_repeat_waits(struct counter *counter, struct cursor repeats);
+/* Repeat records, for threads that have not run since their last waits were added. Gives their number. */
+uint32_t counter_repeat_waits(struct counter *counter, struct cursor repeats);
 void counter_add_allocation(struct counter *counter, uint32_t subject, struct process_view *view,
                             const struct allocation *allocation);
 /* Names what has been counted. Nothing refers to the processes afterwards, and no wait can be repeated. */

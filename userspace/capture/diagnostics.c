@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 
@@ -16,7 +17,10 @@ static int find_socket(const struct live_process *process)
     AUTO_TEXT struct text path = {0};
     text_printf(&path, "%s/dotnet-diagnostic-%d-%" PRIu64 "-socket", folder ? folder : "/tmp", process->inner_pid,
                 process->start_ticks);
-    return live_process_resolve(process, text_string(&path), O_NOFOLLOW);
+    AUTO_CLOSE int fd = live_process_resolve(process, text_string(&path), O_NOFOLLOW);
+    struct stat status;
+    /* Who listens shows only once connected, and a hard link must not make dnprof connect to another user's socket. */
+    return fd >= 0 && (fstat(fd, &status) < 0 || status.st_uid != process->uid) ? -EPERM : take_fd(&fd);
 }
 
 bool diagnostics_has_socket(const struct live_process *process)

@@ -9,6 +9,8 @@
 #define MAX_DRAIN MILLISECONDS(100)
 #define MIN_LISTING_INTERVAL SECONDS(2)
 #define PERIODS_BETWEEN_READS 10
+/* A visit costs the kernel over a microsecond, in cache misses, even if the thread has not run. */
+#define MAX_VISITS_PER_PERIOD 200
 
 bool intake_wants_event(void *context, const struct task_event *event)
 {
@@ -132,7 +134,7 @@ void intake_drain(struct session *session)
 static void take_repeats(void *context, struct cursor repeats)
 {
     struct session *session = context;
-    counter_repeat_waits(&session->counter, repeats);
+    session->repeats_in_pass += counter_repeat_waits(&session->counter, repeats);
     recorder_repeats(session->recorder, repeats);
     session->drain_deadline = UINT64_MAX; /* the next pass may repeat what is in the ring now */
     (void)sampler_drain(session->sampler);
@@ -143,8 +145,13 @@ void intake_take_waits(struct session *session)
     const uint64_t period = SECONDS(1) / session->options.hz;
     const uint32_t periods = (uint32_t)((clock_now() - session->waits_until) / period);
     session->waits_until += periods * period;
+    session->repeats_in_pass = 0;
     for (size_t i = 0; i < session->subjects.count && periods > 0; i++)
         if (session->subjects.items[i]->threads_fd >= 0)
             sampler_pass_threads(session->sampler, session->subjects.items[i]->threads_fd, periods, take_repeats,
                                  session);
+    const uint32_t stride =
+        1 + (session->options.may_thin_waits ? session->repeats_in_pass / MAX_VISITS_PER_PERIOD : 0);
+    session->widest_stride = MAX(session->widest_stride, stride);
+    session->next_waits = session->waits_until + stride * period;
 }

@@ -9,7 +9,7 @@ bool intake_wants_event(void *context, const struct task_event *event);
 
 /* Takes what has come so far. */
 void intake_drain(struct session *session);
-/* Samples the threads that are not on a CPU, if a period has passed. */
+/* Samples the threads that are not on a CPU, for the periods that have passed. */
 void intake_take_waits(struct session *session);
 /* Ends the runtimes' event sessions, and takes the rest of their events. */
 void intake_finish_events(struct session *session);

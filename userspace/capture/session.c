@@ -136,7 +136,7 @@ static uint64_t next_tick(const struct session *session)
             tick = MIN(tick, HURRIED_TICK);
     if (session->has_backlog)
         return now;
-    return session->options.event == EVENT_WALL ? MIN(now + tick, session->waits_until + period) : now + tick;
+    return session->options.event == EVENT_WALL ? MIN(now + tick, session->next_waits) : now + tick;
 }
 
 static void take_signal(struct session *session)
@@ -185,7 +185,7 @@ bool session_step(struct session *session, uint64_t deadline)
     struct epoll_event events[64];
     const int timeout = clock_milliseconds_until(MIN(deadline, next_tick(session)));
     const int count = epoll_wait(session->epoll_fd, events, COUNT_OF(events), timeout);
-    if (session->options.event == EVENT_WALL)
+    if (session->options.event == EVENT_WALL && clock_now() >= MIN(session->next_waits, deadline))
         intake_take_waits(session);
     const pid_t held = session->tracer ? tracer_next_held(session->tracer) : 0;
     intake_drain(session); /* first, as the last samples of a process that has exited are still its own */

@@ -10,6 +10,7 @@
 struct session_options {
     enum profile_event event;
     unsigned hz;
+    bool may_thin_waits; /* many waiting threads are visited less often than `hz`, and count for more each time */
     struct attach_options attach;
     const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
     struct launch *launch;           /* if set, that command and its children are profiled until it exits */
@@ -35,6 +36,9 @@ struct session {
     uint64_t known_until;    /* mappings have been read up to this time */
     uint64_t drain_deadline; /* so that a flood of samples cannot keep the loop from its other work */
     uint64_t waits_until;    /* waiting threads have been counted up to this time */
+    uint64_t next_waits;
+    uint32_t repeats_in_pass;
+    uint32_t widest_stride; /* in periods, between two visits of the waiting threads */
     uint64_t hurry_until;
     uint64_t last_listing;
     bool has_lost_events;

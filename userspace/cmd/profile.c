@@ -173,6 +173,7 @@ static int settle_request(struct request *request)
     if (request->session.capture_path && request->presentation.path &&
         strcmp(request->session.capture_path, request->presentation.path) == 0)
         return FAIL(-EINVAL, "--record and -o name the same file: give each its own");
+    request->session.may_thin_waits = !request->session.hz;
     if (!request->session.hz)
         request->session.hz = DEFAULT_HZ;
     if (request->presentation.view.lines == VIEW_LINES_IN_NAMES)
@@ -250,6 +251,10 @@ static void report_subjects(const struct session *session)
         message("and %zu more processes", count - MAX_REPORTED_SUBJECTS);
     for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
         message("no lines: %s", session->options.pdbs->notes.items[i].bytes);
+    if (session->widest_stride > 1)
+        message("so many threads wait that each look at them counts for up to %" PRIu32
+                " samples; --hz looks every time",
+                session->widest_stride);
     if (session->counter.counts.lost > 0)
         message("samples were lost, as they came faster than they could be read: lower --hz");
 }

@@ -54,8 +54,10 @@ static const char *name_of(const struct report *report, uint32_t function)
 
 static double value_of(const struct report *report, enum exhibit_side side, uint32_t function, enum measure measure)
 {
-    const struct method_total *total = &report->sides[side].functions[function];
-    return measure == BY_SELF ? total->self : total->total;
+    const struct method_total *totals = report->sides[side].functions;
+    if (!totals) /* one profile has no earlier side */
+        return 0;
+    return measure == BY_SELF ? totals[function].self : totals[function].total;
 }
 
 static double percent(const struct report *report, double weight)
@@ -94,7 +96,8 @@ static double node_score(const struct report *report, uint32_t node, enum measur
     return direction * (values[SIDE_AFTER] - values[SIDE_BEFORE]);
 }
 
-/* For each node, the nearest one above it that is neither plumbing nor the same function; or 0. */
+/* For each node, the nearest one above it that is neither plumbing nor the same function; or 0. What the thread pool
+ * has called stays with the outermost plumbing. */
 static int find_callers(struct report *report)
 {
     const struct profile *stacks = report->stacks;
@@ -107,7 +110,8 @@ static int find_callers(struct report *report)
     for (uint32_t node = 1; node <= stacks->tree.nodes.count; node++) {
         const struct stack_node edge = stack_tree_node(&stacks->tree, node);
         uint32_t caller = edge.parent;
-        if (caller && is_plumbing[stack_tree_node(&stacks->tree, caller).frame])
+        if (report->callers[caller] && is_plumbing[stack_tree_node(&stacks->tree, caller).frame] &&
+            profile_leaf(stacks, report->callers[caller])->kind == FRAME_MANAGED)
             caller = report->callers[caller];
         if (caller && stack_tree_node(&stacks->tree, caller).frame == edge.frame)
             caller = report->callers[caller];
@@ -213,7 +217,7 @@ static int rank(const struct report *report, enum measure measure, int direction
     const bool is_comparison = exhibit_is_comparison(report->exhibit);
     for (uint32_t function = 0; function < report->stacks->functions.count; function++) {
         const double after = value_of(report, SIDE_AFTER, function, measure);
-        const double before = is_comparison ? value_of(report, SIDE_BEFORE, function, measure) : 0;
+        const double before = value_of(report, SIDE_BEFORE, function, measure);
         const struct row row = {function, direction * (after - before),
                                 is_comparison && exhibit_is_noise(report->exhibit, before, after),
                                 name_of(report, function)};

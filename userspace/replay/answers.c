@@ -107,7 +107,7 @@ static struct cursor find_known_bytes(const struct played_process *process, uint
     const struct memory_answer *newest = NULL;
     struct range_search search = {.address = address};
     uint32_t index;
-    for (unsigned count = 0; range_index_next(&answers->read_index, &search, &index);) {
+    for (unsigned count = 0; answers->reads.items && range_index_next(&answers->read_index, &search, &index);) {
         const struct memory_answer *read = &answers->reads.items[index];
         const bool has_address = read->subject == process->subject && address - read->address < read->bytes.left;
         if (has_address && (!newest || read > newest))

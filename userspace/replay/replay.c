@@ -205,7 +205,7 @@ static int take_step(struct replay *replay, uint32_t type, struct cursor in)
     case CAPTURE_NO_STEP:
         return 0;
     case CAPTURE_REPEATS:
-        counter_repeat_waits(&replay->counter, in);
+        (void)counter_repeat_waits(&replay->counter, in);
         return 0;
     case CAPTURE_LOST:
         replay->counter.counts.lost += cursor_u64(&in);
