@@ -1,4 +1,5 @@
 """The first inputs of each fuzzer: a function of its name gives them."""
+import collections
 import gzip
 import struct
 
@@ -39,7 +40,18 @@ def elf():
 
 
 def capture():
-    return [gzip.decompress(path.read_bytes()) for path in SAMPLES.glob("captures/*.gz")]
+    """Three whole ones, and of each the first few records of every type, which are much quicker to try."""
+    def abridged(data):
+        kept, seen, offset = data[:16], collections.Counter(), 16
+        while offset < len(data):
+            kind, size = struct.unpack_from("<II", data, offset)
+            seen[kind] += 1
+            kept += data[offset:offset + 8 + size] if seen[kind] <= 3 and size < 20000 else b""
+            offset += 8 + size
+        return kept
+
+    whole = [gzip.decompress((SAMPLES / f"captures/{name}.gz").read_bytes()) for name in ("lines", "alloc", "wall")]
+    return [*whole, *map(abridged, whole)]
 
 
 def settings():
