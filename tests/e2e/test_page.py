@@ -151,7 +151,7 @@ def test_every_consumer_agrees_on_a_real_profile(targets, browser, tmp_path):
     browser.find_element(By.XPATH, "//*[text()='Sandwich']").click()
 
     rows = wait_until(lambda: browser.execute_script(
-        "return [...document.querySelectorAll('tbody tr')].map(row => [...row.cells].map(cell => cell.textContent))"),
+        "return [...document.querySelectorAll('tr:has(td)')].map(row => [...row.cells].map(cell => cell.textContent))"),
         "speedscope lists the methods")
     stacks = profiles.Stacks((tmp_path / "shop.folded").read_text(), "")
     assert len(rows) >= 20

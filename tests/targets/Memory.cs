@@ -74,9 +74,13 @@ public static class Memory
             {
                 var client = listener.Accept();
                 client.Receive(request);
-                if (request[17] == 1) sessions.Pop().Close(); // StopTracing
-                else sessions.Push(client);
-                if (request[17] != 1) client.Send(reply);
+                if (request[17] == 1) // StopTracing
+                {
+                    sessions.Pop().Close();
+                    continue;
+                }
+                sessions.Push(client);
+                client.Send(request[41] == 5 ? reply : reply[..28]); // only a verbose session gets events
             }
         }) { IsBackground = true }.Start();
         return 0;

@@ -12,6 +12,7 @@ public static class Waits
 {
     const MethodImplOptions Keep = MethodImplOptions.NoInlining;
     static readonly object first = new(), second = new(), condition = new();
+    static readonly CountdownEvent warm = new(4);
     static readonly Barrier both = new(2);
     static readonly ManualResetEvent never = new(false);
     static readonly Task unfinished = new TaskCompletionSource().Task;
@@ -50,6 +51,7 @@ public static class Waits
     static void StartWarm(string name, Action<int> wait) => Start(name, () =>
     {
         for (int i = 0; i < 700; i++) wait(1);
+        warm.Signal();
         wait(Timeout.Infinite);
     });
 
@@ -67,7 +69,8 @@ public static class Waits
             Start("deadlock", () => Deadlock(second, first));
             Start("receive", Receive);
             Start("mostly", MostlySleep);
-            Thread.Sleep(1500);
+            warm.Wait();
+            Thread.Sleep(200);
         }
         Console.Write(""); // starts a thread
         Thread.Sleep(200);

@@ -1,10 +1,9 @@
 #include "userspace/capture/signals.h"
 
-#include <signal.h>
 #include <stddef.h>
 #include <sys/signalfd.h>
 
-int signals_catch(bool wants_hang_up)
+sigset_t signals_block(bool wants_hang_up)
 {
     struct sigaction hang_up;
     sigset_t ending;
@@ -15,5 +14,11 @@ int signals_catch(bool wants_hang_up)
     if (wants_hang_up || (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN))
         (void)sigaddset(&ending, SIGHUP);
     (void)sigprocmask(SIG_BLOCK, &ending, NULL);
+    return ending;
+}
+
+int signals_catch(bool wants_hang_up)
+{
+    const sigset_t ending = signals_block(wants_hang_up);
     return signalfd(-1, &ending, SFD_NONBLOCK | SFD_CLOEXEC);
 }

@@ -1,5 +1,8 @@
 #include "userspace/cmd/presentation.h"
 
+#include <signal.h>
+
+#include "userspace/capture/signals.h"
 #include "userspace/message.h"
 #include "userspace/profile/output_file.h"
 
@@ -146,10 +149,19 @@ int presentation_prepare(struct presentation *presentation)
     return result < 0 && report_unwritable(presentation, result) ? STATUS_FAILURE : STATUS_OK;
 }
 
+static void restore_signals(const sigset_t *mask)
+{
+    (void)sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
 static int write_exhibit(const struct presentation *presentation, const struct exhibit *exhibit)
 {
+    AUTO(restore_signals) sigset_t earlier;
+    (void)sigprocmask(SIG_BLOCK, NULL, &earlier);
     AUTO(output_file_done) struct output_file file = {0};
     int result = output_file_open(&file, presentation->path);
+    if (file.temporary_path) /* Ctrl-C would leave it behind */
+        (void)signals_block(false);
     if (result == 0) {
         static char buffer[64 * KIB];
         (void)setvbuf(file.stream, buffer, _IOFBF, sizeof(buffer));

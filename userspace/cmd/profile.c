@@ -8,13 +8,13 @@
 #include "userspace/capture/session.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
+#include "userspace/cmd/summary.h"
 #include "userspace/http.h"
 #include "userspace/message.h"
 #include "userspace/profile/output_file.h"
 #include "userspace/symbols/remote_symbols.h"
 #include "userspace/symbols/symbol_server.h"
 
-#define MAX_REPORTED_SUBJECTS 20
 #define DEFAULT_HZ 99
 #define DEFAULT_DURATION SECONDS(10)
 #define NO_LIMIT (UINT64_MAX / 2)
@@ -222,59 +222,6 @@ static void sample(struct session *session, uint64_t duration)
     message_end_progress();
 }
 
-static void report_fate(const struct subject *subject, enum profile_event event)
-{
-    const pid_t pid = subject->process.pid;
-    if (subject->state != SUBJECT_RELEASED)
-        message("pid %d %s during the profile", pid,
-                subject->state == SUBJECT_EXITED ? "exited" : "ran another program");
-    else if (subject->sample_count == 0 && live_process_is_stopped(&subject->process))
-        message("pid %d gave no samples: it is stopped", pid);
-    else if (subject->sample_count == 0 && event == EVENT_CPU)
-        message("pid %d gave no samples: it used no CPU time, or too little for this rate; --event wall shows waits",
-                pid);
-}
-
-static void report_subjects(const struct session *session)
-{
-    size_t count = 0;
-    ARRAY_FOREACH(subject, &session->subjects) {
-        if (session->options.launch && !(*subject)->view->runtime_module)
-            continue;
-        if (count++ >= MAX_REPORTED_SUBJECTS)
-            continue;
-        subject_report(*subject);
-        if (!session->options.launch)
-            report_fate(*subject, session->options.event);
-    }
-    if (count > MAX_REPORTED_SUBJECTS)
-        message("and %zu more processes", count - MAX_REPORTED_SUBJECTS);
-    for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
-        message("no lines: %s", session->options.pdbs->notes.items[i].bytes);
-    if (session->widest_stride > 1)
-        message("so many threads wait that each look at them counts for up to %" PRIu32
-                " samples; --hz looks every time",
-                session->widest_stride);
-    if (session->counter.counts.lost > 0)
-        message("samples were lost, as they came faster than they could be read: lower --hz");
-}
-
-static void summarise(const struct session *session, const struct profile *profile, const char *quality)
-{
-    AUTO_TEXT struct text rate = {0};
-    uint64_t bytes = 0;
-    ARRAY_FOREACH(sample, &profile->samples)
-        bytes += sample->amount;
-    if (profile->event == EVENT_ALLOC)
-        text_printf(&rate, "for %.1f MB", (double)bytes / MIB);
-    else
-        text_printf(&rate, "at %u Hz", session->options.hz);
-    report_subjects(session);
-    message("%" PRIu64 " samples in %.1f s %s%s: %s", session->counter.counts.taken,
-            clock_in_seconds(session->stopped_at - session->started_at), text_string(&rate),
-            session->is_interrupted ? " (interrupted)" : "", quality);
-}
-
 static bool has_no_event_session(const struct session *session)
 {
     ARRAY_FOREACH(subject, &session->subjects)
@@ -286,7 +233,7 @@ static bool has_no_event_session(const struct session *session)
 static int write_profile(const struct request *request, struct session *session)
 {
     if (has_no_event_session(session)) {
-        report_subjects(session);
+        summary_report_subjects(session);
         return FAIL(-ENODATA, "no runtime sent its allocations");
     }
     remote_symbols_fetch(&session->modules, request->symbol_server_url, session->signal_fd, session->recorder);
@@ -300,7 +247,7 @@ static int write_profile(const struct request *request, struct session *session)
     if (result == 0)
         result = presentation_write(&request->presentation, &profile);
     if (result == 0)
-        summarise(session, &profile, text_string(&quality));
+        summary_print(session, &profile, text_string(&quality));
     return result < 0 ? result : recorded;
 }
 

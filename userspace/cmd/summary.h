@@ -1,0 +1,9 @@
+/* What `dnprof profile` tells the user at the end. */
+#pragma once
+
+#include "userspace/capture/session.h"
+
+/* Where each process's names came from, and what is missing. */
+void summary_report_subjects(const struct session *session);
+/* That, and the line of counts. */
+void summary_print(const struct session *session, const struct profile *profile, const char *quality);
