@@ -152,7 +152,7 @@ test-set-up:
 
 test: test-set-up
 	$(MAKE) -j$(JOBS) test-programs
-	$(PYTHON) -m pytest $(TESTS)
+	@PYTHON=$(PYTHON) scripts/run-tests $(TESTS)
 
 fuzz: test-set-up
 	$(MAKE) -j$(JOBS) all fuzzers

@@ -1,4 +1,5 @@
 """The installed runtimes, and the programs that are built for them. A build is kept under the hash of its inputs."""
+import fcntl
 import hashlib
 import json
 import os
@@ -49,12 +50,15 @@ def cached(name, inputs, make):
     """The folder that `make(folder)` has filled."""
     digest = hashlib.sha256(repr(inputs).encode() + Path(__file__).read_bytes()).hexdigest()[:12]
     folder = BUILD / "targets" / f"{name}-{digest}"
-    if not folder.is_dir():
-        unfinished = Path(f"{folder}.unfinished")
-        shutil.rmtree(unfinished, ignore_errors=True)
-        unfinished.mkdir(parents=True)
-        make(unfinished)
-        unfinished.rename(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:  # two runs of tests may want it at once
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            unfinished = Path(f"{folder}.unfinished")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir()
+            make(unfinished)
+            unfinished.rename(folder)
     return folder
 
 
