@@ -101,7 +101,7 @@ static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t address, struct
 {
     struct term stack[MAX_EXPRESSION_DEPTH];
     size_t depth = 0;
-    for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+    for (const Dwarf_Op *op = ops; op && op < ops + count; op++) {
         if (depth < COUNT_OF(stack) && leaf_term(op, address, &stack[depth])) {
             depth++;
         } else if (depth > 0 && op->atom == DW_OP_plus_uconst) {

@@ -161,6 +161,17 @@ static void randomly_damaged_libraries_are_survived(void **state)
     assert_in_range(harmed, 100, 999);
 }
 
+static void a_table_without_a_frame_address_gives_no_rule(void **state)
+{
+    static const char definition[] = "\x0c\x07\x08\x90\x01"; /* CFA = rsp + 8, and the return address below it */
+    AUTO_TEXT struct text file = read_whole_file(path_from_environment("NATIVE_LIBRARY"));
+    const size_t whole = count_native_rules(&file);
+    char *found = memmem(file.bytes, file.length, definition, sizeof(definition) - 1);
+    assert_non_null(found);
+    memset(found, 0, 3);
+    assert_true(count_native_rules(&file) < whole);
+}
+
 static void a_name_that_expands_exponentially_stays_mangled(void **state)
 {
     AUTO_TEXT struct text mangled = {0};
@@ -184,6 +195,7 @@ int main(void)
         cmocka_unit_test(damaged_metadata_costs_names_but_no_rules),
         cmocka_unit_test(randomly_damaged_assemblies_are_survived),
         cmocka_unit_test(randomly_damaged_libraries_are_survived),
+        cmocka_unit_test(a_table_without_a_frame_address_gives_no_rule),
         cmocka_unit_test(a_name_that_expands_exponentially_stays_mangled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
