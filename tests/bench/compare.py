@@ -1,5 +1,6 @@
 """Runs dnprof and its peers in turn on the same targets, and prints one table."""
 import ctypes
+import math
 import platform
 import re
 import statistics
@@ -42,8 +43,8 @@ def exact_share(graph, stacks):
     parents = {f"N{node.number}": f"N{node.parent.number}" if node.parent else "Main" for node in graph.nodes}
 
     def is_exact(chain):
-        return chain[:1] in (("Main",), ("Collect",)) and all(a in (b, parents.get(b)) for a,
-                                                              b in zip(chain, chain[1:]))
+        calls = zip(chain, chain[1:])
+        return chain[:1] in (("Main",), ("Collect",)) and all(a in (b, parents.get(b)) for a, b in calls)
 
     chains = [(graph_frames(stack), count) for stack, count in stacks.items()]
     in_nodes = [(chain, count) for chain, count in chains if chain]
@@ -52,9 +53,8 @@ def exact_share(graph, stacks):
 
 def named_share(stacks):
     """Of all frames, the native ones of the stripped runtime too."""
-    return 1 - sum(count * sum(bool(UNNAMED.fullmatch(frame)) for frame in stack) for stack,
-                   count in stacks.items()) / \
-        sum(count * len(stack) for stack, count in stacks.items())
+    frames = [(frame, count) for stack, count in stacks.items() for frame in stack]
+    return sum(count for frame, count in frames if not UNNAMED.fullmatch(frame)) / sum(count for _, count in frames)
 
 
 def cost_of_enable(target, kind):
@@ -80,9 +80,10 @@ def measure_all(target, hz, rounds, seconds=SECONDS):
     return results
 
 
-def typical(results):
-    """The median. A run at twice the cost of the best is one in which perf has spun in poll()."""
-    kept = [result for result in results if result.cpu < 2 * min(result.cpu for result in results)]
+def typical(name, results):
+    """The median. A run of perf at twice the cost of its best is one in which it has spun in poll()."""
+    limit = 2 * min(result.cpu for result in results) if name.startswith("perf") else math.inf
+    kept = [result for result in results if result.cpu < limit]
     return peers.Result(kept[0].stacks, *map(statistics.median, list(zip(*kept))[1:]))
 
 
@@ -96,7 +97,7 @@ def main():
         targets.end_all()
         target = programs.shop(targets, VERSION, BEST_FOR_PEERS, warm_up=15)
         enable = {kind: statistics.median(cost_of_enable(target, kind) for _ in range(3)) for kind in (1, 3)}
-        table = {hz: {name: typical(runs) for name, runs in measure_all(target, hz, ROUNDS).items()}
+        table = {hz: {name: typical(name, runs) for name, runs in measure_all(target, hz, ROUNDS).items()}
                  for hz in (99, 999)}
 
     print(f"Shop.cs on .NET {VERSION} under wrk, {SECONDS} s a run, the median of {ROUNDS}")
