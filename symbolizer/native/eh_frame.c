@@ -24,10 +24,16 @@ static struct cursor load_index(const struct elf_file *file, uint64_t *ret_addre
 bool eh_frame_init(struct eh_frame *tables, const struct elf_file *file)
 {
     *tables = (struct eh_frame){.bytes = file->bytes};
-    if (!elf_file_find_section(file, ".eh_frame", &tables->section) || tables->section.sh_type == SHT_NOBITS)
+    const size_t number = elf_file_find_section(file, ".eh_frame", &tables->section);
+    if (number == 0 || tables->section.sh_type == SHT_NOBITS)
         return false;
     tables->index = load_index(file, &tables->index_address);
-    return tables->index.left > 0 || !elf_file_section(file, ".eh_frame", NULL).failed;
+
+    /* libdw overlooks an index that comes after the section, as gold puts it, and then reads from the first entry on.
+     */
+    Elf64_Shdr unused;
+    const bool is_searched = tables->index.left > 0 && elf_file_find_section(file, ".eh_frame_hdr", &unused) < number;
+    return is_searched || !elf_file_section_at(file, number).failed;
 }
 
 static uint64_t read_address(const struct eh_frame *tables, struct cursor pair, uint64_t offset)

@@ -8,7 +8,7 @@ struct eh_frame {
     struct blob *bytes;
     Elf64_Shdr section;
     uint64_t index_address;
-    struct cursor index; /* pairs of a function and its entry; empty if all of the section has been read instead */
+    struct cursor index; /* pairs of a function and its entry; may be empty */
 };
 
 /* False if the file has no such section. */

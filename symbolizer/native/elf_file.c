@@ -82,19 +82,19 @@ struct cursor elf_file_section_at(const struct elf_file *file, size_t index)
     return gelf_getshdr(elf_getscn(file->elf, index), &header) ? load_section(file, &header) : cursor_failed();
 }
 
-bool elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)
+size_t elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)
 {
     size_t names_index;
     if (elf_getshdrstrndx(file->elf, &names_index) != 0)
-        return false;
+        return 0;
     const struct cursor names = elf_file_section_at(file, names_index);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         struct cursor found =
             gelf_getshdr(section, ret_header) ? cursor_at(names, ret_header->sh_name) : cursor_failed();
         if (cursor_accept(&found, name, strlen(name) + 1))
-            return true;
+            return elf_ndxscn(section);
     }
-    return false;
+    return 0;
 }
 
 struct cursor elf_file_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header)

@@ -21,7 +21,8 @@ void elf_file_done(struct elf_file *file);
 
 /* The address, in the file's own address space, of the code at a file offset. */
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *ret_address);
-bool elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header);
+/* Its number, or 0 if there is none. */
+size_t elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header);
 /* Reads a section, which libelf and libdw can then use too. A failed cursor if there is none. `ret_header` may be
  * NULL. */
 struct cursor elf_file_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header);

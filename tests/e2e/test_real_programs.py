@@ -25,6 +25,7 @@ def judge(target, figure):
 
 def assert_whole_and_named(result, prefix, figure):
     assert result.total > 1500 and result.summary["lost"] == 0
+    assert result.summary["inexact"] <= 0.005 * result.total
     assert result.matching(re.escape(prefix)) > result.total / 20
     whole = result.assert_share(reaches_entry, 0.995)
     named = result.assert_share(is_named, 0.995)

@@ -172,6 +172,44 @@ static void a_table_without_a_frame_address_gives_no_rule(void **state)
     assert_true(count_native_rules(&file) < whole);
 }
 
+static void compare_with_a_whole_reading(const char *path)
+{
+    AUTO_TEXT struct text file = read_whole_file(path);
+    struct blob *bytes[2];
+    struct native_image *images[2];
+    for (size_t i = 0; i < COUNT_OF(images); i++) {
+        assert_int_equal(blob_from_bytes(file.bytes, file.length, &bytes[i]), 0);
+        assert_int_equal(native_image_new("file", bytes[i], &images[i]), 0);
+    }
+    assert_false(blob_range(bytes[0], 0, file.length).failed);
+
+    size_t found = 0;
+    for (uint64_t address = file.length; address > 2003; address -= 2003) {
+        struct unwind_rule rules[2] = {0};
+        const int result = native_image_rule(images[0], address, &rules[0]);
+        assert_int_equal(native_image_rule(images[1], address, &rules[1]), result);
+        assert_int_equal(rules[0].cfa.offset, rules[1].cfa.offset);
+        found += result == 0;
+    }
+    assert_true(found > 1000);
+    for (size_t i = 0; i < COUNT_OF(images); i++) {
+        native_image_free(images[i]);
+        blob_free(bytes[i]);
+    }
+}
+
+/* .NET 6 was linked by gold, and the later ones by other linkers. */
+static void reading_on_demand_finds_every_rule_of_every_runtime(void **state)
+{
+    AUTO_FREE char *folders = strdup(path_from_environment("FRAMEWORKS"));
+    char *rest = folders;
+    for (const char *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_TEXT struct text path = {0};
+        text_printf(&path, "%s/libcoreclr.so", folder);
+        compare_with_a_whole_reading(path.bytes);
+    }
+}
+
 static void a_name_that_expands_exponentially_stays_mangled(void **state)
 {
     AUTO_TEXT struct text mangled = {0};
@@ -196,6 +234,7 @@ int main(void)
         cmocka_unit_test(randomly_damaged_assemblies_are_survived),
         cmocka_unit_test(randomly_damaged_libraries_are_survived),
         cmocka_unit_test(a_table_without_a_frame_address_gives_no_rule),
+        cmocka_unit_test(reading_on_demand_finds_every_rule_of_every_runtime),
         cmocka_unit_test(a_name_that_expands_exponentially_stays_mangled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
