@@ -206,10 +206,11 @@ def test_store_is_for_root_and_one_group(targets, daemon):
     daemon.store.mkdir()
     os.chown(daemon.store, 0, 4321)
     daemon.start()
-    daemon.wait_for_windows(1)
-    found = [path.stat() for path in (daemon.store / "v1", daemon.windows()[0])]
+    daemon.wait_for_windows()
+    window = daemon.windows()[-1]  # the first may be a few milliseconds long
+    found = [path.stat() for path in (daemon.store / "v1", window)]
     assert [(stat.S_IMODE(status.st_mode), status.st_gid) for status in found] == [(0o750, 4321), (0o640, 4321)]
-    raw = go_pprof("-raw", daemon.windows()[0])
+    raw = go_pprof("-raw", window)
     assert "cpu/nanoseconds" in raw and re.search(r"Workloads\.Seventy .*Workloads::Seventy\(int32\)", raw)
 
 

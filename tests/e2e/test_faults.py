@@ -216,6 +216,8 @@ def test_truncated_map(targets):
 ], ids=["torn map", "damaged jitdump"])
 def test_bad_end_of_a_file(targets, kind, name, tail, reason):
     target = targets.workload("split", env={"DOTNET_TieredCompilation": "0"})
+    ready_at = target.cpu_seconds()
+    wait_until(lambda: target.cpu_seconds() > ready_at + 0.5, "it has compiled all, and will not write over the tail")
     target.enable_perf_map(kind)
     with open(Path("/tmp", name.format(target.pid)), "ab") as file:
         file.write(tail)

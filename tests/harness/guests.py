@@ -16,10 +16,10 @@ def boot(name, machine, kernel, root, console):
     """Gives the text of each section. `root` is the folder that becomes the initial file system."""
     with tempfile.NamedTemporaryFile() as initrd:
         subprocess.run("find . | cpio --quiet -o -H newc", shell=True, cwd=root, stdout=initrd, check=True)
-        done = subprocess.run([*machine, "-accel", "tcg", "-m", "1536", "-nic", "none", "-nodefaults", "-display",
-                               "none",
-                               "-serial", "stdio", "-no-reboot", "-kernel", next(kernel.glob("boot/vmlinuz-*")),
-                               "-initrd", initrd.name, "-append", f"console={console} quiet panic=-1 mitigations=off"],
+        done = subprocess.run([*machine, "-accel", "tcg", "-m", "1536", "-nic", "none", "-nodefaults",
+                               "-display", "none", "-serial", "stdio", "-no-reboot",
+                               "-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", initrd.name,
+                               "-append", f"console={console} quiet panic=-1 mitigations=off"],
                               stdin=subprocess.DEVNULL, capture_output=True, timeout=420)
     text = (done.stdout + done.stderr).decode(errors="replace").replace("\r", "")
     (builds.BUILD / f"guest-{name}.log").write_text(text)

@@ -108,7 +108,7 @@ class Target:
             for path in Path("/tmp").glob(pattern.format(self.pid)):
                 path.unlink()
         for path in self.name_files() + self.notes():
-            path.unlink()
+            path.unlink(missing_ok=True)  # a daemon may be quicker
 
 
 class Targets:

@@ -25,9 +25,10 @@ KEEP static void short_calls(void)
 KEEP static void sized_frame(int size)
 {
     volatile char *bytes = alloca((size_t)size);
-    bytes[0] = 1;
+    for (int i = 0; i < 100000; i++)
+        bytes[0] = (char)i;
     short_calls();
-    leaf(100000 + bytes[0]);
+    leaf(30000 + bytes[0]);
 }
 
 static void on_signal(int number)
