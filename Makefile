@@ -41,7 +41,8 @@ PAGE := $(wildcard userspace/profile/page/*)
 NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
-.PHONY: all static arm64 fuzz fuzzers test-set-up install deb deps demo test test-programs bench lint tidy format clean
+.PHONY: all static arm64 fuzz fuzzers install deb deps demo bench lint tidy format clean
+.PHONY: test test-programs test-set-up test-packages test-runtimes test-guests
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -144,11 +145,19 @@ demo: deps
 	$(MAKE) -j$(JOBS) all
 	scripts/demo
 
+# The three downloads run side by side.
 test-set-up:
-	scripts/install-packages build demo test cross
-	scripts/install-dotnet all
-	scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
+	$(MAKE) -j3 test-packages test-runtimes test-guests
+
+test-packages:
+	scripts/install-packages build demo test cross $(MORE_PACKAGES)
 	scripts/install-node-tools
+
+test-runtimes:
+	scripts/install-dotnet all
+
+test-guests:
+	scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
 
 test: test-set-up
 	$(MAKE) -j$(JOBS) test-programs
