@@ -1,5 +1,6 @@
 """Windows reach Pyroscope once each, whatever happens in between."""
 import gzip
+import signal
 import socket
 import time
 
@@ -81,11 +82,16 @@ def test_outage_and_restart(targets, daemon, server):
 def test_server_that_hangs_holds_nothing_up(targets, daemon, server):
     targets.workload("split", env=daemon.env("a"))
     server.is_answering.clear()
-    daemon.start("--pyroscope-url", server.url)
-    daemon.wait_for_windows(4)
+    daemon.start("--pyroscope-url", server.url, "--hz", 499)
+    daemon.wait_for_windows(1)
+    assert "read again" in daemon.reload()
+    daemon.wait_for_windows(2)
     assert daemon.metrics()["samples_lost_total"] == 0
+
+    daemon.process.send_signal(signal.SIGHUP)
     daemon.process.terminate()
-    assert daemon.process.wait(10) == 0
+    assert daemon.process.wait(20) == 0
+    assert daemon.query().total == daemon.metrics()["samples_total"] > 0
 
 
 def encode(*fields):

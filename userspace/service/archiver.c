@@ -146,15 +146,16 @@ void archiver_submit(struct archiver *archiver, struct profile *window)
     worker_wake(&archiver->worker);
 }
 
-void archiver_stop(struct archiver *archiver)
+/* The pusher goes last, as the other thread wakes it. */
+bool archiver_try_stop(struct archiver *archiver)
 {
-    worker_stop(&archiver->worker);
-    worker_stop(&archiver->pusher.worker);
+    return worker_try_stop(&archiver->worker) && worker_try_stop(&archiver->pusher.worker);
 }
 
 void archiver_done(struct archiver *archiver)
 {
-    archiver_stop(archiver);
+    worker_stop(&archiver->worker);
+    worker_stop(&archiver->pusher.worker);
     while (archiver->waiting_count > 0)
         profile_done(&archiver->waiting[--archiver->waiting_count]);
 }

@@ -29,6 +29,8 @@ int archiver_start(struct archiver *archiver, const struct config *config, const
                    struct counters *counters);
 /* Takes the profile over. Windows that cannot be written wait; when too many do, the oldest is dropped. */
 void archiver_submit(struct archiver *archiver, struct profile *window);
-/* Tries once more to write what is waiting. */
-void archiver_stop(struct archiver *archiver);
+/* Gives whether it has stopped; if not, call it again later. Windows that are submitted meanwhile wait for the next
+ * start. */
+bool archiver_try_stop(struct archiver *archiver);
+/* If it is running, it tries once more to write what is waiting. */
 void archiver_done(struct archiver *archiver);

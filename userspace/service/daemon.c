@@ -143,7 +143,6 @@ static bool take_config(struct daemon *daemon, struct config *config)
         return false;
 
     close_window(daemon);
-    archiver_stop(&daemon->archiver);
     if (store.fd >= 0) {
         store_close(&daemon->store);
         daemon->store = (struct store){take_fd(&store.fd), store.group};
@@ -157,13 +156,18 @@ static bool take_config(struct daemon *daemon, struct config *config)
     return true;
 }
 
+/* The threads use the configuration. They may take seconds to end, as on a server that hangs, so sampling goes on and
+ * this is called again. */
 static int reload(struct daemon *daemon)
 {
+    if (!archiver_try_stop(&daemon->archiver))
+        return 0;
     AUTO(config_done) struct config config;
     daemon->session.wants_reload = false;
     if (config_load(daemon->sources, &config) < 0 || !take_config(daemon, &config))
-        return FAIL(0, "the new configuration is refused, and the old one stays");
-    message("the configuration has been read again");
+        message_at(LOG_ERR, "the new configuration is refused, and the old one stays");
+    else
+        message("the configuration has been read again");
     return start_archiver(daemon);
 }
 
@@ -172,16 +176,16 @@ static int serve(struct daemon *daemon)
     struct session *session = &daemon->session;
     int result = 0;
     open_window(daemon);
-    while (result == 0 && !session->is_interrupted) {
+    while (result == 0 && (!session->is_interrupted || session->wants_reload)) {
         tell_others(daemon);
         const uint64_t deadline = daemon->window_end - daemon->wall_offset;
         (void)session_step(session, deadline);
-        if (session->wants_reload) {
-            result = reload(daemon);
-        } else if (has_clock_stepped(daemon) || clock_now() >= deadline) {
+        if (has_clock_stepped(daemon) || clock_now() >= deadline) {
             close_window(daemon);
             open_window(daemon);
         }
+        if (session->wants_reload)
+            result = reload(daemon);
     }
     health_notify("STOPPING=1");
     session_stop(session);

@@ -29,15 +29,27 @@ void worker_wake(const struct worker *worker)
         (void)eventfd_write(worker->wake_fd, 1);
 }
 
-void worker_stop(struct worker *worker)
+static bool stop(struct worker *worker, int (*join)(pthread_t, void **))
 {
     if (!worker->is_started)
-        return;
+        return true;
     (void)eventfd_write(worker->stop_fd, 1);
-    (void)pthread_join(worker->thread, NULL);
+    if (join(worker->thread, NULL) == EBUSY)
+        return false;
     worker->is_started = false;
     close_fd(&worker->wake_fd);
     close_fd(&worker->stop_fd);
+    return true;
+}
+
+bool worker_try_stop(struct worker *worker)
+{
+    return stop(worker, pthread_tryjoin_np);
+}
+
+void worker_stop(struct worker *worker)
+{
+    (void)stop(worker, pthread_join);
 }
 
 static bool wait_on(const struct worker *worker, nfds_t count, uint64_t deadline)

@@ -15,6 +15,8 @@ struct worker {
 
 int worker_start(struct worker *worker, const char *name, void *(*run)(void *), void *context);
 void worker_wake(const struct worker *worker);
+/* Asks the thread to end, and gives whether it has. */
+bool worker_try_stop(struct worker *worker);
 /* Waits for the thread to end. Does nothing to a worker that has not started. */
 void worker_stop(struct worker *worker);
 
