@@ -19,7 +19,7 @@ def boot(name, machine, kernel, root, console):
         done = subprocess.run([*machine, "-accel", "tcg", "-m", "1536", "-nic", "none", "-nodefaults",
                                "-display", "none", "-serial", "stdio", "-no-reboot",
                                "-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", initrd.name,
-                               "-append", f"console={console} quiet panic=-1 mitigations=off"],
+                               "-append", f"console={console} quiet panic=-1 mitigations=off maxcpus=1"],
                               stdin=subprocess.DEVNULL, capture_output=True, timeout=420)
     text = (done.stdout + done.stderr).decode(errors="replace").replace("\r", "")
     (builds.BUILD / f"guest-{name}.log").write_text(text)
@@ -28,13 +28,13 @@ def boot(name, machine, kernel, root, console):
     return dict(zip(parts[1::2], parts[2::2]))
 
 
-def run_x86_64(version, script, job):
+def run_x86_64(version, script, job, cpus=1):
     """With the host's /usr, .NET 8 in /dotnet, and `job` in /job. If that has a package, it runs under systemd."""
     kernel = builds.TOOLS_DIR / f"kernel-{version}"
     job.chmod(0o755)
     shutil.copytree(builds.csharp("Workloads").parent, job / "app")
     shutil.copy(SCRIPTS / script, job / "run")
-    machine = ["qemu-system-x86_64", "-cpu", "Nehalem"]
+    machine = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", str(cpus)]
     for tag, path in {"usr": "/usr", "dotnet": builds.home("8"), "job": job}.items():
         machine += ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,multidevs=remap"]
     with tempfile.TemporaryDirectory() as name:

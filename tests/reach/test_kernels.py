@@ -19,7 +19,7 @@ def sections(slow_builds, tmp_path_factory):
     """Of each guest. They run two at a time."""
     def x86_64(version, job):
         shutil.copy(builds.BUILD / "static" / "dnprof", job)
-        return guests.run_x86_64(version, "kernel", job)
+        return guests.run_x86_64(version, "kernel", job, cpus=2)
 
     def arm64(_, root):
         shutil.copy(builds.BUILD / "arm64" / "dnprof", root)
@@ -51,6 +51,13 @@ def test_the_main_job(sections, version, figure):
     assert wall.matching(r"^sleeper;.*futex.*_\[k\];.*\[wait\] sleep$") == wall.matching("^sleeper;") > 30
     assert profile_in(guest, "launch").under("[busybox]") > 0
     figure(f"{cpu.total} samples on {guest['release'].strip()}")
+
+
+@pytest.mark.parametrize("version", KERNELS)
+def test_a_cpu_that_comes_online_is_not_missed_in_silence(sections, version):
+    guest = sections[version].result()
+    messages = [guest[f"{name} messages"] for name in ("cpu", "new CPU", "same CPUs", "CPU that is back")]
+    assert ["has come online" in text for text in messages] == [False, True, False, True], messages
 
 
 def user_part(stack):

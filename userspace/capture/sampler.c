@@ -206,6 +206,21 @@ int sampler_set_rate(struct sampler *sampler, unsigned hz)
     return result;
 }
 
+static bool is_running(const struct timer *timer)
+{
+    uint64_t earlier, later; /* nanoseconds */
+    return read(timer->fd, &earlier, sizeof(earlier)) > 0 && read(timer->fd, &later, sizeof(later)) > 0 &&
+           later != earlier;
+}
+
+bool sampler_misses_cpus(const struct sampler *sampler)
+{
+    long running = 0;
+    ARRAY_FOREACH(timer, &sampler->timers)
+        running += is_running(timer);
+    return sampler->timers.count > 0 && running < sysconf(_SC_NPROCESSORS_ONLN);
+}
+
 void sampler_stop(struct sampler *sampler)
 {
     ARRAY_FOREACH(timer, &sampler->timers)

@@ -29,6 +29,8 @@ void sampler_free(struct sampler *sampler);
 
 /* The ring keeps its size. Says what is wrong if it fails. */
 int sampler_set_rate(struct sampler *sampler, unsigned hz);
+/* A CPU that comes online has no timer, even if it had one before it went offline. Ask before the stop. */
+bool sampler_misses_cpus(const struct sampler *sampler);
 /* No more samples are taken. Those in the ring stay. */
 void sampler_stop(struct sampler *sampler);
 int sampler_watch(struct sampler *sampler, pid_t pid);

@@ -224,9 +224,18 @@ void session_reconfigure(struct session *session, const struct session_options *
     roster_list_processes(session);
 }
 
+void session_check_cpus(struct session *session)
+{
+    if (session->misses_cpus || !sampler_misses_cpus(session->sampler))
+        return;
+    session->misses_cpus = true;
+    warning("a CPU has come online since the start, and what runs on it is not sampled: start dnprof again");
+}
+
 void session_stop(struct session *session)
 {
     session->options.rules = NULL;
+    session_check_cpus(session);
     sampler_stop(session->sampler);
     session->stopped_at = clock_now();
     intake_drain(session);

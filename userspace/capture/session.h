@@ -42,6 +42,7 @@ struct session {
     uint64_t hurry_until;
     uint64_t last_listing;
     bool has_lost_events;
+    bool misses_cpus;
     bool has_backlog;        /* of a runtime's events */
     bool is_interrupted;     /* by a signal that asks to end */
     bool has_spared_command; /* the first such signal was left to a launched command */
@@ -59,6 +60,8 @@ int session_start(struct session *session);
 bool session_step(struct session *session, uint64_t deadline);
 /* For a session that finds its processes. Set the sampler's rate, and collect, just before. */
 void session_reconfigure(struct session *session, const struct session_options *options);
+/* Warns, once, if a CPU has come online. Sampling it would take the privileges that have been dropped. */
+void session_check_cpus(struct session *session);
 /* Takes the last samples, and leaves the targets as they were found. */
 void session_stop(struct session *session);
 /* Names what has been sampled since the last call, and moves it to a zeroed `profile`. The caller sets its times. */

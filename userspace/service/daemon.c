@@ -183,6 +183,7 @@ static int serve(struct daemon *daemon)
         if (has_clock_stepped(daemon) || clock_now() >= deadline) {
             close_window(daemon);
             open_window(daemon);
+            session_check_cpus(session);
         }
         if (session->wants_reload)
             result = reload(daemon);
