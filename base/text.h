@@ -71,6 +71,13 @@ static inline const char *path_file_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+/* The same for a path that a compiler has written, which may have run on Windows. */
+static inline const char *source_path_file_name(const char *path)
+{
+    const char *backslash = strrchr(path, '\\');
+    return path_file_name(backslash ? backslash + 1 : path);
+}
+
 static inline bool is_digit(int character)
 {
     return character >= '0' && character <= '9';

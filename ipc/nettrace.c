@@ -86,12 +86,11 @@ static int read_kind(struct nettrace *parser, struct cursor in)
     nettrace_read_string(&in, &provider);
     const uint32_t id = cursor_u32(&in);
     nettrace_read_string(&in, NULL); /* name */
-    cursor_skip(&in, 8);             /* keywords */
-    const uint64_t version = cursor_u32(&in) & 0xffff;
+    cursor_skip(&in, 12);            /* keywords, version */
     if (in.failed)
         return -EBADMSG;
     const bool is_runtime = strcmp(text_string(&provider), IPC_RUNTIME_PROVIDER) == 0;
-    return set_bounded(&parser->kinds, metadata_id, is_runtime ? KIND_IS_RUNTIME | version << 32 | id : 1);
+    return set_bounded(&parser->kinds, metadata_id, is_runtime ? KIND_IS_RUNTIME | id : 1);
 }
 
 /* Each thread numbers its events from 1, those that it drops too. A lower number is a new thread with the same id. */
@@ -109,8 +108,7 @@ static int deliver(struct nettrace *parser, const struct header *header, struct 
     const int result = kind ? note_sequence(parser, header->capture_thread, header->sequence, true) : -EBADMSG;
     if (result < 0 || !(kind & KIND_IS_RUNTIME))
         return result;
-    struct nettrace_event event = {(uint32_t)kind, (uint16_t)(kind >> 32), header->thread, header->time,
-                                   .payload = payload};
+    struct nettrace_event event = {(uint32_t)kind, header->thread, header->time, .payload = payload};
     const uint64_t place = hash_map_number(&parser->stacks, header->stack_id);
     if (place) {
         struct cursor in = cursor_at(cursor_over(parser->stack_bytes.bytes, parser->stack_bytes.length), place - 1);

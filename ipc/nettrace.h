@@ -12,7 +12,7 @@
 #define NETTRACE_MAX_IDS 1000000U
 
 struct nettrace_event {
-    uint32_t id, version;
+    uint32_t id;
     uint64_t thread;     /* in the target's own pid namespace */
     uint64_t time;       /* in nanoseconds of its CLOCK_MONOTONIC */
     struct cursor stack; /* addresses, leaf first */

@@ -31,8 +31,7 @@ static void try_file(struct search *search, enum file_root root, const char *fol
 static void look(struct search *search, uint64_t address)
 {
     const char *written = search->reference.path;
-    const char *backslash = strrchr(written, '\\');
-    const char *name = path_file_name(backslash ? backslash + 1 : written);
+    const char *name = source_path_file_name(written);
     struct blob *bytes;
     if (pdb_reference_unpack(&search->assembly->pe, &search->reference, &bytes) == 0)
         try_bytes(search, bytes, "an embedded PDB");

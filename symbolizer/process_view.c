@@ -191,18 +191,23 @@ static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_i
     return site && site->life == SITE_LASTING ? &site->unwind : find_any_site(search, pc, is_interrupted);
 }
 
-void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk)
+/* Only between stacks, as a walk holds on to sites. */
+static void limit_sites(struct process_view *view)
 {
     if (view->site_by_pc.count > MAX_CACHED_SITES)
         forget_sites(view);
+}
+
+void process_view_walk(struct process_view *view, const struct thread_state *thread, struct walk *walk)
+{
+    limit_sites(view);
     struct site_search search = {.view = view, .thread = thread};
     walker_run(thread, find_site, &search, walk);
 }
 
 void process_view_name_addresses(struct process_view *view, uint64_t time, struct cursor addresses, struct walk *walk)
 {
-    if (view->site_by_pc.count > MAX_CACHED_SITES)
-        forget_sites(view);
+    limit_sites(view);
     struct site_search search = {.view = view, .thread = &(struct thread_state){.time = time}};
     const struct frame *funclet_of = NULL;
     walk->frames.count = 0;

@@ -10,6 +10,12 @@ from harness.daemons import go_pprof
 SOURCE = (builds.SOURCES / "Lines.cs").read_text()
 LINE = {mark: SOURCE[:SOURCE.index(f"// {mark}")].count("\n") + 1 for mark in ("hot", "caller")}
 HOT = (f"Lines.RunAsync (Lines.cs:{LINE['caller']})", f"Lines.Loop (Lines.cs:{LINE['hot']})")
+TIERS = {
+    "untiered": {"DOTNET_TieredCompilation": "0"},
+    "tiered": {"DOTNET_TC_BackgroundWorkerTimeoutMs": "0"},
+    # Tier-0 code's debug data opens with its patchpoints.
+    "tier 0": {"DOTNET_TC_OnStackReplacement_InitialCounter": "7fffffff", "DOTNET_TC_CallCounting": "0"},
+}
 
 
 def hot_share(result):
@@ -30,13 +36,9 @@ def run(targets, assembly, *options, version="8", arguments=(), env=None):
 
 
 @pytest.mark.parametrize("version", ["6", "7", *builds.CURRENT])
-@pytest.mark.parametrize("tiers", ["DOTNET_TieredCompilation=0", "DOTNET_TC_BackgroundWorkerTimeoutMs=0",
-                                   "DOTNET_OSR_InitialCounter=7fffffff"])
+@pytest.mark.parametrize("tiers", TIERS)
 def test_the_hot_line_is_the_right_one(targets, app, version, tiers, figure):
-    env = dict([tiers.split("=")])
-    if "OSR" in tiers:  # it stays in Tier-0 code, whose debug data opens with its patchpoints
-        env = {"DOTNET_TC_OnStackReplacement_InitialCounter": "7fffffff", "DOTNET_TC_CallCounting": "0"}
-    share = hot_share(run(targets, app, version=version, env=env))
+    share = hot_share(run(targets, app, version=version, env=TIERS[tiers]))
     assert share >= 0.9
     figure(f"{share:.1%}")
 

@@ -33,7 +33,7 @@ static void only_pauses_for_collections_count(void **state)
                   {3, 0, 1, 950}, {9, 6, 2, 1000}, {3, 0, 2, 1005}};
     AUTO(gc_summary_done) struct gc_summary summary = {0};
     for (size_t i = 0; i < COUNT_OF(events); i++) {
-        const struct nettrace_event event = {events[i].id, 0, events[i].thread, events[i].time,
+        const struct nettrace_event event = {events[i].id, events[i].thread, events[i].time,
                                              .payload = cursor_over(&events[i].reason, 4)};
         assert_int_equal(gc_summary_add(&summary, &event), 0);
     }

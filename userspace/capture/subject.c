@@ -27,6 +27,14 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
     return 0;
 }
 
+int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, pid_t *ret_owner)
+{
+    const int result = subject_new(pid, &(struct attach_options){0}, modules, ret_subject, ret_owner);
+    if (result == 0)
+        subject_read_mappings(*ret_subject);
+    return result;
+}
+
 int subject_explain_failure(int error, pid_t pid, pid_t owner)
 {
     switch (error) {

@@ -30,9 +30,12 @@ struct subject {
 /* As live_process_open(). `ret_owner` is the process of a thread id. */
 int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
                 struct subject **ret_subject, pid_t *ret_owner);
-/* Tells the user why subject_new() has failed, and gives `error`. */
+/* The same for a process that is only looked at, not sampled: its mappings are read at once. */
+int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, pid_t *ret_owner);
+/* Tells the user why either has failed, and gives `error`. */
 int subject_explain_failure(int error, pid_t pid, pid_t owner);
 void subject_free(struct subject *subject);
+DEFINE_AUTO(struct subject *, subject_free)
 
 /* For when sampling is about to start. */
 void subject_prepare(struct subject *subject);

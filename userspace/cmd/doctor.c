@@ -132,21 +132,19 @@ static enum verdict check_socket(const struct subject *subject)
 static void check_process(struct doctor *doctor, pid_t pid)
 {
     AUTO(module_cache_done) struct module_cache modules = {0};
-    struct subject *subject;
+    AUTO(subject_free_pointer) struct subject *subject = NULL;
     pid_t owner = 0;
-    const int result = subject_new(pid, &(struct attach_options){0}, &modules, &subject, &owner);
+    const int result = subject_inspect(pid, &modules, &subject, &owner);
     if (result == 0)
         message("pid %d, %s", pid, text_string(&subject->labels.values[LABEL_SERVICE]));
     (void)check(doctor, "process", result < 0 ? subject_explain_failure(result, pid, owner) : 0);
     if (result < 0)
         return;
-    subject_read_mappings(subject);
     (void)conclude(doctor, "runtime", check_runtime(subject));
     if (subject->view->runtime_module) {
         (void)conclude(doctor, "names", check_names(subject));
         (void)conclude(doctor, "diagnostics socket", check_socket(subject));
     }
-    subject_free(subject);
 }
 
 int command_doctor(int argc, char **argv)

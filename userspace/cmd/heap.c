@@ -148,8 +148,6 @@ static int write_snapshot(const struct request *request, const struct subject *s
     return is_whole ? result : -ENODATA;
 }
 
-DEFINE_AUTO(struct subject *, subject_free)
-
 static int run(const struct request *request)
 {
     AUTO(module_cache_done) struct module_cache modules = {0};
@@ -157,10 +155,9 @@ static int run(const struct request *request)
     AUTO(snapshot_done) struct snapshot snapshot = {0};
     AUTO_CLOSE int signal_fd = signals_catch(false);
     pid_t owner = 0;
-    int result = subject_new((pid_t)request->pid, &(struct attach_options){0}, &modules, &subject, &owner);
+    int result = subject_inspect((pid_t)request->pid, &modules, &subject, &owner);
     if (result < 0)
         return subject_explain_failure(result, (pid_t)request->pid, owner);
-    subject_read_mappings(subject);
     const uint64_t affordable = MAX(memory_room_of(&subject->process) / 2 / MIB, 1);
     const unsigned megabytes =
         request->buffer_megabytes ? request->buffer_megabytes : (unsigned)MIN(affordable, DEFAULT_BUFFER_MEGABYTES);

@@ -23,19 +23,17 @@ struct listing {
 static void list_process(void *context, pid_t pid)
 {
     struct listing *listing = context;
-    struct subject *subject;
+    AUTO(subject_free_pointer) struct subject *subject = NULL;
     pid_t owner;
     if (!discovery_chooses(&listing->discovery, pid, NULL) ||
-        subject_new(pid, &(struct attach_options){0}, &listing->modules, &subject, &owner) < 0)
+        subject_inspect(pid, &listing->modules, &subject, &owner) < 0)
         return;
-    subject_read_mappings(subject);
     const char *labels[LABEL_COUNT] = {0};
     AUTO_TEXT struct text names = {0};
     subject_labels(subject, labels);
     (void)subject_foresee_names(subject, &names);
     printf(ROW, labels[LABEL_PID], labels[LABEL_SERVICE], labels[LABEL_RUNTIME] ? labels[LABEL_RUNTIME] : "-",
            labels[LABEL_CONTAINER] ? labels[LABEL_CONTAINER] : "-", text_string(&names));
-    subject_free(subject);
 }
 
 int command_ps(int argc, char **argv)

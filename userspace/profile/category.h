@@ -3,7 +3,7 @@
 
 #include "userspace/profile/profile.h"
 
-/* page.js knows them by these numbers. */
+/* page/graph.js knows them by these numbers. */
 enum category {
     CATEGORY_APP,
     CATEGORY_FRAMEWORK,

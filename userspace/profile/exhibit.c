@@ -102,7 +102,7 @@ void exhibit_done(struct exhibit *exhibit)
 }
 
 /* If nothing has changed, each sample of the two fell on its side by chance, which gives this variance. Shares of equal
- * totals vary less the larger they are. page.js does the same. */
+ * totals vary less the larger they are. page/model.js does the same. */
 bool exhibit_is_noise(const struct exhibit *exhibit, double before, double after)
 {
     const struct exhibit_column *sides = exhibit->sides;

@@ -179,14 +179,14 @@ static enum folded_encoding find_encoding(const uint8_t *start)
 static int feed_undecoded(struct folded_reader *reader)
 {
     struct text *undecoded = &reader->undecoded;
-    struct cursor in = cursor_over(undecoded->bytes, undecoded->length);
+    const struct cursor in = cursor_over(undecoded->bytes, undecoded->length);
+    if (reader->encoding == FOLDED_UTF8) {
+        const int result = feed_utf8(reader, in);
+        text_clear(undecoded);
+        return result;
+    }
     AUTO_TEXT struct text utf8 = {0};
-    if (reader->encoding == FOLDED_UTF8)
-        text_append(&utf8, in.at, in.left);
-    const size_t used = reader->encoding == FOLDED_UTF8
-                            ? in.left
-                            : text_add_utf16(&utf8, in.at, in.left, reader->encoding == FOLDED_UTF16_BIG);
-    text_consume(undecoded, used);
+    text_consume(undecoded, text_add_utf16(&utf8, in.at, in.left, reader->encoding == FOLDED_UTF16_BIG));
     return utf8.failed ? -ENOMEM : feed_utf8(reader, cursor_over(utf8.bytes, utf8.length));
 }
 

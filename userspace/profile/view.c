@@ -66,8 +66,7 @@ static void set_name(struct viewer *viewer, const char *text, const struct profi
     AUTO_TEXT struct text with_line = {0};
     frame_name_clear(name);
     if (like->line && viewer->options->lines == VIEW_LINES_IN_NAMES) {
-        const char *backslash = strrchr(file, '\\'); /* it may have been compiled on Windows */
-        text_printf(&with_line, "%s (%s:%u)", text, path_file_name(backslash ? backslash + 1 : file), like->line);
+        text_printf(&with_line, "%s (%s:%u)", text, source_path_file_name(file), like->line);
         text = text_string(&with_line);
     } else if (like->line && viewer->options->lines == VIEW_LINES_KEPT) {
         text_add_printable(&name->file, file);
