@@ -19,10 +19,24 @@ static bool holds_same_code(const struct region *old, const struct region *new)
            (!old->path || region_file_offset(old, new->start) == new->file_offset);
 }
 
-int address_space_add(struct address_space *space, const struct region *region)
+/* A runtime makes a code heap executable some pages at a time, and an instruction may lie across two such pieces. */
+static struct region join_generated(const struct address_space *space, struct region region)
 {
-    if (region->end <= region->start || space->regions.count >= ADDRESS_SPACE_MAX_REGIONS)
+    const struct region *left = region.start > 0 ? address_space_find(space, region.start - 1) : NULL;
+    const struct region *right = address_space_find(space, region.end);
+    if (!region.path && left && !left->path)
+        region.start = left->start;
+    if (!region.path && right && !right->path)
+        region.end = right->end;
+    return region;
+}
+
+int address_space_add(struct address_space *space, const struct region *added)
+{
+    if (added->end <= added->start || space->regions.count >= ADDRESS_SPACE_MAX_REGIONS)
         return -EINVAL;
+    const struct region joined = join_generated(space, *added);
+    const struct region *region = &joined;
     if (ARRAY_RESERVE(&space->regions, space->regions.count + 2) < 0)
         return -ENOMEM;
     struct region *regions = space->regions.items;

@@ -14,12 +14,12 @@ struct region {
 
 /* A zeroed address space is empty. */
 struct address_space {
-    ARRAY(struct region) regions; /* by start, without overlap */
+    ARRAY(struct region) regions; /* by start, without overlap; no two of generated code touch */
 };
 
 /* Returns 1 if code of a file has been covered by other code or the reverse, so that what was known of the range is
  * wrong; else 0, or a negative errno. */
-int address_space_add(struct address_space *space, const struct region *region);
+int address_space_add(struct address_space *space, const struct region *added);
 /* Regions stay valid until the next is added. */
 const struct region *address_space_find(const struct address_space *space, uint64_t address);
 /* The first region that ends above `address`, or NULL. */

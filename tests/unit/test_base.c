@@ -107,6 +107,26 @@ static void later_mappings_cover_earlier_ones(void **state)
     assert_int_equal(address_space_add(&space, &(struct region){.start = 0, .end = 200}), 1);
 }
 
+static void generated_code_that_touches_is_one_region(void **state)
+{
+    static const struct region added[] = {{.start = 10, .end = 20},
+                                          {.start = 30, .end = 40},
+                                          {.start = 20, .end = 30},
+                                          {.start = 15, .end = 18},
+                                          {.start = 40, .end = 50, .path = "a"},
+                                          {.start = 50, .end = 60},
+                                          {.start = 61, .end = 70}};
+    static const uint64_t expected[][2] = {{10, 40}, {40, 50}, {50, 60}, {61, 70}};
+    AUTO(address_space_done) struct address_space space = {0};
+    for (size_t i = 0; i < COUNT_OF(added); i++)
+        assert_int_equal(address_space_add(&space, &added[i]), 0);
+    assert_int_equal(space.regions.count, COUNT_OF(expected));
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        const struct region *found = address_space_find(&space, expected[i][0]);
+        assert_true(found && found->start == expected[i][0] && found->end == expected[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -116,6 +136,7 @@ int main(void)
         cmocka_unit_test(range_index_finds_what_a_search_of_all_does),
         cmocka_unit_test(blob_reads_only_the_pages_asked_for),
         cmocka_unit_test(later_mappings_cover_earlier_ones),
+        cmocka_unit_test(generated_code_that_touches_is_one_region),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
