@@ -85,6 +85,9 @@ static bool find_native(const struct query *query, struct site *site)
     const bool has_table = native_image_rule(image, address, &site->unwind.rule) == 0;
     if (query->is_interrupted && (!has_table || (site->unwind.is_in_runtime && !ARCHITECTURE_LINK_REGISTER)))
         (void)instructions_epilogue_rule(&query->code, 0, UINT64_MAX, &site->unwind.rule);
+    site->unwind.follows_clone = query->is_interrupted && !has_table && instructions_follow_clone(&query->code);
+    if (site->unwind.follows_clone)
+        site->unwind.rule = unwind_rule_of_call(0);
     return true;
 }
 

@@ -5,6 +5,7 @@
 
 /* Numbered as in DWARF. */
 enum unwind_register {
+    REGISTER_RESULT = 0,
     REGISTER_BASE = 19,
     REGISTER_FP = 29,
     REGISTER_SP = 31,

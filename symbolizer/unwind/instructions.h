@@ -18,6 +18,9 @@ struct code_window {
 
 /* Whether a call instruction ends at the pc, as one does at every true return address. */
 bool instructions_follow_call(const struct code_window *code);
+/* Whether the pc is just behind the system call of glibc's clone() or clone3(). That has no CFI on x86-64, as the new
+ * thread starts there too, with another stack. */
+bool instructions_follow_clone(const struct code_window *code);
 /* Whether the pc is in the trampoline that a signal handler returns to. */
 bool instructions_return_from_signal(const struct code_window *code);
 /* If the pc is in an epilogue of the function [begin, end), gives the rule that the rest of it amounts to. On arm64 it

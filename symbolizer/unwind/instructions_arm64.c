@@ -46,6 +46,12 @@ bool instructions_follow_call(const struct code_window *code)
     return code->before.left >= 4 && is_call((uint32_t)cursor_field(code->before, code->before.left - 4, 4));
 }
 
+bool instructions_follow_clone(const struct code_window *code)
+{
+    (void)code;
+    return false;
+}
+
 bool instructions_return_from_signal(const struct code_window *code)
 {
     return cursor_field(code->after, 0, 8) == 0xd4000001d2801168; /* mov x8, #139; svc #0 */

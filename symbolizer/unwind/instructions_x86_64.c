@@ -50,6 +50,15 @@ bool instructions_follow_call(const struct code_window *code)
     return false;
 }
 
+bool instructions_follow_clone(const struct code_window *code)
+{
+    struct cursor before = cursor_at(code->before, code->before.left - 2);
+    struct cursor after = code->after;
+    /* syscall; test rax, rax; jl error; jz child; ret */
+    return ACCEPT(&before, "\x0f\x05") && ACCEPT(&after, "\x48\x85\xc0\x7c") && cursor_take(&after, 1) &&
+           ACCEPT(&after, "\x74\x01\xc3");
+}
+
 bool instructions_return_from_signal(const struct code_window *code)
 {
     static const char trampoline[] = "\x48\xc7\xc0\x0f\x00\x00\x00" /* mov rax, SYS_rt_sigreturn */

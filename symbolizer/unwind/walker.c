@@ -182,6 +182,7 @@ static bool is_at_entry(const struct walker *walker)
     /* The dynamic loader's first function has no table. It runs with the stack as the kernel made it. */
     const uint64_t below_first_sp = walker->thread->first_sp - walker->registers[REGISTER_SP];
     return walker->site.rule.kind == UNWIND_ENTRY ||
+           (walker->site.follows_clone && walker->registers[REGISTER_RESULT] == 0) ||
            (walker->site.rule.kind == UNWIND_NO_TABLE && below_first_sp <= WORD_BYTES);
 }
 

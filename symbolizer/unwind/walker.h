@@ -37,6 +37,7 @@ struct unwind_site {
     uint8_t arrival;
     bool is_funclet;    /* a catch, finally or filter block of its method */
     bool is_in_runtime; /* native code of the .NET runtime */
+    bool follows_clone; /* the rule is the parent's, and a new thread has no caller */
     bool is_guess;      /* the rule does not come from a table that is known to have held at the sample's time */
 };
 

@@ -5,7 +5,8 @@
 
 /* Numbered as in DWARF. */
 enum unwind_register {
-    REGISTER_BASE = 3, /* rbx */
+    REGISTER_RESULT = 0, /* rax */
+    REGISTER_BASE = 3,   /* rbx */
     REGISTER_FP = 6,
     REGISTER_SP = 7,
     REGISTER_PC = 16,

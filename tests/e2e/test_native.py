@@ -150,3 +150,11 @@ def test_symbol_server_that_is_wrong_or_down(targets, stripped, symbol_server, t
 def test_no_network_library_is_loaded_unasked(targets, stripped):
     result = profile(targets.start(stripped.program), seconds=0.2, env={"LD_DEBUG": "files"})
     assert "file=libbpf" in result.messages and not re.search("libcurl|libdebuginfod", result.messages)
+
+
+def test_a_thread_that_has_not_run_yet_is_at_its_entry(targets):
+    result = profile(targets.start(builds.native("births.c", "births")), seconds=1, hz=1999)
+    newborn = [stack for stack in result.stacks if any("ret_from_fork" in frame for frame in stack)]
+    assert newborn and all(reaches_entry(stack) and stack[1].endswith("_[k]") for stack in newborn), newborn
+    parents = [stack for stack in result.stacks if "kernel_clone_[k]" in stack]
+    assert parents and all(stack[0] == "_start" and "main" in stack for stack in parents), parents
