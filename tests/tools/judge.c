@@ -42,13 +42,11 @@ int main(int argc, char **argv)
 {
     AUTO_TEXT struct text content = {0};
     AUTO(module_cache_done) struct module_cache modules = {0};
-    const struct attach_options options = {.mode = PERF_MAP_NEVER};
     struct subject *subject;
     pid_t owner;
     if (argc != 3 || io_read_file(AT_FDCWD, argv[2], 1024 * MIB, &content) < 0 ||
-        subject_new((pid_t)strtol(argv[1], NULL, 10), &options, &modules, &subject, &owner) < 0)
+        subject_inspect((pid_t)strtol(argv[1], NULL, 10), &modules, &subject, &owner) < 0)
         return 2;
-    subject_read_mappings(subject);
 
     AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_JITDUMP};
     name_log_feed(&log, cursor_over(content.bytes, content.length), 0, clock_now());
