@@ -180,4 +180,7 @@ def test_diff_of_two_lengths_and_rates_is_by_time(targets, tmp_path):
     text = output("diff", tmp_path / "a.pb.gz", tmp_path / "b.pb.gz", "--format", "folded", "--focus", "Seventy")
     before, after = (sum(int(line.split()[column]) for line in text.splitlines()) for column in (-2, -1))
     whole = profiles.Stacks(output("report", tmp_path / "a.pb.gz", "--focus", "Seventy"), "").total
-    assert before == pytest.approx(whole * 2 * 499 / 999, rel=0.05) and after > 300
+    # On a busy machine a profile ends late, and records how long it really was.
+    old, new = (float(re.search(r"Duration: ([\d.]+)s", go_pprof("-top", tmp_path / f"{name}.pb.gz"))[1])
+                for name in "ab")
+    assert before == pytest.approx(whole * new / old * 499 / 999, rel=0.05) and after > 300
