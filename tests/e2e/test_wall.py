@@ -74,3 +74,16 @@ def test_a_launched_command_that_only_waits():
     result = profiles.finish(profiles.start("profile", "--event", "wall", "--", "sh", "-c", "sleep 1; :"))
     assert result.matching(r"\[wait\] sleep$") == pytest.approx(99, abs=5)
     assert result.matching(r"\[wait\] event$") == pytest.approx(99, abs=5)
+
+
+def test_a_child_that_execs_before_it_is_traced():
+    # On one CPU, a real-time command leaves dnprof no turn between the fork and the exec.
+    result = profiles.finish(profiles.start("profile", "--event", "wall", "--by", "service", "--", "chrt", "--fifo", 1,
+                                            "sh", "-c", "sleep 1; :",
+                                            wrapper=["taskset", "-c", min(os.sched_getaffinity(0))]))
+    assert result.matching(r"^sleep;.*\[wait\] sleep$") == pytest.approx(99, abs=5)
+
+
+def test_a_child_that_never_execs():
+    result = profiles.finish(profiles.start("profile", "--event", "wall", "--", "sh", "-c", "sleep 1 | (read x); :"))
+    assert result.matching(r"\[wait\] I/O$") == pytest.approx(99, abs=5)

@@ -92,7 +92,7 @@ static int start_command(struct session *session)
     struct launch *launch = session->options.launch;
     int result = sampler_watch(session->sampler, launch->pid);
     if (result == 0)
-        result = tracer_new(launch, session->sampler, &session->tracer);
+        result = tracer_new(launch, session->sampler, session->options.event != EVENT_CPU, &session->tracer);
     if (result == 0)
         result = session_poll_on(session, tracer_fd(session->tracer), EPOLLIN, NULL);
     if (result == 0)
@@ -180,6 +180,18 @@ static void limit_ended_subjects(struct session *session)
         (void)name_samples(session, true);
 }
 
+static void take_notice(struct session *session, struct tracer_notice notice)
+{
+    if (session->options.event != EVENT_CPU) {
+        /* One that was opened at its birth may have been in the middle of this exec, with no command line yet. */
+        struct subject *subject = session_find(session, notice.pid);
+        if (subject && notice.moment == TRACER_EXEC)
+            roster_end(session, subject, SUBJECT_REPLACED);
+        roster_join(session, notice.pid); /* no timer may ever find it */
+    }
+    tracer_let_go(session->tracer, notice);
+}
+
 bool session_step(struct session *session, uint64_t deadline)
 {
     struct epoll_event events[64];
@@ -187,12 +199,11 @@ bool session_step(struct session *session, uint64_t deadline)
     const int count = epoll_wait(session->epoll_fd, events, COUNT_OF(events), timeout);
     if (session->options.event == EVENT_WALL && clock_now() >= MIN(session->next_waits, deadline))
         intake_take_waits(session);
-    const pid_t held = session->tracer ? tracer_next_held(session->tracer) : 0;
+    const struct tracer_notice notice =
+        session->tracer ? tracer_next_notice(session->tracer) : (struct tracer_notice){0};
     intake_drain(session); /* first, as the last samples of a process that has exited are still its own */
-    if (held && session->options.event != EVENT_CPU)
-        roster_join(session, held); /* no timer may ever find it */
-    if (held)
-        tracer_let_go(session->tracer, held);
+    if (notice.pid)
+        take_notice(session, notice);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == session)
             take_signal(session);

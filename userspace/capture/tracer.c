@@ -16,10 +16,11 @@ struct tracer {
     struct launch *launch;
     struct sampler *sampler;
     struct ring_buffer *births;
-    int loop_end, thread_end; /* pids pass between the two */
+    int loop_end, thread_end; /* notices pass to the loop, and pids to let go pass back */
     int child_signal_fd;
     pthread_t thread;
     bool is_running;
+    bool tells_of_births;
 };
 
 static int seize(pid_t pid)
@@ -27,11 +28,20 @@ static int seize(pid_t pid)
     return ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT) < 0 ? errno : 0;
 }
 
+static bool tell(const struct tracer *tracer, pid_t pid, enum tracer_moment moment)
+{
+    const struct tracer_notice notice = {pid, moment};
+    return send(tracer->thread_end, &notice, sizeof(notice), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
 static int take_birth(void *context, void *record, size_t size)
 {
-    (void)context;
+    const struct tracer *tracer = context;
+    const pid_t pid = *(const pid_t *)record;
     (void)size;
-    (void)seize(*(const pid_t *)record); /* it may have gone, or have a debugger */
+    (void)seize(pid); /* it may have gone, or have a debugger */
+    if (tracer->tells_of_births)
+        (void)tell(tracer, pid, TRACER_BIRTH);
     return 0;
 }
 
@@ -41,7 +51,7 @@ static void take_stop(const struct tracer *tracer, pid_t pid, int status)
     if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
         (void)ptrace(PTRACE_LISTEN, pid, 0, 0); /* job control has stopped it, and it stays so */
     else if ((event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_EXIT) ||
-             send(tracer->thread_end, &pid, sizeof(pid), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+             !tell(tracer, pid, event == PTRACE_EVENT_EXEC ? TRACER_EXEC : TRACER_EXIT))
         (void)ptrace(PTRACE_CONT, pid, 0, (long)(event ? 0 : WSTOPSIG(status)));
 }
 
@@ -87,12 +97,13 @@ static void *trace(void *context)
 
 DEFINE_AUTO(struct tracer *, tracer_free)
 
-int tracer_new(struct launch *launch, struct sampler *sampler, struct tracer **ret_tracer)
+int tracer_new(struct launch *launch, struct sampler *sampler, bool tells_of_births, struct tracer **ret_tracer)
 {
     AUTO(tracer_free_pointer) struct tracer *tracer = malloc(sizeof(*tracer));
     if (!tracer)
         return -ENOMEM;
-    *tracer = (struct tracer){launch, sampler, .loop_end = -1, .thread_end = -1, .child_signal_fd = -1};
+    *tracer = (struct tracer){
+        launch, sampler, .loop_end = -1, .thread_end = -1, .child_signal_fd = -1, .tells_of_births = tells_of_births};
     sigset_t child_signal;
     (void)sigemptyset(&child_signal);
     (void)sigaddset(&child_signal, SIGCHLD);
@@ -104,7 +115,7 @@ int tracer_new(struct launch *launch, struct sampler *sampler, struct tracer **r
     tracer->thread_end = ends[1];
     tracer->child_signal_fd = signalfd(-1, &child_signal, SFD_NONBLOCK | SFD_CLOEXEC);
     if (tracer->child_signal_fd < 0 ||
-        !(tracer->births = ring_buffer__new(sampler_births_fd(sampler), take_birth, NULL, NULL)))
+        !(tracer->births = ring_buffer__new(sampler_births_fd(sampler), take_birth, tracer, NULL)))
         return -errno;
 
     int error = pthread_create(&tracer->thread, NULL, trace, tracer);
@@ -135,13 +146,15 @@ int tracer_fd(const struct tracer *tracer)
     return tracer->loop_end;
 }
 
-pid_t tracer_next_held(const struct tracer *tracer)
+struct tracer_notice tracer_next_notice(const struct tracer *tracer)
 {
-    pid_t pid;
-    return recv(tracer->loop_end, &pid, sizeof(pid), MSG_DONTWAIT) == sizeof(pid) ? pid : 0;
+    struct tracer_notice notice = {0};
+    (void)recv(tracer->loop_end, &notice, sizeof(notice), MSG_DONTWAIT);
+    return notice;
 }
 
-void tracer_let_go(const struct tracer *tracer, pid_t pid)
+void tracer_let_go(const struct tracer *tracer, struct tracer_notice notice)
 {
-    (void)send(tracer->loop_end, &pid, sizeof(pid), MSG_NOSIGNAL);
+    if (notice.moment != TRACER_BIRTH)
+        (void)send(tracer->loop_end, &notice.pid, sizeof(notice.pid), MSG_NOSIGNAL);
 }

@@ -7,12 +7,24 @@
 
 struct tracer;
 
+/* A process runs on at its birth, and may exec before it is traced. At the other two it is held. */
+enum tracer_moment {
+    TRACER_BIRTH,
+    TRACER_EXEC,
+    TRACER_EXIT
+};
+
+struct tracer_notice {
+    pid_t pid; /* 0 for no notice */
+    enum tracer_moment moment;
+};
+
 /* `launch` and `sampler` must outlive it. */
-int tracer_new(struct launch *launch, struct sampler *sampler, struct tracer **ret_tracer);
+int tracer_new(struct launch *launch, struct sampler *sampler, bool tells_of_births, struct tracer **ret_tracer);
 /* Lets every process go. */
 void tracer_free(struct tracer *tracer);
-/* Readable while a process is held. */
+/* Readable while there is a notice. */
 int tracer_fd(const struct tracer *tracer);
-/* 0 if none is held. */
-pid_t tracer_next_held(const struct tracer *tracer);
-void tracer_let_go(const struct tracer *tracer, pid_t pid);
+struct tracer_notice tracer_next_notice(const struct tracer *tracer);
+/* Lets the process go on, if it is held. */
+void tracer_let_go(const struct tracer *tracer, struct tracer_notice notice);

@@ -24,7 +24,9 @@ void summary_report_subjects(const struct session *session)
 {
     size_t count = 0;
     ARRAY_FOREACH(subject, &session->subjects) {
-        if (session->options.launch && !(*subject)->view->runtime_module)
+        /* Between its fork and its exec, any child of a .NET process looks like one. */
+        const bool is_mere_fork = (*subject)->state == SUBJECT_REPLACED && (*subject)->sample_count == 0;
+        if (session->options.launch && (!(*subject)->view->runtime_module || is_mere_fork))
             continue;
         if (count++ >= MAX_REPORTED_SUBJECTS)
             continue;
