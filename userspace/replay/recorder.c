@@ -314,6 +314,12 @@ static void name_new_frames(struct recorder *recorder)
         frame_describe(tally->frames.items[recorder->named_frames++], &recorder->scratch);
 }
 
+void recorder_forget_frames(struct recorder *recorder)
+{
+    if (recorder)
+        recorder->named_frames = 0;
+}
+
 void recorder_sample(struct recorder *recorder, uint32_t subject, const struct sample_record *sample)
 {
     if (!recorder)

@@ -26,6 +26,8 @@ void recorder_flush(struct recorder *recorder);
 void recorder_attach(struct recorder *recorder, uint32_t subject, struct target *target, struct recording *recording);
 /* Call it before a step that reads from a process. */
 void recorder_begin_step(struct recorder *recorder);
+/* Call it when the counter has named its samples, and so has forgotten its frames. */
+void recorder_forget_frames(struct recorder *recorder);
 
 void recorder_labels(const struct recording *recording, const char *const labels[LABEL_COUNT]);
 void recorder_mapping(const struct recording *recording, const struct mapping *mapping);
