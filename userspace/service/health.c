@@ -20,7 +20,11 @@ static const char *const metrics[COUNTER_COUNT][2] = {
     [COUNTER_PUSHES] = {"pushes_total", "Requests that Pyroscope accepted."},
     [COUNTER_PUSH_FAILURES] = {"push_failures_total", "Requests to Pyroscope that failed."},
     [COUNTER_PUSHES_DROPPED] = {"pushes_dropped_total", "Windows, or parts of them, that will never be pushed."},
+    [COUNTER_LET_GO] = {"processes_let_go_total", "Processes that were let go to keep to max-memory."},
+    [COUNTER_LOST_NAMES] = {"processes_losing_names_total", "Processes with names too large for max-memory."},
     [GAUGE_PROCESSES] = {"processes", "Processes being profiled."},
+    [GAUGE_SKIPPED] = {"processes_skipped", "Processes left out for lack of descriptors or memory."},
+    [GAUGE_BUDGETED_BYTES] = {"budgeted_memory_bytes", "Memory that counts towards max-memory."},
 };
 
 static void write_metric(FILE *out, const char *name, const char *help, double value)
