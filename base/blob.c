@@ -11,7 +11,7 @@
 struct blob {
     struct blob_source source;
     uint64_t size;
-    uint64_t loaded_bytes;
+    struct allowance allowance;
     blob_observer_fn *observe;
     void *observer;
     uint32_t tag;
@@ -19,11 +19,16 @@ struct blob {
     uint8_t loaded[]; /* a bit per page */
 };
 
+static size_t bitmap_bytes(uint64_t size)
+{
+    return size / PAGE_BYTES / 8 + 1;
+}
+
 int blob_new(struct blob_source source, uint64_t size, struct blob **ret_blob)
 {
     int result = size == 0 ? -ENODATA : -EFBIG;
     if (size > 0 && size <= BLOB_MAX_SIZE) {
-        struct blob *blob = calloc(1, sizeof(*blob) + size / PAGE_BYTES / 8 + 1);
+        struct blob *blob = calloc(1, sizeof(*blob) + bitmap_bytes(size));
         if (blob) {
             blob->source = source;
             blob->size = size;
@@ -73,14 +78,22 @@ int blob_from_allocation(void *bytes, size_t size, struct blob **ret_blob)
     return blob_new((struct blob_source){.read = read_bytes, .close = free_bytes, .context = bytes}, size, ret_blob);
 }
 
+void blob_forget(struct blob *blob)
+{
+    if (blob->bytes) {
+        (void)munmap(TAKE(blob->bytes), blob->size);
+        memset(blob->loaded, 0, bitmap_bytes(blob->size));
+    }
+    allowance_done(&blob->allowance);
+}
+
 void blob_free(struct blob *blob)
 {
     if (!blob)
         return;
     if (blob->source.close)
         blob->source.close(&blob->source);
-    if (blob->bytes)
-        (void)munmap(blob->bytes, blob->size);
+    blob_forget(blob);
     free(blob);
 }
 
@@ -94,6 +107,11 @@ void blob_observe(struct blob *blob, blob_observer_fn *observe, void *context, u
 uint64_t blob_size(const struct blob *blob)
 {
     return blob->size;
+}
+
+struct allowance *blob_allowance(struct blob *blob)
+{
+    return &blob->allowance;
 }
 
 uint8_t *blob_bytes(struct blob *blob)
@@ -118,12 +136,15 @@ static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
 {
     const uint64_t offset = first * PAGE_BYTES;
     const size_t size = MIN(end * PAGE_BYTES, blob->size) - offset;
-    if (size > BLOB_MAX_LOADED - blob->loaded_bytes ||
-        blob->source.read(&blob->source, blob->source.origin + offset, blob->bytes + offset, size) != (ssize_t)size)
+    if (!allowance_take(&blob->allowance, size))
         return false;
+    const ssize_t count = blob->source.read(&blob->source, blob->source.origin + offset, blob->bytes + offset, size);
+    if (count != (ssize_t)size) {
+        allowance_give_back(&blob->allowance, size - (size_t)MAX(count, 0));
+        return false;
+    }
     if (blob->observe)
         blob->observe(blob->observer, blob->tag, offset, cursor_over(blob->bytes + offset, size));
-    blob->loaded_bytes += size;
     for (uint64_t page = first; page < end; page++)
         blob->loaded[page / 8] |= (uint8_t)(1U << page % 8);
     return true;

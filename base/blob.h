@@ -4,10 +4,10 @@
 
 #include <sys/types.h>
 
+#include "base/allowance.h"
 #include "base/cursor.h"
 
 #define BLOB_MAX_SIZE ((uint64_t)16 << 30)
-#define BLOB_MAX_LOADED ((uint64_t)1 << 30)
 
 struct blob_source {
     /* The number of bytes read, or a negative errno. */
@@ -33,7 +33,12 @@ void blob_free(struct blob *blob);
 /* From now on `observe` is shown each run of pages as it is read, with `context` and `tag`. */
 void blob_observe(struct blob *blob, blob_observer_fn *observe, void *context, uint32_t tag);
 uint64_t blob_size(const struct blob *blob);
-/* Exactly that range, valid as long as the blob; a failed cursor if it is out of bounds or unreadable. */
+/* It pays for the pages that are read. Whoever builds a table from them takes its memory from here too. */
+struct allowance *blob_allowance(struct blob *blob);
+/* Gives back all its memory. Nothing that was read or built from it may be in use. */
+void blob_forget(struct blob *blob);
+/* Exactly that range, valid as long as the blob; a failed cursor if it is out of bounds, unreadable or past
+ * the allowance. */
 struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size);
 /* The same, cut at the blob's end. */
 struct cursor blob_up_to(struct blob *blob, uint64_t offset, uint64_t size);

@@ -47,6 +47,11 @@ static inline void *hash_map_pointer(const struct hash_map *map, uint64_t key)
     return map->slots ? hash_map_slot(map, key)->pointer : NULL;
 }
 
+static inline size_t hash_map_bytes(const struct hash_map *map)
+{
+    return map->capacity * sizeof(*map->slots);
+}
+
 /* Both replace an earlier value. The value must not be zero. */
 int hash_map_set_number(struct hash_map *map, uint64_t key, uint64_t number);
 int hash_map_set_pointer(struct hash_map *map, uint64_t key, void *pointer);

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -84,6 +86,17 @@ bool io_is_readable(int fd)
 {
     struct pollfd wanted = {.fd = fd, .events = POLLIN};
     return poll(&wanted, 1, 0) > 0;
+}
+
+bool io_has_spare_descriptors(unsigned count)
+{
+    struct rlimit limit;
+    if (count == 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return true;
+    /* The kernel hands out the lowest free number, so the search is short if it starts at the top. */
+    for (int fd = (int)MIN(limit.rlim_cur, INT_MAX) - 1; fd >= 0 && count > 0; fd--)
+        count -= fcntl(fd, F_GETFD) < 0;
+    return count == 0;
 }
 
 DIR *io_open_folder(int dir_fd, const char *path)

@@ -20,6 +20,8 @@ int io_open(int dir_fd, const char *path, int flags);
 int io_open_in_root(int dir_fd, const char *root_path, const char *path, int flags);
 /* Whether a read would not block. */
 bool io_is_readable(int fd);
+/* Whether this process could open that many more descriptors. */
+bool io_has_spare_descriptors(unsigned count);
 /* NULL on failure. Close it with AUTO_CLOSEDIR. */
 DIR *io_open_folder(int dir_fd, const char *path);
 

@@ -77,6 +77,27 @@ const struct region *address_space_find(const struct address_space *space, uint6
     return region && region->start <= address ? region : NULL;
 }
 
+void address_space_note_gone(struct address_space *space, const struct address_space *current, uint64_t time)
+{
+    ARRAY_FOREACH(region, &space->regions) {
+        const struct region *left_over = address_space_next(current, region->start);
+        if (left_over && left_over->start < region->end)
+            region->gone_by = 0;
+        else if (!region->gone_by)
+            region->gone_by = time;
+    }
+}
+
+size_t address_space_remove_gone(struct address_space *space, uint64_t time)
+{
+    const size_t count = space->regions.count;
+    space->regions.count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!region_is_gone(&space->regions.items[i], time))
+            space->regions.items[space->regions.count++] = space->regions.items[i];
+    return count - space->regions.count;
+}
+
 void address_space_done(struct address_space *space)
 {
     ARRAY_DONE(&space->regions);

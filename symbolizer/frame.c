@@ -21,6 +21,11 @@ struct frame *frame_set_get_text(struct frame_set *set, frame_describe_fn *descr
     return copy ? frame_set_get(set, describe, copy, key) : frame;
 }
 
+size_t frame_set_bytes(const struct frame_set *set)
+{
+    return hash_map_bytes(&set->by_key) + set->storage.total_bytes;
+}
+
 void frame_set_done(struct frame_set *set)
 {
     hash_map_done(&set->by_key);

@@ -44,6 +44,7 @@ struct frame_set {
 struct frame *frame_set_get(struct frame_set *set, frame_describe_fn *describe, void *owner, uint64_t key);
 /* The same with a text as the key. The owner is a copy of it. */
 struct frame *frame_set_get_text(struct frame_set *set, frame_describe_fn *describe, const char *text);
+size_t frame_set_bytes(const struct frame_set *set);
 void frame_set_done(struct frame_set *set);
 
 /* Replaces `name`, whose buffers are reused. */

@@ -7,6 +7,7 @@
 #define MAX_READING_GAP MILLISECONDS(120)
 #define MAX_READ_AHEAD 4096
 #define MAX_VISITED_AHEAD 1000000
+#define BYTES_AROUND_METHOD 160U /* its lease, its place in the index, and what malloc() adds */
 
 struct jit_lease {
     const struct jit_method *witness; /* the method that is read again */
@@ -160,6 +161,12 @@ static void keep_name(struct jit_methods *methods, struct jit_method *method)
         method->display = arena_copy(&methods->storage, name->display.bytes, name->display.length);
 }
 
+static size_t method_bytes(const struct method_body *body, const struct frame_name *name)
+{
+    return sizeof(struct jit_method) + BYTES_AROUND_METHOD + body->function_count * sizeof(*body->functions) +
+           body->unwind_size + name->display.length + name->raw.length + name->module.length;
+}
+
 int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, uint64_t address,
                      struct jit_method **ret_method)
 {
@@ -172,6 +179,9 @@ int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, u
         return result;
     if (address - body.start >= body.size)
         return -ENOENT;
+    terms.fingerprint = read_fingerprint(methods, &body, code->is_collectible, &terms.is_dynamic);
+    if (!allowance_take(&methods->allowance, method_bytes(&body, &methods->scratch)))
+        return -ENOSPC;
 
     const uint32_t id = (uint32_t)methods->methods.count;
     struct jit_method *method = arena_alloc(&methods->storage, sizeof(*method));
@@ -180,7 +190,6 @@ int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, u
     method->frame = (struct frame){.describe = describe, .owner = methods, .key = id};
     method->body = body;
     body = (struct method_body){0};
-    terms.fingerprint = read_fingerprint(methods, &method->body, code->is_collectible, &terms.is_dynamic);
     keep_name(methods, method);
 
     if (code->is_collectible) {
@@ -246,6 +255,7 @@ void jit_methods_done(struct jit_methods *methods)
     range_index_done(&methods->index);
     hash_map_done(&methods->lease_by_heap);
     arena_done(&methods->storage);
+    allowance_done(&methods->allowance);
     frame_name_done(&methods->scratch);
     *methods = (struct jit_methods){
         .assemblies = methods->assemblies, .listed = methods->listed, .has_seen_reuse = methods->has_seen_reuse};

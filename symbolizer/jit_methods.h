@@ -29,6 +29,7 @@ struct jit_methods {
     struct range_index index;
     struct hash_map lease_by_heap; /* the methods of a collectible assembly's heap all die together */
     struct arena storage;
+    struct allowance allowance;
     struct frame unsettled_frame;
     struct frame_name scratch;
     size_t freeable_count;

@@ -27,7 +27,15 @@ void listed_names_forget_frames(struct listed_names *names)
 
 size_t listed_names_count(const struct listed_names *names)
 {
-    return names->logs[NAME_LOG_PERF_MAP].table.entries.count + names->logs[NAME_LOG_JITDUMP].table.entries.count;
+    return names->logs[NAME_LOG_PERF_MAP].entries_read + names->logs[NAME_LOG_JITDUMP].entries_read;
+}
+
+size_t listed_names_bytes(const struct listed_names *names)
+{
+    size_t bytes = frame_set_bytes(&names->entry_frames) + frame_set_bytes(&names->address_frames);
+    for (const struct name_log *log = names->logs; log < names->logs + NAME_LOG_FORMAT_COUNT; log++)
+        bytes += name_table_bytes(&log->table) + log->pending.capacity;
+    return bytes;
 }
 
 /* The jitdump of .NET 10 can stop for good while the map goes on, so a file that has fallen behind is not asked. */
@@ -74,7 +82,7 @@ bool listed_names_trim(struct listed_names *names)
     for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++) {
         struct name_table *table = &names->logs[format].table;
         if (name_table_bytes(table) > names->kept_bytes[format] * 3 / 2 + GROWTH_BEFORE_TRIM) {
-            (void)name_table_forget(table, is_lasting);
+            (void)name_table_forget(table, names->can_spare_dynamic_methods ? is_lasting : NULL);
             names->kept_bytes[format] = name_table_bytes(table);
             has_trimmed = true;
         }

@@ -115,6 +115,17 @@ bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t me
     return found && name_in(runtime, found, &method, name);
 }
 
+size_t loaded_assemblies_bytes(const struct loaded_assemblies *loaded)
+{
+    size_t bytes = 0;
+    HASH_MAP_FOREACH(slot, &loaded->by_module) {
+        const struct loaded_assembly *one = slot->pointer;
+        if (one->memory)
+            bytes += blob_allowance(one->memory)->used + (one->assembly ? assembly_bytes(one->assembly) : 0);
+    }
+    return bytes;
+}
+
 void loaded_assemblies_done(struct loaded_assemblies *loaded)
 {
     HASH_MAP_FOREACH(slot, &loaded->by_module) {

@@ -29,4 +29,6 @@ void loaded_assembly_done(struct loaded_assembly *loaded);
 /* Fills a cleared `name` for the method with that MethodDesc. `ret_is_dynamic` is set even if it has no name. */
 bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t method_desc, bool is_collectible,
                                    struct frame_name *name, bool *ret_is_dynamic);
+/* The memory of those that are this process's own. */
+size_t loaded_assemblies_bytes(const struct loaded_assemblies *loaded);
 void loaded_assemblies_done(struct loaded_assemblies *loaded);

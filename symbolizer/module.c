@@ -79,6 +79,14 @@ void module_unref(struct module *module)
     free(module);
 }
 
+size_t module_bytes(const struct module *module)
+{
+    size_t bytes = blob_allowance(module->bytes)->used + (module->native ? native_image_bytes(module->native) : 0);
+    HASH_MAP_FOREACH(slot, &module->assembly_by_origin)
+        bytes += assembly_bytes(slot->pointer);
+    return bytes;
+}
+
 void module_cache_done(struct module_cache *cache)
 {
     ARRAY_DONE(&cache->modules);
@@ -92,10 +100,20 @@ struct native_image *module_native(struct module *module)
     return module->native;
 }
 
+/* Every large file is asked, and most never have a sample, so what is read for the answer is not kept. */
+static void recognise(struct module *module)
+{
+    struct elf_file file;
+    module->is_runtime = elf_file_init(&file, module->bytes) == 0 && clr_file_recognise(&file, &module->runtime);
+    elf_file_done(&file);
+    if (!module->native && module->assembly_by_origin.count == 0)
+        blob_forget(module->bytes);
+}
+
 const struct clr_file *module_runtime(struct module *module)
 {
-    if (!module->has_tried_runtime && module_native(module))
-        module->is_runtime = clr_file_recognise(&module->native->file, &module->runtime);
+    if (!module->has_tried_runtime)
+        recognise(module);
     module->has_tried_runtime = true;
     return module->is_runtime ? &module->runtime : NULL;
 }

@@ -20,7 +20,9 @@ struct module {
 /* A zeroed cache is empty. It must outlive its modules. */
 struct module_cache {
     ARRAY(struct module *) modules;
-    struct pdb_finder *pdbs; /* if set, frames have source lines */
+    struct pdb_finder *pdbs;       /* if set, frames have source lines */
+    unsigned reserved_descriptors; /* a process keeps no file open that would leave fewer */
+    bool names_at_once;            /* what a frame's name needs is read when the frame is found, not when it is named */
 };
 
 /* A new reference to the module of a mapping: a file, or the vDSO. */
@@ -28,6 +30,8 @@ int module_open(struct module_cache *cache, const struct target *target, const s
                 struct module **ret_module);
 struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
+/* The memory that has gone into it. */
+size_t module_bytes(const struct module *module);
 void module_cache_done(struct module_cache *cache);
 
 /* Each parses on first use, and gives NULL if the file is something else. */

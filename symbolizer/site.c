@@ -114,6 +114,14 @@ static bool find_precompiled_file(const struct query *query, struct site *site)
     return true;
 }
 
+/* Naming a frame once reads all that naming it later needs. */
+static void read_for_name(const struct frame *frame)
+{
+    AUTO(frame_name_done) struct frame_name name = {0};
+    if (frame)
+        frame_describe(frame, &name);
+}
+
 /* In a single-file application. */
 static bool find_precompiled_module(const struct query *query, uint64_t module, struct site *site)
 {
@@ -121,11 +129,8 @@ static bool find_precompiled_module(const struct query *query, uint64_t module, 
     if (!loaded || !loaded->assembly)
         return false;
     set_precompiled(query, loaded->assembly, loaded->base, site);
-    if (loaded->memory && site->unwind.frame) {
-        /* Naming it once copies the pages that naming it later needs, when the process may be gone. */
-        AUTO(frame_name_done) struct frame_name name = {0};
-        frame_describe(site->unwind.frame, &name);
-    }
+    if (loaded->memory)
+        read_for_name(site->unwind.frame); /* later the process may be gone */
     return true;
 }
 
@@ -238,12 +243,17 @@ bool site_find(struct process_view *view, const struct thread_state *thread, uin
     query.region = address_space_find(&view->space, query.address);
     if (!query.region)
         return false;
+    const uint64_t refusals = allowance_refusals();
     read_code(&query, thread, pc);
 
     struct site site = {.unwind.rule.kind = UNWIND_NO_TABLE};
     if (query.code.before.left > 0)
         site.unwind.arrival = instructions_follow_call(&query.code) ? ARRIVAL_AFTER_CALL : ARRIVAL_NOT_AFTER_CALL;
     classify(&query, &site);
+    if (query.region->module && view->module_cache->names_at_once)
+        read_for_name(site.unwind.frame);
+    if (allowance_refusals() != refusals)
+        view->refused_path = query.region->path ? query.region->path : "";
     if (instructions_return_from_signal(&query.code))
         site.unwind.rule.kind = UNWIND_SIGNAL;
     *ret_site = site;

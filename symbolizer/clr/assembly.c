@@ -33,6 +33,11 @@ void assembly_free(struct assembly *assembly)
     free(assembly);
 }
 
+size_t assembly_bytes(const struct assembly *assembly)
+{
+    return sizeof(*assembly) + frame_set_bytes(&assembly->frames);
+}
+
 static bool add_owner_type(const struct metadata *metadata, const struct r2r_instance *method, struct text *out)
 {
     struct cursor owner = method->owner_type;

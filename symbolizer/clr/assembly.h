@@ -18,6 +18,8 @@ struct assembly {
 int assembly_new(struct blob *bytes, uint64_t origin, bool is_mapped, const char *file_name,
                  struct assembly **ret_assembly);
 void assembly_free(struct assembly *assembly);
+/* Its memory, apart from what the allowance of its bytes pays for. */
+size_t assembly_bytes(const struct assembly *assembly);
 
 /* Fills a cleared `name` for a row of MethodDef. */
 bool assembly_name_method(const struct assembly *assembly, uint32_t row, struct frame_name *name);

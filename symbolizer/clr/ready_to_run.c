@@ -237,6 +237,8 @@ static int build_index(struct r2r_image *image)
         return -ENOTSUP;
     image->major_version = cursor_u16(&in);
     cursor_skip(&in, 6); /* minor version, flags */
+    if (!allowance_take(blob_allowance(image->pe->bytes), image->function_count * sizeof(*image->owners)))
+        return -EFBIG;
     image->owners = calloc(image->function_count, sizeof(*image->owners));
     int result = image->owners ? 0 : -ENOMEM;
 

@@ -22,7 +22,14 @@ static int add_entry(struct name_log *log, const struct jitdump_load *load, uint
         .born_by = has_time ? load->time : written_by,
         .text = (const char *)load->name.at,
     };
-    return name_table_add(&log->table, &entry, load->name.left);
+    log->entries_read++;
+    const int result = name_table_add(&log->table, &entry, load->name.left);
+    /* The entries that are not read may take over any address, so the earlier ones can no longer be trusted. */
+    if (result == -ENOSPC) {
+        name_table_done(&log->table);
+        log->table.has_forgotten = true;
+    }
+    return result;
 }
 
 static void parse_pending(struct name_log *log, uint64_t written_after, uint64_t written_by, bool is_final)

@@ -18,7 +18,8 @@ enum name_log_format {
 struct name_log {
     enum name_log_format format;
     struct name_table table;
-    int error; /* why the rest of the file is ignored */
+    size_t entries_read; /* those that the table has forgotten too */
+    int error;           /* why the rest of the file is ignored */
     struct perf_map_parser perf_map;
     struct jitdump_parser jitdump;
     struct text pending; /* the start of an entry whose end has not come */

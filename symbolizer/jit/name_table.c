@@ -18,8 +18,11 @@ int name_table_add(struct name_table *table, const struct name_entry *entry, siz
 {
     if (name_table_bytes(table) > NAME_TABLE_MAX_BYTES)
         return -EFBIG;
+    const size_t length = MIN(text_length, NAME_MAX_BYTES);
+    if (!allowance_take(&table->allowance, sizeof(*entry) + INDEX_BYTES_PER_ENTRY + length))
+        return -ENOSPC;
     struct name_entry copy = *entry;
-    copy.text = arena_copy(&table->texts, entry->text, MIN(text_length, NAME_MAX_BYTES));
+    copy.text = arena_copy(&table->texts, entry->text, length);
     if (!copy.text || ARRAY_PUSH(&table->entries, copy) < 0)
         return -ENOMEM;
     return range_index_add(&table->index, entry->start, entry->size, (uint32_t)table->entries.count - 1);
@@ -89,7 +92,7 @@ int name_table_forget(struct name_table *table, bool (*is_kept)(const struct nam
 {
     struct name_table kept = {.complete_since = table->complete_since, .has_forgotten = true};
     ARRAY_FOREACH(entry, &table->entries) {
-        if (is_kept(entry) && name_table_newest(table, entry->start) == entry &&
+        if ((!is_kept || is_kept(entry)) && name_table_newest(table, entry->start) == entry &&
             name_table_add(&kept, entry, strlen(entry->text)) < 0) {
             name_table_done(&kept);
             return -ENOMEM;
@@ -105,4 +108,5 @@ void name_table_done(struct name_table *table)
     ARRAY_DONE(&table->entries);
     range_index_done(&table->index);
     arena_done(&table->texts);
+    allowance_done(&table->allowance);
 }

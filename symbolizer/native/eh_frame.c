@@ -6,6 +6,8 @@
 
 #define PAIR_BYTES 8
 #define MAX_ENTRY_BYTES MIB
+/* libdw keeps a copy of each entry that it passes, which is about this many times as large. */
+#define LIBDW_GROWTH 3
 
 static struct cursor load_index(const struct elf_file *file, uint64_t *ret_address)
 {
@@ -33,7 +35,8 @@ bool eh_frame_init(struct eh_frame *tables, const struct elf_file *file)
      */
     Elf64_Shdr unused;
     const bool is_searched = tables->index.left > 0 && elf_file_find_section(file, ".eh_frame_hdr", &unused) < number;
-    return is_searched || !elf_file_section_at(file, number).failed;
+    return is_searched || (!elf_file_section_at(file, number).failed &&
+                           allowance_take(blob_allowance(file->bytes), LIBDW_GROWTH * tables->section.sh_size));
 }
 
 static uint64_t read_address(const struct eh_frame *tables, struct cursor pair, uint64_t offset)
@@ -54,20 +57,21 @@ static struct cursor find_pair(const struct eh_frame *tables, uint64_t address)
     return low > 0 ? cursor_at(tables->index, (low - 1) * PAIR_BYTES) : cursor_failed();
 }
 
-/* Gives the word behind its length. */
-static uint64_t load_record(const struct eh_frame *tables, uint64_t offset)
+static struct cursor load_record(const struct eh_frame *tables, uint64_t offset)
 {
     const uint64_t length = cursor_field(blob_range(tables->bytes, offset, 4), 0, 4);
-    return cursor_field(blob_up_to(tables->bytes, offset, 4 + MIN(length, MAX_ENTRY_BYTES)), 4, 4);
+    return blob_up_to(tables->bytes, offset, 4 + MIN(length, MAX_ENTRY_BYTES));
 }
 
-void eh_frame_load_entry(const struct eh_frame *tables, uint64_t address)
+bool eh_frame_load_entry(const struct eh_frame *tables, uint64_t address)
 {
     const struct cursor pair = find_pair(tables, address);
     if (pair.failed)
-        return;
+        return true;
     const uint64_t offset = tables->section.sh_offset + read_address(tables, pair, 4) - tables->section.sh_addr;
-    (void)load_record(tables, offset + 4 - load_record(tables, offset)); /* the entry, and the common one before it */
+    /* The word behind an entry's length says how far back its common entry is. */
+    const struct cursor entry = load_record(tables, offset);
+    return entry.left >= 8 && load_record(tables, offset + 4 - cursor_field(entry, 4, 4)).left >= 8;
 }
 
 uint64_t eh_frame_function_start(const struct eh_frame *tables, uint64_t address)

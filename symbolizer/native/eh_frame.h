@@ -13,6 +13,7 @@ struct eh_frame {
 
 /* False if the file has no such section. */
 bool eh_frame_init(struct eh_frame *tables, const struct elf_file *file);
-void eh_frame_load_entry(const struct eh_frame *tables, uint64_t address);
+/* False if the entry cannot be read whole. libdw would take the missing bytes for zeros, which are instructions too. */
+bool eh_frame_load_entry(const struct eh_frame *tables, uint64_t address);
 /* The start of the last entry at or before `address`, or `address` if the index has none. */
 uint64_t eh_frame_function_start(const struct eh_frame *tables, uint64_t address);

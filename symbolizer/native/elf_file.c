@@ -4,6 +4,8 @@
 
 #include "base/macros.h"
 
+#define LIBELF_BYTES_PER_SECTION 256U
+
 /* libelf reads the tables of headers straight from the blob's copy, so they must be there first. */
 static int load_headers(struct blob *bytes)
 {
@@ -22,7 +24,7 @@ static int load_headers(struct blob *bytes)
         blob_range(bytes, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr)).failed)
         return -EBADMSG;
     (void)blob_range(bytes, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-    return 0;
+    return allowance_take(blob_allowance(bytes), header.e_shnum * LIBELF_BYTES_PER_SECTION) ? 0 : -EFBIG;
 }
 
 static bool read_segment(const struct elf_file *file, size_t index, Elf64_Phdr *ret_segment)

@@ -34,13 +34,19 @@ void native_image_free(struct native_image *image)
     free(image);
 }
 
+size_t native_image_bytes(const struct native_image *image)
+{
+    return frame_set_bytes(&image->frames) +
+           (image->debug_file.elf ? blob_allowance(image->debug_file.bytes)->used : 0);
+}
+
 int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
 {
     if (!image->has_tried_cfi && eh_frame_init(&image->tables, &image->file))
         image->cfi = dwarf_getcfi_elf(image->file.elf);
     image->has_tried_cfi = true;
-    eh_frame_load_entry(&image->tables, address);
-    return image->cfi ? cfi_rule(image->cfi, address, ret_rule) : -ENOENT;
+    return image->cfi && eh_frame_load_entry(&image->tables, address) ? cfi_rule(image->cfi, address, ret_rule)
+                                                                      : -ENOENT;
 }
 
 static void describe(const struct frame *frame, struct frame_name *name)

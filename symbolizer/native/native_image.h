@@ -21,6 +21,8 @@ struct native_image {
 /* `name` and `bytes` must outlive the image. */
 int native_image_new(const char *name, struct blob *bytes, struct native_image **ret_image);
 void native_image_free(struct native_image *image);
+/* Its memory, apart from what the file's allowance pays for. */
+size_t native_image_bytes(const struct native_image *image);
 
 /* Addresses are in the file's own address space. */
 int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule);

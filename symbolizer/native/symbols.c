@@ -7,14 +7,23 @@ enum {
     MAX_DEMANGLED_BYTES = 4096
 };
 
+/* Any user can have a file searched for a runtime's exports, by mapping it. A runtime's tables have some KB. */
+#define MAX_SEARCHED_BYTES (4 * MIB)
+
 struct symbol_reader {
     struct cursor symbols, strings;
 };
 
-static bool open_symbols(const struct elf_file *file, const char *section, struct symbol_reader *ret_reader)
+static bool open_symbols(const struct elf_file *file, const char *section, uint64_t max_bytes,
+                         struct symbol_reader *ret_reader)
 {
     Elf64_Shdr header;
-    ret_reader->symbols = elf_file_section(file, section, &header);
+    Elf64_Shdr strings_header;
+    const size_t number = elf_file_find_section(file, section, &header);
+    if (number == 0 || !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings_header) ||
+        MAX(header.sh_size, strings_header.sh_size) > max_bytes)
+        return false;
+    ret_reader->symbols = elf_file_section_at(file, number);
     if (ret_reader->symbols.failed)
         return false;
     ret_reader->strings = elf_file_section_at(file, header.sh_link);
@@ -55,8 +64,11 @@ static int compare_symbols(const void *left_pointer, const void *right_pointer)
 int symbol_table_add(struct symbol_table *table, const struct elf_file *file)
 {
     struct symbol_reader reader;
-    if (!open_symbols(file, ".symtab", &reader) && !open_symbols(file, ".dynsym", &reader))
+    if (!open_symbols(file, ".symtab", ELF_MAX_SECTION_BYTES, &reader) &&
+        !open_symbols(file, ".dynsym", ELF_MAX_SECTION_BYTES, &reader))
         return -ENOENT;
+    if (!allowance_take(blob_allowance(file->bytes), reader.symbols.left / sizeof(Elf64_Sym) * sizeof(struct symbol)))
+        return -EFBIG;
     int result = 0;
     Elf64_Sym entry;
     for (const char *name; result == 0 && (name = next_symbol(&reader, &entry));) {
@@ -90,7 +102,7 @@ void symbol_table_done(struct symbol_table *table)
 uint64_t symbols_find_export(const struct elf_file *file, const char *name)
 {
     struct symbol_reader reader;
-    if (!open_symbols(file, ".dynsym", &reader))
+    if (!open_symbols(file, ".dynsym", MAX_SEARCHED_BYTES, &reader))
         return 0;
     Elf64_Sym entry;
     for (const char *found; (found = next_symbol(&reader, &entry));)

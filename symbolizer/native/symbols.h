@@ -21,7 +21,7 @@ int symbol_table_add(struct symbol_table *table, const struct elf_file *file);
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
 void symbol_table_done(struct symbol_table *table);
 
-/* The address of an exported object, or 0. */
+/* The address of an exported object, or 0. A file with megabytes of exports is not searched. */
 uint64_t symbols_find_export(const struct elf_file *file, const char *name);
 /* Appends a name, demangled if it is C++. */
 void symbols_demangle(const char *name, bool with_parameters, struct text *out);

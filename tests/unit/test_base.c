@@ -86,6 +86,49 @@ static void blob_reads_only_the_pages_asked_for(void **state)
     assert_int_equal(target_memory_blob(&process->target, 0, BLOB_MAX_SIZE + 1, &blob), -EFBIG);
 }
 
+static void a_blob_keeps_to_its_own_allowance(void **state)
+{
+    static const uint8_t zeros[64 * KIB];
+    const uint64_t total = allowance_total();
+    const uint64_t refusals = allowance_refusals();
+    struct blob *first;
+    struct blob *second;
+    assert_int_equal(blob_from_bytes(zeros, sizeof(zeros), &first), 0);
+    assert_int_equal(blob_from_bytes(zeros, sizeof(zeros), &second), 0);
+    allowance_set_limit(16 * KIB);
+    assert_false(blob_range(first, 0, 16 * KIB).failed);
+    assert_true(blob_range(first, 16 * KIB, 1).failed);
+    assert_false(blob_range(first, 8 * KIB, 1).failed);
+    assert_false(allowance_has_surged(total));
+    assert_false(blob_range(second, 0, 1).failed);
+    assert_true(allowance_has_surged(total));
+    assert_int_equal(allowance_refusals(), refusals + 1);
+
+    blob_forget(first);
+    assert_false(blob_range(first, 16 * KIB, 1).failed);
+    assert_int_equal(allowance_total(), total + 8 * KIB);
+    blob_free(first);
+    blob_free(second);
+    assert_int_equal(allowance_total(), total);
+    allowance_set_limit(ALLOWANCE_DEFAULT_LIMIT);
+}
+
+static void a_region_stays_until_its_last_samples_are_in(void **state)
+{
+    AUTO(address_space_done) struct address_space space = {0};
+    AUTO(address_space_done) struct address_space current = {0};
+    for (uint64_t start = 0x1000; start < 0x7000; start += 0x2000)
+        assert_int_equal(address_space_add(&space, &(struct region){start, start + 0x1000, .path = "a"}), 0);
+    assert_int_equal(address_space_add(&current, &(struct region){0x1800, .end = 0x3000}), 0);
+    address_space_note_gone(&space, &current, 10);
+    address_space_note_gone(&space, &current, 20);
+    assert_int_equal(address_space_add(&space, &(struct region){0x5000, 0x6000, .path = "a"}), 0); /* mapped again */
+    assert_int_equal(address_space_remove_gone(&space, 9), 0);
+    assert_int_equal(address_space_remove_gone(&space, 10), 1);
+    assert_true(address_space_find(&space, 0x1000) && address_space_find(&space, 0x5000));
+    assert_null(address_space_find(&space, 0x3000));
+}
+
 static void later_mappings_cover_earlier_ones(void **state)
 {
     uint64_t seed = 2;
@@ -135,6 +178,8 @@ int main(void)
         cmocka_unit_test(strings_keep_their_ids),
         cmocka_unit_test(range_index_finds_what_a_search_of_all_does),
         cmocka_unit_test(blob_reads_only_the_pages_asked_for),
+        cmocka_unit_test(a_blob_keeps_to_its_own_allowance),
+        cmocka_unit_test(a_region_stays_until_its_last_samples_are_in),
         cmocka_unit_test(later_mappings_cover_earlier_ones),
         cmocka_unit_test(generated_code_that_touches_is_one_region),
     };

@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "symbolizer/jit/name_log.h"
+#include "symbolizer/listed_names.h"
 
 /* The counts are of a separate search of each file: for the heads of lines, or along the records' sizes. */
 static const struct sample {
@@ -132,6 +132,34 @@ static void a_forgotten_owner_does_not_leave_its_samples_to_the_next(void **stat
     assert_string_equal(name_at(&log, 0x1000, 50), "second");
 }
 
+static void a_trim_keeps_only_the_last_owners(void **state)
+{
+    AUTO(listed_names_done) struct listed_names names;
+    listed_names_init(&names);
+    struct name_log *log = &names.logs[NAME_LOG_PERF_MAP];
+    name_log_feed(log, BYTES("0x2000 40 dynamicClass::Stays\n"), 0, 1);
+    for (size_t count = 2; !listed_names_trim(&names); count++) {
+        name_log_feed(log, BYTES("0x1000 40 again\n"), 0, 1);
+        assert_int_equal(listed_names_count(&names), count);
+    }
+    assert_int_equal(log->table.entries.count, 2);
+    assert_true(listed_names_count(&names) > 2); /* or a cached site could take an old count for the present one */
+    assert_string_equal(name_at(log, 0x1000, 5), "again");
+    assert_string_equal(name_at(log, 0x2000, 5), "dynamicClass::Stays");
+}
+
+static void a_map_past_its_allowance_gives_no_stale_name(void **state)
+{
+    AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_PERF_MAP};
+    allowance_set_limit(150);
+    name_log_feed(&log, BYTES("0x1000 40 first\n"), 0, 1);
+    assert_string_equal(name_at(&log, 0x1000, 5), "first");
+    name_log_feed(&log, BYTES("0x1000 40 second\n"), 1, 2);
+    allowance_set_limit(ALLOWANCE_DEFAULT_LIMIT);
+    assert_int_equal(log.error, -ENOSPC);
+    assert_null(name_table_newest(&log.table, 0x1000));
+}
+
 static void an_endless_line_is_refused(void **state)
 {
     AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_PERF_MAP};
@@ -173,6 +201,8 @@ int main(void)
         cmocka_unit_test(glued_lines_holes_and_a_missing_newline),
         cmocka_unit_test(a_sample_between_two_owners_gets_neither_name),
         cmocka_unit_test(a_forgotten_owner_does_not_leave_its_samples_to_the_next),
+        cmocka_unit_test(a_trim_keeps_only_the_last_owners),
+        cmocka_unit_test(a_map_past_its_allowance_gives_no_stale_name),
         cmocka_unit_test(an_endless_line_is_refused),
         cmocka_unit_test(damage_costs_no_entry_before_it),
     };
