@@ -179,6 +179,7 @@ def test_reload(targets, daemon):
 @pytest.mark.parametrize("line, text", [
     ("hertz = 5", ":4: hertz is no setting"), ("window = 0", ":4: window takes"), ("just words", ":4: expected"),
     ("max-size = 500", ":4: max-size takes"), ("max-age = 7", ":4: max-age takes"), ("include = nme=x", ":4: include"),
+    ("max-memory = 256", ":4: max-memory takes"),
     ("pyroscope-url = http://user:secret@localhost", "no credentials"), ("store = " + "x" * 5000, ":4: the line is"),
 ], ids=lambda value: value[:12])
 def test_bad_configuration(daemon, line, text):

@@ -25,6 +25,10 @@ def test_unit_starts_and_feeds_its_watchdog(guest):
     assert re.search(r"WatchdogTimestampMonotonic=[1-9]", guest["start"])
 
 
+def test_unit_has_a_memory_limit(guest):
+    assert f"MemoryMax={1 << 30}" in guest["start"]
+
+
 def test_another_users_service_with_a_private_tmp_is_named(guest):
     result = profiles.Stacks(guest["query"], guest["journal"])
     assert {stack[:2] for stack in result.stacks} == {("Workloads", "shop.service")}

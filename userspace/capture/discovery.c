@@ -7,6 +7,7 @@
 /* The runtime's code is over 4 MB, in one mapping or two. */
 #define MIN_RUNTIME_MAPPING_BYTES (3 * MIB / 2)
 #define MAX_REMEMBERED_FILES 4096
+#define DESCRIPTORS_FOR_A_LOOK 8
 
 struct search {
     struct discovery *discovery;
@@ -49,6 +50,11 @@ static void try_mapping(void *context, const struct mapping *mapping)
 
 bool discovery_chooses(struct discovery *discovery, pid_t pid, const struct mapping *mapping)
 {
+    /* A file that cannot be opened would make a .NET process look like any other. */
+    if (!io_has_spare_descriptors(DESCRIPTORS_FOR_A_LOOK)) {
+        discovery->lacks_descriptors = true;
+        return false;
+    }
     AUTO(live_process_close) struct live_process process;
     if (live_process_open(&process, pid) < 0)
         return false;

@@ -9,6 +9,7 @@ struct discovery {
     const struct label_rules *rules;
     struct module_cache *modules;
     struct hash_map other_files; /* those known not to be a runtime */
+    bool lacks_descriptors;      /* so a process was not looked at. Whoever offers all pids again clears this */
 };
 
 typedef void discovery_handler_fn(void *context, pid_t pid);

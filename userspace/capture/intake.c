@@ -72,11 +72,11 @@ bool intake_take_sample(void *context, const struct sample_record *sample)
         const uint32_t index = subject ? subject->index : COUNTER_NO_SUBJECT;
         begin_count(session, subject, sample->time);
         counter_add_sample(&session->counter, index, subject ? subject->view : NULL, sample, sample->stack);
-        recorder_sample(session->recorder, index, sample);
+        recorder_sample(session->recorder, subject ? subject->recording.subject : COUNTER_NO_SUBJECT, sample);
     }
     if (subject && subject->view->methods.last_unsettled_time == sample->time)
         session->hurry_until = sample->time + HURRY_AFTER_UNSETTLED;
-    return session->known_until < session->drain_deadline;
+    return session->known_until < session->drain_deadline && !session_has_surged(session);
 }
 
 static void take_allocation(void *context, void *owner, const struct allocation *allocation)
@@ -117,10 +117,13 @@ void intake_drain(struct session *session)
     /* A sample makes its subject read its names. Reading between samples too narrows down when each was written. */
     const uint64_t pause = PERIODS_BETWEEN_READS * (SECONDS(1) / session->options.hz);
     ARRAY_FOREACH(subject, &session->subjects)
-        subject_read_names(*subject, session->known_until - MIN(pause, session->known_until));
+        if (!session_has_surged(session))
+            subject_read_names(*subject, session->known_until - MIN(pause, session->known_until));
     session->drain_deadline = session->known_until + MAX_DRAIN;
-    if (sampler_drain(session->sampler))
+    if (sampler_drain(session->sampler)) {
         apply_task_events(session, session->known_until);
+        session->drained_until = session->known_until;
+    }
     if (session->options.event == EVENT_ALLOC)
         take_events(session);
 

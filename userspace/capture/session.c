@@ -6,10 +6,12 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "userspace/capture/intake.h"
 #include "userspace/capture/privileges.h"
 #include "userspace/capture/roster.h"
 #include "userspace/capture/signals.h"
+#include "userspace/capture/upkeep.h"
 #include "userspace/message.h"
 
 #define TICK MILLISECONDS(100)
@@ -18,8 +20,8 @@
  * is read more often. */
 #define HURRIED_TICK MILLISECONDS(8)
 #define HURRY_AT_START MILLISECONDS(200)
-#define MAX_ENDED_SUBJECTS 8
-#define MAX_ENDED_CHILDREN 100
+#define DESCRIPTORS_FOR_SAMPLER 16 /* and two for each CPU */
+#define MAX_DRAINS_AT_ONCE 8
 
 int session_poll_on(const struct session *session, int fd, uint32_t events, void *tag)
 {
@@ -32,12 +34,33 @@ static void name_kernel(void *context, uint64_t address, struct text *out)
     sampler_name_kernel(((const struct session *)context)->sampler, address, out);
 }
 
+/* One file, perf map or set of methods may take a quarter of the budget. */
+static void apply_budget(struct session *session)
+{
+    const uint64_t budget = session->options.max_memory;
+    allowance_set_limit(budget ? budget / 4 : ALLOWANCE_DEFAULT_LIMIT);
+    /* Or the symbols of any number of files would be read at the end of a window, with no check in between. */
+    session->modules.names_at_once = budget > 0;
+}
+
+/* Asked beforehand, as much that fails for lack of a descriptor looks like another fault. */
+static int check_descriptors(void)
+{
+    const unsigned needed = DESCRIPTORS_FOR_SAMPLER + 2 * (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+    return io_has_spare_descriptors(ROSTER_RESERVED_DESCRIPTORS + needed)
+               ? 0
+               : FAIL(-EMFILE, "cannot start: " OUT_OF_DESCRIPTORS);
+}
+
 int session_init(struct session *session, const struct session_options *options)
 {
     *session = (struct session){.options = *options, .epoll_fd = -1, .signal_fd = -1, .modules.pdbs = options->pdbs};
     session->discovery = (struct discovery){.rules = options->rules, .modules = &session->modules};
     session->counter = (struct counter){options->event, options->hz, name_kernel, .kernel_context = session};
-    const int result = privileges_check();
+    apply_budget(session);
+    int result = privileges_check();
+    if (result == 0)
+        result = check_descriptors();
     if (result < 0)
         return result;
     session->signal_fd = signals_catch(options->is_service);
@@ -54,6 +77,8 @@ int session_add(struct session *session, pid_t pid)
     const int result = session_find(session, pid) ? 0 : roster_add(session, pid, &owner);
     if (result < 0)
         return subject_explain_failure(result, pid, owner);
+    if (check_descriptors() < 0)
+        return -EMFILE;
     const struct live_process *process = &session_find(session, pid)->process;
     if (session->options.event == EVENT_ALLOC && diagnostics_has_started(process) && !diagnostics_has_socket(process))
         return FAIL(-ENOENT, "no allocations of pid %d: " DIAGNOSTICS_MISSING, pid);
@@ -117,7 +142,8 @@ int session_start(struct session *session)
         result = sampler_watch(session->sampler, session->subjects.items[i]->process.pid);
     if (result < 0) {
         session_stop(session);
-        return FAIL(result, "cannot watch the processes: %s", strerror(-result));
+        return FAIL(result, "cannot watch the processes: %s",
+                    result == -EMFILE ? OUT_OF_DESCRIPTORS : strerror(-result));
     }
     session->has_backlog = session->options.event == EVENT_ALLOC;
     return session->options.launch ? start_command(session) : 0;
@@ -162,22 +188,23 @@ static void find_labels(void *context, uint32_t index, const char *labels[LABEL_
         subject_labels(session->subjects.items[index], labels);
 }
 
-static int name_samples(struct session *session, bool forgets)
+int session_name_samples(struct session *session)
 {
     const int result = counter_name(&session->counter, find_labels, session);
     sampler_forget_waits(session->sampler);
-    if (forgets)
-        roster_forget_ended(session);
+    recorder_forget_frames(session->recorder);
     return result < 0 ? FAIL(result, "out of memory") : 0;
 }
 
-/* A capture knows its processes by their places, which must then stay. */
-static void limit_ended_subjects(struct session *session)
+/* A drain stops early once it has taken much memory, so that the budget is looked at in between. */
+static void drain(struct session *session)
 {
-    const size_t ended = session->subjects.count - session_count_sampled(session);
-    if (ended > (session->options.is_service ? MAX_ENDED_SUBJECTS : MAX_ENDED_CHILDREN) &&
-        (session->options.is_service || (session->options.launch && !session->recorder)))
-        (void)name_samples(session, true);
+    bool has_surged = true;
+    for (unsigned i = 0; i < MAX_DRAINS_AT_ONCE && has_surged; i++) {
+        intake_drain(session);
+        has_surged = session_has_surged(session);
+        upkeep_limit_memory(session);
+    }
 }
 
 static void take_notice(struct session *session, struct tracer_notice notice)
@@ -201,7 +228,7 @@ bool session_step(struct session *session, uint64_t deadline)
         intake_take_waits(session);
     const struct tracer_notice notice =
         session->tracer ? tracer_next_notice(session->tracer) : (struct tracer_notice){0};
-    intake_drain(session); /* first, as the last samples of a process that has exited are still its own */
+    drain(session); /* first, as the last samples of a process that has exited are still its own */
     if (notice.pid)
         take_notice(session, notice);
     for (int i = 0; i < count; i++) {
@@ -215,10 +242,10 @@ bool session_step(struct session *session, uint64_t deadline)
 
     ARRAY_FOREACH(subject, &session->subjects)
         subject_advance(*subject);
-    limit_ended_subjects(session);
+    upkeep_advance(session);
     if (session->options.launch)
         return !launch_has_ended(session->options.launch);
-    return session_count_sampled(session) > 0 || session->options.rules;
+    return session_count_sampled(session) > 0 || session->skipped.count > 0 || session->options.rules;
 }
 
 void session_reconfigure(struct session *session, const struct session_options *options)
@@ -229,6 +256,8 @@ void session_reconfigure(struct session *session, const struct session_options *
     session->options = *options;
     session->counter.hz = options->hz;
     session->discovery.rules = options->rules;
+    session->skipped.count = 0;
+    apply_budget(session);
     ARRAY_FOREACH(subject, &session->subjects)
         if (!attaches_alike || !label_rules_choose(options->rules, &(*subject)->labels))
             roster_end(session, *subject, SUBJECT_RELEASED);
@@ -249,7 +278,7 @@ void session_stop(struct session *session)
     session_check_cpus(session);
     sampler_stop(session->sampler);
     session->stopped_at = clock_now();
-    intake_drain(session);
+    drain(session);
     tracer_free(TAKE(session->tracer));
     intake_finish_events(session);
 
@@ -265,7 +294,7 @@ void session_stop(struct session *session)
 
 int session_collect(struct session *session, struct profile *profile)
 {
-    const int result = name_samples(session, session->options.is_service);
+    const int result = session->options.is_service ? upkeep_end_window(session) : session_name_samples(session);
     counter_collect(&session->counter, profile);
     return result;
 }
@@ -277,6 +306,7 @@ void session_done(struct session *session)
     ARRAY_FOREACH(subject, &session->subjects)
         subject_free(*subject);
     ARRAY_DONE(&session->subjects);
+    ARRAY_DONE(&session->skipped);
     hash_map_done(&session->subject_by_pid);
     discovery_done(&session->discovery);
     module_cache_done(&session->modules);

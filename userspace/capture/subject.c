@@ -49,6 +49,8 @@ int subject_explain_failure(int error, pid_t pid, pid_t owner)
     case -EPERM:
         return FAIL(error, "not allowed to read process %d: run as root, or with CAP_SYS_PTRACE and CAP_DAC_OVERRIDE",
                     pid);
+    case -EMFILE:
+        return FAIL(error, "cannot open process %d: " OUT_OF_DESCRIPTORS, pid);
     default:
         return FAIL(error, "cannot open process %d: %s", pid, strerror(-error));
     }
@@ -91,13 +93,32 @@ void subject_read_mappings(struct subject *subject)
     note_runtime(subject);
 }
 
-void subject_prepare(struct subject *subject)
+static void add_range(void *space, const struct mapping *mapping)
+{
+    (void)address_space_add(space, &(struct region){.start = mapping->start, .end = mapping->end});
+}
+
+size_t subject_look_for_unmapped(struct subject *subject)
+{
+    AUTO(address_space_done) struct address_space current = {0};
+    subject->files_at_last_look = subject->view->modules.count;
+    /* The list of a process that is exiting is empty, and its last samples still need its files. */
+    if (live_process_list_mappings(&subject->process, add_range, &current) < 0 || current.regions.count == 0)
+        return 0;
+    return process_view_note_unmapped(subject->view, &current, clock_now());
+}
+
+int subject_prepare(struct subject *subject)
 {
     subject_read_mappings(subject);
+    if (subject->view->lacks_descriptors)
+        return -EMFILE;
+    subject->files_at_last_look = subject->view->modules.count;
     subject_record_labels(subject);
     process_view_prepare(subject->view);
     recorder_prepare(&subject->recording);
     subject_advance(subject);
+    return 0;
 }
 
 void subject_read_names(struct subject *subject, uint64_t time)
@@ -112,12 +133,12 @@ void subject_advance(struct subject *subject)
 {
     struct process_view *view = subject->view;
     attachment_advance(&subject->attachment);
-    if (view->runtime.is_known_version && listed_names_trim(&view->listed))
+    if (listed_names_trim(&view->listed))
         recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
 }
 
-static const char *subject_service(const struct subject *subject)
+const char *subject_service(const struct subject *subject)
 {
     const struct text *entry_assembly = &subject->attachment.info.entry_assembly;
     const bool is_better = entry_assembly->length > 0 && !subject->labels.has_chosen_service;
@@ -156,6 +177,8 @@ void subject_report(const struct subject *subject)
     if (view->runtime_module)
         message("pid %d (%s, .NET %u.%u.%u): %s", pid, subject_service(subject), version.major, version.minor,
                 version.patch, text_string(&map));
+    else if (view->lacks_descriptors)
+        message("pid %d (%s) has files that could not be opened: " OUT_OF_DESCRIPTORS, pid, subject_service(subject));
     else if (listed_names_count(&view->listed) > 0)
         message(
             "pid %d (%s) has no .NET runtime: generated code is named from its perf map, and unwound without tables",

@@ -5,6 +5,8 @@
 #include "userspace/capture/attachment.h"
 #include "userspace/capture/process_labels.h"
 
+#define OUT_OF_DESCRIPTORS "dnprof is out of file descriptors; raise its limit (ulimit -n, or LimitNOFILE= in a unit)"
+
 enum subject_state {
     SUBJECT_SAMPLED,
     SUBJECT_EXITED,
@@ -22,9 +24,10 @@ struct subject {
     uint32_t index; /* among the subjects of its session */
     uint64_t opened_at, names_read_at;
     uint64_t sample_count;
-    int threads_fd; /* the sampler's way to its waiting threads, or -1 */
+    size_t files_at_last_look; /* for what it has unmapped */
+    int threads_fd;            /* the sampler's way to its waiting threads, or -1 */
     enum subject_state state;
-    bool is_reported;
+    bool is_reported, has_lacked_descriptors, has_lost_names; /* the user has been told */
 };
 
 /* As live_process_open(). `ret_owner` is the process of a thread id. */
@@ -37,13 +40,16 @@ int subject_explain_failure(int error, pid_t pid, pid_t owner);
 void subject_free(struct subject *subject);
 DEFINE_AUTO(struct subject *, subject_free)
 
-/* For when sampling is about to start. */
-void subject_prepare(struct subject *subject);
+/* For when sampling is about to start. -EMFILE if its files cannot all be opened; nothing has been sent to it then. */
+int subject_prepare(struct subject *subject);
 void subject_add_mapping(struct subject *subject, const struct mapping *mapping);
 void subject_read_mappings(struct subject *subject);
+/* As process_view_note_unmapped(), with the mappings that it has now. */
+size_t subject_look_for_unmapped(struct subject *subject);
 /* Reads what its perf map and jitdump have gained, unless that has been done since `time`. */
 void subject_read_names(struct subject *subject, uint64_t time);
 void subject_advance(struct subject *subject);
+const char *subject_service(const struct subject *subject);
 /* Fills in all but the thread. */
 void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT]);
 void subject_record_labels(const struct subject *subject);

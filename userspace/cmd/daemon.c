@@ -18,6 +18,8 @@ static const char help[] =
     "  --window S                    seconds in each stored file (default: 60)\n"
     "  --max-age TIME                how long files are kept (default: 7d)\n"
     "  --max-size SIZE               how large the store may grow (default: 1G)\n"
+    "  --max-memory SIZE             memory for what is known of the processes; past it the one\n"
+    "                                that costs most is let go (default: 256M)\n"
     "  --include LABEL=PATTERN       profile only what matches one such rule\n"
     "  --exclude LABEL=PATTERN       and none of these; labels: service, pid, host, unit, container,\n"
     "                                pod, runtime\n"

@@ -22,6 +22,8 @@
 #define MAX_WINDOW SECONDS(3600)
 #define DEFAULT_MAX_AGE SECONDS(7 * 86400)
 #define DEFAULT_MAX_BYTES (1024 * MIB)
+#define DEFAULT_MAX_MEMORY (256 * MIB)
+#define MIN_MAX_MEMORY (32 * MIB)
 #define MIN_PROCESS_AGE SECONDS(2)
 
 /* `where` starts a message: it is the flag, or the file, line and key. */
@@ -97,6 +99,14 @@ static int set_max_size(struct config *config, const struct setting *setting, co
     return 0;
 }
 
+static int set_max_memory(struct config *config, const struct setting *setting, const char *where, const char *value)
+{
+    (void)setting;
+    if (!times_parse_size(value, &config->max_memory) || config->max_memory < MIN_MAX_MEMORY)
+        return FAIL(-EINVAL, "%s takes a size of at least 32M, such as 256M or 1G, not '%s'", where, value);
+    return 0;
+}
+
 static int set_perf_map(struct config *config, const struct setting *setting, const char *where, const char *value)
 {
     (void)setting;
@@ -138,6 +148,7 @@ static const struct setting settings[] = {
     {"window", set_window, 0},
     {"max-age", set_max_age, 0},
     {"max-size", set_max_size, 0},
+    {"max-memory", set_max_memory, 0},
     {"include", add_rule, 0},
     {"exclude", add_rule, 0},
     {"perf-map", set_perf_map, 0},
@@ -232,6 +243,7 @@ int config_load(const struct config_sources *sources, struct config *config)
         .window = DEFAULT_WINDOW,
         .max_age = DEFAULT_MAX_AGE,
         .max_bytes = DEFAULT_MAX_BYTES,
+        .max_memory = DEFAULT_MAX_MEMORY,
         .store = strdup(STORE_DEFAULT_PATH),
         .attach.min_age = MIN_PROCESS_AGE,
     };

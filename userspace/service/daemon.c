@@ -36,8 +36,11 @@ static void daemon_done(struct daemon *daemon)
 
 static struct session_options session_options_of(const struct config *config)
 {
-    return (struct session_options){
-        .hz = config->hz, .attach = config->attach, .rules = &config->rules, .is_service = true};
+    return (struct session_options){.hz = config->hz,
+                                    .attach = config->attach,
+                                    .rules = &config->rules,
+                                    .max_memory = config->max_memory,
+                                    .is_service = true};
 }
 
 static int lock_store(struct store *store, const char *path)
@@ -98,6 +101,10 @@ static void close_window(struct daemon *daemon)
     values[COUNTER_LOST] = counts->lost;
     values[COUNTER_TRUNCATED] = counts->truncated;
     values[COUNTER_INEXACT] = counts->inexact;
+    values[COUNTER_LET_GO] = daemon->session.let_go_count;
+    values[COUNTER_LOST_NAMES] = daemon->session.lost_names_count;
+    values[GAUGE_SKIPPED] = daemon->session.skipped.count;
+    values[GAUGE_BUDGETED_BYTES] = daemon->session.memory_bytes;
     archiver_submit(&daemon->archiver, &window);
     daemon->next_notice = 0;
 }
