@@ -262,7 +262,10 @@ static int run(const struct request *request)
     if (result < 0)
         return result;
     sample(&session, request->duration);
-    if (session.subjects.count == 0 && !request->command)
+    const bool has_found_none = session.subjects.count + session.forgotten_count == 0 && !request->command;
+    if (has_found_none && session.has_missed_processes)
+        return FAIL(-EMFILE, "no process could be profiled: " OUT_OF_DESCRIPTORS);
+    if (has_found_none)
         return FAIL(-ESRCH, "no %s ran during the profile%s",
                     request->wants_all ? ".NET process" : "process of that service",
                     request->wants_all ? "" : ": `dnprof ps` lists those that run");

@@ -34,8 +34,11 @@ void summary_report_subjects(const struct session *session)
         if (!session->options.launch)
             report_fate(*subject, session->options.event);
     }
-    if (count > MAX_REPORTED_SUBJECTS)
-        message("and %zu more processes", count - MAX_REPORTED_SUBJECTS);
+    /* Most children of a command are not reported anyway. */
+    const size_t others =
+        count - MIN(count, MAX_REPORTED_SUBJECTS) + (session->options.launch ? 0 : session->forgotten_count);
+    if (others > 0)
+        message(count > 0 ? "and %zu more processes" : "%zu processes, which have all ended", others);
     for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
         message("no lines: %s", session->options.pdbs->notes.items[i].bytes);
     if (session->widest_stride > 1)
