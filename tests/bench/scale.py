@@ -1,5 +1,4 @@
 """How dnprof's cost grows: with the rate, the cores, the methods, the threads, the processes and the time."""
-import gzip
 import os
 import subprocess
 import sys
@@ -8,7 +7,8 @@ from pathlib import Path
 
 from measure import conclude, report, run
 
-from harness import builds, profiles, programs
+from harness import builds, captures, profiles, programs
+from harness.call_graph import CallGraph
 from harness.targets import Targets
 
 CORES, CORES_HZ, RING_SECONDS = 256, 99, 0.25
@@ -47,9 +47,16 @@ def measure_shop(targets, folder):
     print(f"{CORES} busy cores at {CORES_HZ} Hz make {CORES * CORES_HZ * size / 2 ** 20:.0f} MB a second, "
           f"and need a ring of {CORES * CORES_HZ * size * RING_SECONDS / 2 ** 20:.0f} MB for {RING_SECONDS} s")
     report("  the share of one core that draining them takes", CORES * CORES_HZ * nanoseconds / 1e7, 100, "%")
-    (folder / "kept").write_bytes(gzip.decompress((builds.REPOSITORY / "tests/samples/captures/8.gz").read_bytes()))
-    _, frames, _, nanoseconds = warm_cost(folder / "kept", 0, 99999)
-    print(f"A warm sample of {frames:.0f} frames in the capture that is kept for .NET 8: {nanoseconds / 1000:.2f} µs")
+
+
+def measure_call_graph():
+    """The capture is kept with the builds, so that two versions of dnprof can be compared on one input."""
+    graph = CallGraph(1)
+    capture = captures.record(
+        "graph", lambda targets: targets.start(builds.dotnet("8"), graph.assembly(), env=graph.environment()),
+        "--seconds", 1, "--hz", 199)
+    _, frames, _, nanoseconds = warm_cost(capture, 0, 99999)
+    print(f"A warm sample of {frames:.0f} frames in a capture of a generated program: {nanoseconds / 1000:.2f} µs")
 
 
 def measure_growth(targets):
@@ -89,6 +96,7 @@ def measure_waits_and_heap(targets):
 def main():
     with Targets() as targets, tempfile.TemporaryDirectory() as folder:
         measure_shop(targets, Path(folder))
+        measure_call_graph()
         measure_growth(targets)
         measure_waits_and_heap(targets)
     return conclude()

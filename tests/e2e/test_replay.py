@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import builds, profiles, programs
+from harness.call_graph import CallGraph
 from harness.targets import in_mount_namespace, wait_until
 
 LOADS = {
@@ -47,6 +48,27 @@ def test_the_replay_is_the_profile_byte_for_byte(targets, tmp_path, name):
     view = options if "--by" in options else []
     assert replay_elsewhere(tmp_path / "capture", "--format", "pprof", *view) == (tmp_path / "live.pb.gz").read_bytes()
     assert profiles.Stacks(profiles.output("report", tmp_path / "capture"), "").total > 500
+
+
+@pytest.mark.parametrize("version", builds.ALL)
+def test_the_replay_of_each_runtime_is_exact(targets, tmp_path, version):
+    graph = CallGraph(1)
+    target = targets.start(builds.dotnet(version), graph.assembly(), env=graph.environment())
+    live = profiles.profile(target, "--record", tmp_path / "capture", seconds=0.4)
+    targets.end_all()
+    replayed = profiles.Stacks(replay_elsewhere(tmp_path / "capture").decode(), "")
+    assert replayed.stacks == live.stacks
+    replayed.assert_share(lambda stack: graph.is_exact(stack) and profiles.is_named(stack), 0.97)
+
+
+def test_the_replay_of_sampled_allocations(targets, tmp_path):
+    """From .NET 10 on, allocations come as another event."""
+    target = targets.start(builds.dotnet("10.0.12"), builds.csharp("Memory"))
+    target.tell("allocate 100000000")
+    live = profiles.output("profile", "--pid", target.pid, "--seconds", 0.3, "--event", "alloc",
+                           "--record", tmp_path / "capture")
+    targets.end_all()
+    assert replay_elsewhere(tmp_path / "capture").decode() == live and "Memory.Main" in live
 
 
 def test_a_launched_command(tmp_path):

@@ -1,9 +1,11 @@
 """The first inputs of each fuzzer: a function of its name gives them."""
 import collections
 import gzip
+import itertools
 import struct
 
-from harness import builds
+from harness import builds, captures, nettrace
+from harness.nettrace import wide
 
 SAMPLES = builds.REPOSITORY / "tests" / "samples"
 
@@ -40,17 +42,21 @@ def elf():
 
 
 def capture():
-    """Three whole ones, and of each the first few records of every type, which are much quicker to try."""
+    """The kept ones, two of real runtimes, and of each the first few records of every type, which are quick to try."""
     def abridged(data):
-        kept, seen, offset = data[:16], collections.Counter(), 16
-        while offset < len(data):
-            kind, size = struct.unpack_from("<II", data, offset)
-            seen[kind] += 1
-            kept += data[offset:offset + 8 + size] if seen[kind] <= 3 and size < 20000 else b""
-            offset += 8 + size
-        return kept
+        seen = collections.defaultdict(itertools.count)
+        return captures.join((kind, fields) for kind, fields in captures.records(data)
+                             if next(seen[kind]) < 3 and len(fields) < 20000)
 
-    whole = [gzip.decompress((SAMPLES / f"captures/{name}.gz").read_bytes()) for name in ("lines", "alloc", "wall")]
+    def lines(targets):
+        return targets.start(builds.dotnet("8"), builds.csharp("Lines", debug="embedded"))
+
+    def waits(targets):
+        return targets.start(builds.dotnet("10.0.12"), builds.csharp("Waits"), "all")
+
+    whole = [*map(captures.kept, captures.KEPT),
+             captures.record("lines", lines, "--seconds", 0.2, "--lines").read_bytes(),
+             captures.record("waits", waits, "--seconds", 0.2, "--event", "wall").read_bytes()]
     return [*whole, *map(abridged, whole)]
 
 
@@ -61,20 +67,7 @@ def settings():
             b"0::/kubepods.slice/pod" + b"a" * 32 + b"/docker-" + b"b" * 64 + b".scope\n"]
 
 
-def wide(text):
-    return f"{text}\0".encode("utf-16-le")
-
-
-def varint(value):
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
 def diagnostics():
-    def events(*entries):
-        """Each is a metadata id and a payload."""
-        return struct.pack("<HH16x", 20, 1) + b"".join(
-            b"\x89" + varint(kind) + b"\1\5" + varint(len(payload)) + payload for kind, payload in entries)
-
     def bulk(*entries):
         return struct.pack("<IIH", 0, len(entries), 0) + b"".join(entries)
 
@@ -88,19 +81,8 @@ def diagnostics():
         16: bulk(struct.pack("<QBIQ", 16, 2, 1, 0)), 17: bulk(struct.pack("<QQQ", 8, 40, 0)),
         38: struct.pack("<IQHQQQI", 1, 0, 0, 0, 8, 7, 0) + wide("Field"),
     }
-    kinds = [(0, struct.pack("<I", index) + wide("Microsoft-Windows-DotNETRuntime") + struct.pack("<I14x", event))
-             for index, event in enumerate(payloads, 1)]
-    stream = b"Nettrace\x14\0\0\0!FastSerialization.1"
-    for name, body in [(b"Trace", struct.pack("<24xQI12x", 10 ** 9, 8)), (b"MetadataBlock", events(*kinds)),
-                       (b"StackBlock", struct.pack("<IIIQ", 1, 1, 8, 4096)),
-                       (b"EventBlock", events(*enumerate(payloads.values(), 1))),
-                       (b"SPBlock", struct.pack("<QIQI", 0, 1, 0, 20))]:
-        stream += b"\5\5\1" + struct.pack("<III", 2, 2, len(name)) + name + b"\6"
-        if name != b"Trace":
-            stream += struct.pack("<I", len(body)) + bytes(-len(stream) % 4)
-        stream += body + b"\6"
     info = bytes(24) + b"".join(struct.pack("<I", 2) + wide("a") for _ in range(5))
-    return [stream + b"\1", b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20 + len(info), 255, 0, 0) + info]
+    return [nettrace.stream(payloads.items(), [4096]), nettrace.reply(info)]
 
 
 def unwinder():
