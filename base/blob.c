@@ -16,19 +16,14 @@ struct blob {
     void *observer;
     uint32_t tag;
     uint8_t *bytes;
-    uint8_t loaded[]; /* a bit per page */
+    uint8_t *loaded; /* a bit per page */
 };
-
-static size_t bitmap_bytes(uint64_t size)
-{
-    return size / PAGE_BYTES / 8 + 1;
-}
 
 int blob_new(struct blob_source source, uint64_t size, struct blob **ret_blob)
 {
     int result = size == 0 ? -ENODATA : -EFBIG;
     if (size > 0 && size <= BLOB_MAX_SIZE) {
-        struct blob *blob = calloc(1, sizeof(*blob) + bitmap_bytes(size));
+        struct blob *blob = calloc(1, sizeof(*blob));
         if (blob) {
             blob->source = source;
             blob->size = size;
@@ -80,10 +75,9 @@ int blob_from_allocation(void *bytes, size_t size, struct blob **ret_blob)
 
 void blob_forget(struct blob *blob)
 {
-    if (blob->bytes) {
+    if (blob->bytes)
         (void)munmap(TAKE(blob->bytes), blob->size);
-        memset(blob->loaded, 0, bitmap_bytes(blob->size));
-    }
+    free(TAKE(blob->loaded));
     allowance_done(&blob->allowance);
 }
 
@@ -114,16 +108,24 @@ struct allowance *blob_allowance(struct blob *blob)
     return &blob->allowance;
 }
 
+static void make_room(struct blob *blob)
+{
+    const size_t bitmap_bytes = blob->size / PAGE_BYTES / 8 + 1;
+    if (!allowance_take(&blob->allowance, bitmap_bytes))
+        return;
+    blob->loaded = calloc(1, bitmap_bytes);
+    void *bytes = mmap(NULL, blob->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    blob->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    if (blob->bytes && blob->loaded)
+        (void)madvise(bytes, blob->size, MADV_NOHUGEPAGE); /* else one byte could cost 2 MB */
+    else
+        blob_forget(blob);
+}
+
 uint8_t *blob_bytes(struct blob *blob)
 {
-    if (!blob->bytes) {
-        void *bytes =
-            mmap(NULL, blob->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (bytes == MAP_FAILED)
-            return NULL;
-        (void)madvise(bytes, blob->size, MADV_NOHUGEPAGE); /* else one byte could cost 2 MB */
-        blob->bytes = bytes;
-    }
+    if (!blob->bytes)
+        make_room(blob);
     return blob->bytes;
 }
 

@@ -81,7 +81,8 @@ void module_unref(struct module *module)
 
 size_t module_bytes(const struct module *module)
 {
-    size_t bytes = blob_allowance(module->bytes)->used + (module->native ? native_image_bytes(module->native) : 0);
+    size_t bytes = sizeof(*module) + blob_allowance(module->bytes)->used +
+                   (module->native ? native_image_bytes(module->native) : 0);
     HASH_MAP_FOREACH(slot, &module->assembly_by_origin)
         bytes += assembly_bytes(slot->pointer);
     return bytes;

@@ -73,7 +73,7 @@ def test_the_daemon_closes_unloaded_libraries(targets, daemon, tmp_path):
     daemon.start()
     target = start_greedy(targets, daemon, "host")
     visit_plugins(target, daemon.process, tmp_path, 20)
-    wait_until(lambda: count_plugins(daemon.process) == 1, "only the loaded library is open", seconds=20)
+    wait_until(lambda: count_plugins(daemon.process) == 1, "only the loaded library is open")
     greedy.ask(target, "nest")
     daemon.stop()
     result = daemon.query()
@@ -85,7 +85,7 @@ def test_a_profile_closes_unloaded_libraries_and_replays_alike(targets, tmp_path
     target = targets.start(greedy.program())
     process = start_profile(target, "--record", tmp_path / "capture")
     visit_plugins(target, process, tmp_path, 100)
-    wait_until(lambda: count_plugins(process) <= 64, "the libraries are closed", seconds=20)
+    wait_until(lambda: count_plugins(process) <= 64, "the libraries are closed")
     result = interrupt(process)
     result.assert_share(is_whole, 0.99)
     assert profiles.Stacks(profiles.output("report", tmp_path / "capture"), "").stacks == result.stacks
@@ -117,6 +117,15 @@ def test_a_profile_of_all_forgets_ended_processes(tmp_path, is_recorded):
         assert replayed.stacks == result.stacks
 
 
+def test_a_recorded_command_forgets_its_ended_children(tmp_path):
+    """For elapsed time each child is opened at its birth."""
+    live = profiles.finish(profiles.start(
+        "profile", "--event", "wall", "--hz", 499, "--record", tmp_path / "capture", "--", "sh", "-c",
+        f"for n in $(seq 150); do sleep 0.01; done; ls /proc/$PPID/fd >{tmp_path}/descriptors"))
+    assert len((tmp_path / "descriptors").read_text().split()) < 3 * 101 + 50 + 2 * os.cpu_count()
+    assert profiles.Stacks(profiles.output("report", tmp_path / "capture"), "").stacks == live.stacks
+
+
 def test_names_at_a_reused_address_do_not_pile_up(targets, figure):
     target = targets.start(greedy.program(is_runtime=False))
     process = start_profile(target, program=profiles.RELEASE)
@@ -136,20 +145,19 @@ def test_a_skipped_process_is_reported_and_tried_again(targets, daemon):
     first.wait_for_map()
     daemon.wait_for_windows(1)
     limit_descriptors(daemon.process, 28)  # enough to open a process, but not the files of another runtime
+    daemon.process.send_signal(signal.SIGSTOP)  # or it might join while it has only a few
     second = targets.workload("split", version="9", env=daemon.env("second"))
-    wait_until(lambda: OUT_OF_DESCRIPTORS in daemon.log(), "the daemon says so", seconds=20)
-    assert re.search(rf"pid {second.pid}\b.*{OUT_OF_DESCRIPTORS}", daemon.log())
-    third = targets.workload("idle", version="10.0.12", env=daemon.env("third"))
-    wait_until(lambda: f"pid {third.pid} is skipped" in daemon.log(), "the daemon skips a process", seconds=20)
-    daemon.wait_for_windows()
-    assert daemon.metrics()["processes_skipped"] >= 1 and daemon.metrics()["windows_dropped_total"] == 0
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: re.search(f"pid {second.pid} is skipped.*{OUT_OF_DESCRIPTORS}", daemon.log()), "it says so")
+    daemon.wait_for_windows(3)
+    assert (daemon.metrics()["processes_skipped"], daemon.metrics()["windows_dropped_total"]) == (1, 0)
+    assert second.name_files() == second.notes() == []
 
     limit_descriptors(daemon.process, 1000)
     second.wait_for_map()
-    third.wait_for_map()
     daemon.wait_for_windows()
-    assert (daemon.metrics()["processes"], daemon.metrics()["processes_skipped"]) == (3, 0)
-    assert daemon.log().count(f"pid {third.pid} is skipped") == 1 and f"pid {third.pid} is profiled" in daemon.log()
+    assert (daemon.metrics()["processes"], daemon.metrics()["processes_skipped"]) == (2, 0)
+    assert daemon.log().count(f"pid {second.pid} is skipped") == 1 and f"pid {second.pid} is profiled" in daemon.log()
     assert daemon.query("--pid", second.pid).under("Workloads.Seventy") and "not a .NET" not in daemon.log()
     daemon.query("--pid", first.pid).assert_share(profiles.is_named, 0.99)
 
@@ -159,7 +167,7 @@ def test_a_daemon_without_any_descriptor_finds_the_process_later(targets, daemon
     daemon.metrics()
     limit_descriptors(daemon.process, 0)
     target = targets.workload("idle", env=daemon.env("a"))
-    wait_until(lambda: "new processes cannot be looked at" in daemon.log(), "the daemon says so", seconds=20)
+    wait_until(lambda: "new processes cannot be looked at" in daemon.log(), "the daemon says so")
     limit_descriptors(daemon.process, 1000)
     target.wait_for_map()
     assert daemon.log().count("cannot be looked at") == 1
@@ -170,9 +178,9 @@ def test_a_file_that_could_not_be_kept_open_is_tried_again(targets, daemon, tmp_
     target = start_greedy(targets, daemon, "host")
     limit_descriptors(daemon.process, 10)
     greedy.ask(target, "keep", greedy.library(tmp_path / "libplugin.so"))
-    wait_until(lambda: f"pid {target.pid}: stacks through its newest files" in daemon.log(), "it says so", seconds=20)
+    wait_until(lambda: f"pid {target.pid}: stacks through its newest files" in daemon.log(), "it says so")
     limit_descriptors(daemon.process, 1000)
-    wait_until(lambda: count_plugins(daemon.process) == 1, "the library is open", seconds=20)
+    wait_until(lambda: count_plugins(daemon.process) == 1, "the library is open")
     greedy.ask(target, "nest")
     daemon.stop()
     assert daemon.query().under("descend", "plugin", "inside_plugin")
@@ -237,7 +245,7 @@ def test_one_stack_through_many_large_files(targets, daemon, bystander, tmp_path
         greedy.ask(target, "hold", greedy.library(tmp_path / f"libplugin{number}.so", megabytes=7))
     before = peak_megabytes(daemon.process)
     wait_until(lambda: count_plugins(daemon.process) == 40, "the libraries are open")
-    wait_until(lambda: greedy.ask(target, "nest") or "no longer profiled" in daemon.log(), "it is let go", seconds=20)
+    wait_until(lambda: greedy.ask(target, "nest") or "no longer profiled" in daemon.log(), "it is let go")
     assert peak_megabytes(daemon.process) - before < 2 * 64
 
 
@@ -249,7 +257,7 @@ def test_names_that_are_too_large_cost_only_themselves(targets, daemon, bystande
         greedy.ask(target, "keep", greedy.library(tmp_path / source, megabytes=250))
     else:
         greedy.ask(target, "spread", 2000000)
-    wait_until(lambda: "loses the names" in daemon.log(), "the daemon says so", seconds=20)
+    wait_until(lambda: "loses the names" in daemon.log(), "the daemon says so")
     daemon.wait_for_windows()
     assert re.search(rf"pid {target.pid} .* loses the names of \S*{source}: .* max-memory", daemon.log())
     assert peak_megabytes(daemon.process) - before < 64
@@ -257,6 +265,19 @@ def test_names_that_are_too_large_cost_only_themselves(targets, daemon, bystande
     assert (metrics["processes_losing_names_total"], metrics["processes_let_go_total"]) == (1, 0)
     result = daemon.query("--pid", target.pid)
     assert result.matching(r"main;.*;work") and not result.matching("inside_plugin")
+
+
+def test_huge_sparse_files_cost_nothing_until_they_are_sampled(targets, daemon, bystander, tmp_path):
+    """dnprof meets them first, as they lie below the program, and asks each whether it is the runtime."""
+    daemon.process.send_signal(signal.SIGSTOP)
+    target = targets.start("setarch", "--addr-compat-layout", greedy.program(), env=daemon.env("greedy"))
+    for number in range(200):
+        os.truncate(path := greedy.library(tmp_path / f"libplugin{number}.so"), 15 << 30)
+        greedy.ask(target, "hold", path)
+    before = peak_megabytes(daemon.process)
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: count_plugins(daemon.process) == 200, "the libraries are open")
+    assert peak_megabytes(daemon.process) - before < 8
 
 
 def test_a_file_that_is_only_mapped_is_not_parsed(targets, daemon, bystander, tmp_path):

@@ -175,6 +175,7 @@ void roster_retry_skipped(struct session *session)
 
     if (!session->discovery.lacks_descriptors)
         return;
+    session->has_missed_processes = true;
     if (!session->is_blind)
         warning("new processes cannot be looked at, which is tried again each second: " OUT_OF_DESCRIPTORS);
     session->discovery.lacks_descriptors = !io_has_spare_descriptors(ROSTER_RESERVED_DESCRIPTORS);
