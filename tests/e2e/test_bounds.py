@@ -239,6 +239,30 @@ def test_the_costliest_process_is_let_go(targets, daemon, bystander, tmp_path, f
     wait_until(lambda: daemon.metrics()["processes_skipped"] == 0, "it is forgotten")
 
 
+def test_a_runtime_that_is_let_go_is_left_as_it_was_found(targets, daemon, tmp_path):
+    """It costs more than any one of the crowd that fills the budget."""
+    target = targets.start(builds.dotnet("8"), builds.csharp("Crowd"), "methods", 25000, env=daemon.env("large"))
+    daemon.configure("max-memory = 32M")
+    daemon.start()
+    target.wait_for_map()
+    daemon.wait_for_windows()
+    for number in range(40):
+        member = targets.start(greedy.program(), env=daemon.env("crowd"))
+        greedy.ask(member, "hold", path := greedy.library(tmp_path / f"libplugin{number}.so", megabytes=1))
+        wait_until(lambda: str(path) in open_files(daemon.process).values() or "no longer" in daemon.log(), "it joins")
+        if "no longer" in daemon.log():
+            break
+        greedy.ask(member, "nest")
+    assert re.findall(r"pid (\d+) .* is no longer profiled", daemon.log())[0] == str(target.pid)
+    wait_until(lambda: target.name_files() == target.open_name_files() == target.notes() == [], "its map is off")
+
+    daemon.configure("max-memory = 1G")
+    daemon.reload()
+    target.wait_for_map()
+    daemon.stop()
+    daemon.query("--pid", target.pid).assert_share(profiles.is_named, 0.99)
+
+
 def test_one_stack_through_many_large_files(targets, daemon, bystander, tmp_path):
     target = targets.start(greedy.program(), env=daemon.env("greedy"))
     for number in range(40):
