@@ -278,6 +278,7 @@ void session_stop(struct session *session)
     session_check_cpus(session);
     sampler_stop(session->sampler);
     session->stopped_at = clock_now();
+    session->next_sum = 0; /* so that the last losses of names are reported too */
     drain(session);
     tracer_free(TAKE(session->tracer));
     intake_finish_events(session);

@@ -49,7 +49,7 @@ struct session {
     uint64_t memory_bytes;                   /* that count towards the budget */
     uint64_t allowances_at_upkeep;
     uint64_t forget_at; /* files are to be let go once no sample from before then can come; or 0 */
-    uint64_t next_retry;
+    uint64_t next_retry, next_sum;
     struct counter counter;
     uint64_t lost_in_ring;
     uint64_t started_at, stopped_at;

@@ -13,6 +13,8 @@
 #define NEW_FILES_BETWEEN_LOOKS 64
 #define MAX_UNMAPPED_FILES 32
 #define RETRY_INTERVAL SECONDS(1)
+#define SUM_INTERVAL SECONDS(1)
+#define GROWTH_BEFORE_SUM MIB
 /* A runtime sends its allocation events some time after they have happened. */
 #define MAX_EVENT_DELAY MILLISECONDS(500)
 
@@ -174,6 +176,11 @@ static void report_lost_names(struct session *session, struct subject *subject)
 void upkeep_limit_memory(struct session *session)
 {
     const uint64_t budget = session->options.max_memory;
+    const uint64_t now = clock_now();
+    /* The sum visits every process and file. What no allowance pays for grows too slowly to need it at each step. */
+    if (now < session->next_sum && allowance_total() < session->allowances_at_upkeep + GROWTH_BEFORE_SUM)
+        return;
+    session->next_sum = now + SUM_INTERVAL;
     ARRAY_FOREACH(subject, &session->subjects)
         report_lost_names(session, *subject);
     session->memory_bytes = budget ? total_bytes(session) : 0;
