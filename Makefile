@@ -24,7 +24,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -
 COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -D__TARGET_ARCH_$(ARCH) -I. -isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) $(if $(WERROR),-Werror)
 BPF_FLAGS := -target bpf -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu -Wall -Wextra -Werror
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lm -pthread
+LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lpcre2-8 -lm -pthread
 
 PROTO := $(BUILD)/proto/pprof.pb-c
 OTHER_ARCH := $(filter-out $(ARCH),arm64 x86_64)

@@ -50,6 +50,12 @@ def test_one_shot_profile_as_pprof(targets, tmp_path):
     assert status == 0 and go_total(tmp_path / "a.pprof") == int(profiles.SUMMARY.search(messages)["samples"])
 
 
+def test_hide_leaves_the_labels(stored):
+    result = stored.query("--by", "service,runtime", "--hide", r"split|\d|Workloads")
+    assert not result.matching("Workloads") and result.total == stored.query().total
+    assert (stored.prefix + "split", "8.0.15") in {stack[:2] for stack in result.stacks}
+
+
 def test_list(stored):
     status, output, _ = stored.run_query("--list")
     rows = [line.split(None, 8) for line in output.splitlines()[1:]]

@@ -130,6 +130,15 @@ def test_focus_and_hide(file):
     assert "no stack has a frame" in profiles.wait(profiles.start("report", path, "--focus", "absent"))[2]
 
 
+def test_patterns_as_dotnet_users_type_them(file):
+    path = file("main;Worker12 1\nmain;Workerd 2\nMAIN;other 4\n")
+    assert output("report", path, "--focus", r"Worker\d") == "main;Worker12 1\n"
+    assert output("report", path, "--hide", "(?i)^main", "--hide", "worker") == "Worker12 1\nWorkerd 2\nother 4\n"
+    kept = file("precious", "out.folded")
+    assert "too many steps" in refusal("report", file("a" * 60 + "! 1\n"), "--hide", r"(?i)^(\w+\.?)+$", "-o", kept)
+    assert kept.read_text() == "precious"
+
+
 def test_text_report(file):
     text = output("report", "--format", "text", file(
         "Shop.Main;Shop.A;Shop.Hot 30\nShop.Main;Shop.B;Shop.Hot;Shop.Hot 10\nShop.Main;System.Lib 25\n"

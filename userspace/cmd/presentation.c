@@ -25,36 +25,21 @@ static const struct output_format {
     [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, ~0U, pprof_write},
 };
 
-static void pattern_done(struct pattern *pattern)
-{
-    if (pattern->source.length > 0)
-        regfree(&pattern->compiled);
-    text_done(&pattern->source);
-}
-
 void presentation_done(struct presentation *presentation)
 {
     pattern_done(&presentation->focus);
     pattern_done(&presentation->hide);
 }
 
-static int take_pattern(struct pattern *pattern, const char *option, const char *value, const regex_t **ret_compiled)
+static int take_pattern(struct pattern *pattern, const char *option, const char *value,
+                        const struct pattern **ret_in_use)
 {
-    struct text source = {0};
-    text_printf(&source, "%s%s%s", text_string(&pattern->source), pattern->source.length > 0 ? "|" : "", value);
-    pattern_done(pattern);
-    const int error = value[0] ? regcomp(&pattern->compiled, text_string(&source), REG_EXTENDED | REG_NOSUB) : 0;
-    if (error || !value[0]) {
-        char reason[128] = "it is empty";
-        if (error)
-            (void)regerror(error, NULL, reason, sizeof(reason));
-        text_done(&source);
+    AUTO_TEXT struct text why = {0};
+    if (!value[0] || pattern_add(pattern, value, &why) < 0)
         return FAIL(-EINVAL,
                     "%s takes a regular expression, not '%s' (%s): put \\ before a bracket that is part of a name",
-                    option, value, reason);
-    }
-    pattern->source = source;
-    *ret_compiled = &pattern->compiled;
+                    option, value, value[0] ? text_string(&why) : "it is empty");
+    *ret_in_use = pattern;
     return 0;
 }
 
@@ -175,13 +160,22 @@ static int write_exhibit(const struct presentation *presentation, const struct e
     return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result);
 }
 
+static int report_failed_view(int error)
+{
+    if (error == -ELOOP)
+        return FAIL(error, "a pattern of --focus or --hide takes too many steps on a name: avoid a repeat inside a "
+                           "repeat, such as (\\w+)+");
+    return FAIL(error, "out of memory");
+}
+
 int presentation_write(const struct presentation *presentation, const struct profile *profile)
 {
     AUTO(profile_done) struct profile shown = {0};
     AUTO(exhibit_done) struct exhibit exhibit = {0};
-    if (view_apply(profile, &presentation->view, &shown) < 0 || exhibit_init(&exhibit, &shown) < 0)
-        return FAIL(-ENOMEM, "out of memory");
-    return write_exhibit(presentation, &exhibit);
+    int result = view_apply(profile, &presentation->view, &shown);
+    if (result == 0)
+        result = exhibit_init(&exhibit, &shown);
+    return result < 0 ? report_failed_view(result) : write_exhibit(presentation, &exhibit);
 }
 
 int presentation_compare(const struct presentation *presentation, const struct profile *before,
@@ -197,9 +191,7 @@ int presentation_compare(const struct presentation *presentation, const struct p
         result = exhibit_init_comparison(&exhibit, &shown_before, &shown_after, scale);
     if (result == -EINVAL)
         return FAIL(result, "--scale time needs to know how long both profiles are: write them as .pb.gz");
-    if (result < 0)
-        return FAIL(result, "out of memory");
-    return write_exhibit(presentation, &exhibit);
+    return result < 0 ? report_failed_view(result) : write_exhibit(presentation, &exhibit);
 }
 
 void presentation_default_to_services(struct presentation *presentation)

@@ -35,11 +35,6 @@ enum presentation_option {
     "  --focus REGEX         keep only the stacks with a frame that matches\n"                                         \
     "  --hide REGEX          take the frames that match out of every stack\n"
 
-struct pattern {
-    struct text source; /* of all the times that its option was given */
-    regex_t compiled;
-};
-
 /* A zeroed one is the default. It must not move once prepared. */
 struct presentation {
     const char *path;

@@ -54,9 +54,9 @@ static void add_safe_name(struct text *out, const char *name)
         *space = '_';
 }
 
-static bool matches(const regex_t *pattern, const struct text *name)
+static int match(const struct pattern *pattern, const struct text *name)
 {
-    return pattern && regexec(pattern, text_string(name), 0, NULL, 0) == 0;
+    return pattern ? pattern_match(pattern, text_string(name)) : 0;
 }
 
 static void set_name(struct viewer *viewer, const char *text, const struct profile_function *like)
@@ -89,11 +89,11 @@ static int show_function(struct viewer *viewer, const char *text, const struct p
         return -ENOMEM;
     const uint64_t key = (uint64_t)name->line << 32 | name_id;
     const uint64_t known = hash_map_number(&viewer->function_by_name, key);
-    *ret_function = (struct shown_function){
-        .id = (uint32_t)known - 1,
-        .is_in_focus = matches(viewer->options->focus, &name->display),
-        .is_hidden = matches(viewer->options->hide, &name->display),
-    };
+    const int in_focus = match(viewer->options->focus, &name->display);
+    const int hidden = match(viewer->options->hide, &name->display);
+    if (in_focus < 0 || hidden < 0)
+        return -ELOOP;
+    *ret_function = (struct shown_function){(uint32_t)known - 1, in_focus > 0, hidden > 0};
     if (known)
         return 0;
     const int result = profile_add_function(viewer->shown, name, &ret_function->id);
@@ -129,21 +129,22 @@ static int descend(struct viewer *viewer, struct place *place, struct shown_func
     return stack_tree_descend(&viewer->shown->tree, &place->node, function.id);
 }
 
-static int show_marker(struct viewer *viewer, const char *text, struct shown_function *ret_function)
+/* A label or a filler is no frame of the stack, and is never hidden. */
+static int show_marker(struct viewer *viewer, const char *text, struct place *place)
 {
     static const struct profile_function marker = {.kind = FRAME_MARKER};
-    return show_function(viewer, text, &marker, ret_function);
+    struct shown_function function;
+    const int result = show_function(viewer, text, &marker, &function);
+    function.is_hidden = false;
+    return result < 0 ? result : descend(viewer, place, function);
 }
 
 static int show_roots(struct viewer *viewer, uint32_t labels, struct place *place)
 {
-    for (size_t i = 0; i < viewer->options->root_count; i++) {
-        struct shown_function function;
-        if (show_marker(viewer, profile_label(viewer->source, labels, viewer->options->roots[i]), &function) < 0 ||
-            descend(viewer, place, function) < 0)
-            return -ENOMEM;
-    }
-    return 0;
+    int result = 0;
+    for (size_t i = 0; i < viewer->options->root_count && result == 0; i++)
+        result = show_marker(viewer, profile_label(viewer->source, labels, viewer->options->roots[i]), place);
+    return result;
 }
 
 /* Moves `place` down along a stack of the source. What an earlier stack has mapped is not walked again. */
@@ -170,7 +171,6 @@ static int show_stack(struct viewer *viewer, uint32_t stack, struct place *place
 static int show_sample(struct viewer *viewer, const struct profile_sample *sample, uint32_t labels, struct place place)
 {
     const struct profile *source = viewer->source;
-    struct shown_function filler;
     if (show_stack(viewer, sample->stack, &place) < 0)
         return -ENOMEM;
     struct profile_sample copy = {.labels = labels, .count = sample->count, .amount = sample->amount};
@@ -180,11 +180,9 @@ static int show_sample(struct viewer *viewer, const struct profile_sample *sampl
         viewer->shown->weight_out_of_focus += profile_weight(source, &copy);
         return 0;
     }
-    if (place.node == 0 && (show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &filler) < 0 ||
-                            stack_tree_descend(&viewer->shown->tree, &place.node, filler.id) < 0))
-        return -ENOMEM;
+    const int result = place.node ? 0 : show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &place);
     copy.stack = place.node;
-    return profile_add_sample(viewer->shown, copy);
+    return result < 0 ? result : profile_add_sample(viewer->shown, copy);
 }
 
 static int show_labels(const struct viewer *viewer, uint32_t labels, uint32_t *ret_id)
@@ -209,11 +207,9 @@ int view_apply(const struct profile *profile, const struct view_options *options
     viewer.nodes = calloc(profile->tree.nodes.count + 1, sizeof(*viewer.nodes));
     AUTO_FREE uint32_t *label_sets = calloc(profile->label_sets.count + 1, sizeof(*label_sets));
     AUTO_FREE struct place *roots = calloc(profile->label_sets.count + 1, sizeof(*roots));
-    if (!viewer.functions || !viewer.nodes || !label_sets || !roots || show_functions(&viewer) < 0)
-        return -ENOMEM;
-    for (uint32_t i = 0; i < profile->label_sets.count; i++)
-        if (show_labels(&viewer, i, &label_sets[i]) < 0 || show_roots(&viewer, i, &roots[i]) < 0)
-            return -ENOMEM;
+    int result = viewer.functions && viewer.nodes && label_sets && roots ? show_functions(&viewer) : -ENOMEM;
+    for (uint32_t i = 0; i < profile->label_sets.count && result == 0; i++)
+        result = show_labels(&viewer, i, &label_sets[i]) < 0 ? -ENOMEM : show_roots(&viewer, i, &roots[i]);
 
     shown->event = profile->event;
     profile_cover(shown, profile->start, profile->end, profile->period);
@@ -223,8 +219,9 @@ int view_apply(const struct profile *profile, const struct view_options *options
         if (profile_add_comment(shown, text_string(&printable)) < 0)
             return -ENOMEM;
     }
-    ARRAY_FOREACH(sample, &profile->samples)
-        if (show_sample(&viewer, sample, label_sets[sample->labels], roots[sample->labels]) < 0)
-            return -ENOMEM;
-    return 0;
+    for (size_t i = 0; i < profile->samples.count && result == 0; i++) {
+        const struct profile_sample *sample = &profile->samples.items[i];
+        result = show_sample(&viewer, sample, label_sets[sample->labels], roots[sample->labels]);
+    }
+    return result;
 }

@@ -2,8 +2,7 @@
  * function, and the labels that were asked for are frames at the root. Counts are at one rate. */
 #pragma once
 
-#include <regex.h>
-
+#include "userspace/pattern.h"
 #include "userspace/profile/profile.h"
 
 enum view_lines {
@@ -17,10 +16,10 @@ struct view_options {
     size_t root_count;
     bool has_raw_names;
     enum view_lines lines;
-    const regex_t *focus; /* if set, only stacks with a frame that matches it are kept */
-    const regex_t *hide;  /* if set, the frames that match it are taken out of their stacks */
-    unsigned kept_labels; /* a bit for each label that the samples keep */
+    const struct pattern *focus; /* if set, only stacks with a frame that matches it are kept */
+    const struct pattern *hide;  /* if set, the frames that match it are taken out; labels are not */
+    unsigned kept_labels;        /* a bit for each label that the samples keep */
 };
 
-/* Fills a zeroed `shown`, which must be released after a failure too. */
+/* Fills a zeroed `shown`, which must be released after a failure too. -ELOOP if a pattern passes its limit. */
 int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown);
