@@ -1,5 +1,7 @@
 /* Chooses the command. */
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -43,13 +45,8 @@ static void fill_standard_streams(void)
     close_fd(&fd);
 }
 
-int main(int argc, char **argv)
+static int run(int argc, char **argv)
 {
-    fill_standard_streams();
-    /* A failed write is an error to report, not a reason to die with a target's perf map still on. */
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
-
     if (argc < 2) {
         print_usage(stderr);
         return STATUS_USAGE;
@@ -58,10 +55,38 @@ int main(int argc, char **argv)
         print_usage(stdout);
         return STATUS_OK;
     }
-    if (strcmp(argv[1], "--version") == 0)
-        return puts("dnprof " VERSION) == EOF ? STATUS_FAILURE : STATUS_OK;
+    if (strcmp(argv[1], "--version") == 0) {
+        (void)puts("dnprof " VERSION);
+        return STATUS_OK;
+    }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
     return FAIL(STATUS_USAGE, "unknown command '%s': see `dnprof --help`", argv[1]);
+}
+
+/* A reader that has gone, such as `head`, has all that it wants. */
+static bool has_reader_gone(void)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return poll(&output, 1, 0) > 0 && (output.revents & (POLLERR | POLLHUP));
+}
+
+/* Commands print without looking at each result: the stream remembers a failure. */
+static int check_standard_output(int status)
+{
+    const int error = fflush(stdout) == 0 ? 0 : errno;
+    if (!ferror(stdout) || has_reader_gone())
+        return status;
+    return FAIL(status == STATUS_OK ? STATUS_FAILURE : status, "cannot write to standard output%s%s", error ? ": " : "",
+                error ? strerror(error) : "");
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_streams();
+    /* A failed write is an error to report, not a reason to die with a target's perf map still on. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    return check_standard_output(run(argc, argv));
 }

@@ -72,5 +72,6 @@ int arguments_next(int argc, char **argv, const char *letters, const struct opti
 
 int arguments_print_help(const char *help)
 {
-    return fputs(help, stdout) == EOF ? STATUS_FAILURE : STATUS_OK;
+    (void)fputs(help, stdout); /* main() checks the stream */
+    return STATUS_OK;
 }

@@ -100,7 +100,7 @@ int presentation_take_option(struct presentation *presentation, int option, cons
 
 static const struct output_format *format_of_path(const char *path, bool prefers_text)
 {
-    if (output_file_is_standard(path) && prefers_text)
+    if (prefers_text && (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0))
         return &formats[FORMAT_TEXT];
     if (!path || !strchr(path_file_name(path), '.'))
         return &formats[FORMAT_FOLDED];
@@ -114,7 +114,7 @@ static const struct output_format *format_of_path(const char *path, bool prefers
 static int report_unwritable(const struct presentation *presentation, int error)
 {
     return FAIL(error, "cannot write %s: %s; choose another place with -o",
-                presentation->path ? presentation->path : "to standard output", strerror(-error));
+                presentation->path ? presentation->path : "to standard output", trusted_path_strerror(error));
 }
 
 int presentation_prepare(struct presentation *presentation)
@@ -143,15 +143,12 @@ static int write_exhibit(const struct presentation *presentation, const struct e
 {
     AUTO(restore_signals) sigset_t earlier;
     (void)sigprocmask(SIG_BLOCK, NULL, &earlier);
-    AUTO(output_file_done) struct output_file file = {0};
+    AUTO(output_file_done) struct output_file file;
     int result = output_file_open(&file, presentation->path);
-    if (file.temporary_path) /* Ctrl-C would leave it behind */
+    if (file.temporary_name[0] || file.is_staged) /* Ctrl-C would leave half a file behind */
         (void)signals_block(false);
-    if (result == 0) {
-        static char buffer[64 * KIB];
-        (void)setvbuf(file.stream, buffer, _IOFBF, sizeof(buffer));
+    if (result == 0)
         result = presentation->format->write(exhibit, file.stream);
-    }
     if (result == 0)
         result = output_file_commit(&file);
     if (presentation->view.focus && exhibit->sides[SIDE_AFTER].total + exhibit->sides[SIDE_BEFORE].total == 0)

@@ -1,17 +1,12 @@
 #include "userspace/replay/recorder.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "userspace/message.h"
-#include "userspace/sudo.h"
+#include "userspace/profile/output_file.h"
 
 struct recorder {
     const char *path;
-    FILE *out;
-    int error;
+    struct output_file out;
     struct counter *counter;
     kernel_namer_fn *name_kernel;
     void *kernel_context;
@@ -37,13 +32,12 @@ static void put_string(struct recorder *recorder, const char *string)
 static void write_record(struct recorder *recorder, enum capture_record type, struct cursor tail)
 {
     const uint32_t header[] = {type, (uint32_t)(recorder->fields.length + tail.left)};
-    if (!recorder->error && recorder->fields.failed)
-        recorder->error = ENOMEM;
-    if (!recorder->error &&
-        (fwrite(header, sizeof(header), 1, recorder->out) != 1 ||
-         fwrite(text_string(&recorder->fields), 1, recorder->fields.length, recorder->out) != recorder->fields.length ||
-         (tail.left > 0 && fwrite(tail.at, tail.left, 1, recorder->out) != 1)))
-        recorder->error = errno;
+    if (recorder->fields.failed)
+        recorder->out.error = -ENOMEM;
+    (void)fwrite(header, sizeof(header), 1, recorder->out.stream);
+    (void)fwrite(text_string(&recorder->fields), 1, recorder->fields.length, recorder->out.stream);
+    if (tail.left > 0)
+        (void)fwrite(tail.at, tail.left, 1, recorder->out.stream);
     text_clear(&recorder->fields);
     recorder->has_loose_answers = type < CAPTURE_NO_STEP;
 }
@@ -161,39 +155,30 @@ static void name_kernel(void *context, uint64_t address, struct text *out)
     write_fields(recorder, CAPTURE_KERNEL_NAME);
 }
 
-/* A new file, as one that others have open, or can reach by a link, would show them the stacks. */
-static FILE *create(const char *path)
+const char *recorder_file_path(const char *path)
 {
-    struct stat status;
-    const bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    if (!is_special)
-        (void)unlink(path);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC | (is_special ? 0 : O_CREAT | O_EXCL), 0600);
-    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
-    if (out && !is_special)
-        (void)!fchown(fd, sudo_caller().uid, sudo_caller().gid);
-    if (out)
-        (void)take_fd(&fd);
-    return out;
+    return strcmp(path, "-") == 0 ? "./-" : path;
 }
 
 int recorder_new(const char *path, struct counter *counter, const struct pdb_finder *pdbs, bool is_of_all,
                  struct recorder **ret_recorder)
 {
     AUTO_FREE struct recorder *recorder = malloc(sizeof(*recorder));
-    FILE *out = recorder ? create(path) : NULL;
-    if (!out)
-        return FAIL(-EIO, "cannot write %s: %s; choose another place with --record", path, strerror(errno));
+    if (!recorder)
+        return FAIL(-ENOMEM, "out of memory");
     *recorder = (struct recorder){.path = path,
-                                  .out = out,
                                   .counter = counter,
                                   .name_kernel = counter->name_kernel,
                                   .kernel_context = counter->kernel_context};
+    const int result = output_file_open_as(&recorder->out, recorder_file_path(path), OUTPUT_SECRET);
+    if (result < 0) {
+        output_file_done(&recorder->out);
+        return FAIL(result, "cannot write %s: %s; choose another place with --record", path,
+                    trusted_path_strerror(result));
+    }
     counter->name_kernel = name_kernel;
     counter->kernel_context = recorder;
-    static char buffer[256 * KIB];
-    (void)setvbuf(out, buffer, _IOFBF, sizeof(buffer));
-    (void)fwrite(CAPTURE_MAGIC, sizeof(CAPTURE_MAGIC), 1, out);
+    (void)fwrite(CAPTURE_MAGIC, sizeof(CAPTURE_MAGIC), 1, recorder->out.stream);
 
     put(recorder, CAPTURE_VERSION, 4);
     put(recorder, ARCHITECTURE_ELF_MACHINE, 2);
@@ -210,8 +195,8 @@ int recorder_new(const char *path, struct counter *counter, const struct pdb_fin
 
 void recorder_flush(struct recorder *recorder)
 {
-    if (recorder && !recorder->error && fflush(recorder->out) != 0)
-        recorder->error = errno;
+    if (recorder)
+        (void)output_file_flush(&recorder->out);
 }
 
 int recorder_finish(struct recorder *recorder, uint64_t start, uint64_t end)
@@ -221,17 +206,15 @@ int recorder_finish(struct recorder *recorder, uint64_t start, uint64_t end)
     put(recorder, start, 8);
     put(recorder, end, 8);
     write_fields(recorder, CAPTURE_END);
-    recorder_flush(recorder);
-    if (recorder->error)
-        return FAIL(-recorder->error, "%s is cut short: %s", recorder->path, strerror(recorder->error));
-    return 0;
+    const int result = output_file_commit(&recorder->out);
+    return result < 0 ? FAIL(result, "%s is cut short: %s", recorder->path, strerror(-result)) : 0;
 }
 
 void recorder_free(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    (void)fclose(recorder->out);
+    output_file_done(&recorder->out);
     text_done(&recorder->fields);
     hash_map_done(&recorder->file_by_identity);
     hash_map_done(&recorder->named_kernel_addresses);

@@ -1,5 +1,5 @@
-/* Writes a capture: the samples, and all that the symbolizer reads for them. Every function but the first does nothing
- * for a NULL recorder or recording. Call the one for a step just after the step. */
+/* Writes a capture: the samples, and all that the symbolizer reads for them. A function that takes a recorder or a
+ * recording does nothing for NULL. Call the one for a step just after the step. */
 #pragma once
 
 #include "userspace/capture/counter.h"
@@ -14,6 +14,8 @@ struct recording {
     struct target process;
 };
 
+/* The path for output_file.h: to --record, "-" is a file like any other. */
+const char *recorder_file_path(const char *path);
 /* It listens in on the counter's kernel names. Says what is wrong if it fails. */
 int recorder_new(const char *path, struct counter *counter, const struct pdb_finder *pdbs, bool is_of_all,
                  struct recorder **ret_recorder);

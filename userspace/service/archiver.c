@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "userspace/message.h"
+#include "userspace/profile/trusted_path.h"
 
 #define METRICS_FILE "dnprof.prom"
 #define RETRY_INTERVAL SECONDS(5)
@@ -97,7 +98,7 @@ static void write_metrics(struct archiver *archiver)
         text_printf(&path, "%s/" METRICS_FILE, config->store);
     const int result = health_write_metrics(archiver->counters, text_string(&path));
     if (result < 0 && !archiver->is_metrics_failing && config->metrics_file)
-        warning("cannot write the metrics to %s: %s", config->metrics_file, strerror(-result));
+        warning("cannot write the metrics to %s: %s", config->metrics_file, trusted_path_strerror(result));
     archiver->is_metrics_failing = result < 0;
 }
 

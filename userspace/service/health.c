@@ -51,8 +51,8 @@ static double open_descriptors(void)
 
 int health_write_metrics(const struct counters *counters, const char *path)
 {
-    AUTO(output_file_done) struct output_file file = {0};
-    const int result = output_file_open(&file, path);
+    AUTO(output_file_done) struct output_file file;
+    const int result = output_file_open_as(&file, path, OUTPUT_UNATTENDED);
     if (result < 0)
         return result;
     for (enum health_counter counter = 0; counter < COUNTER_COUNT; counter++)

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "userspace/profile/trusted_path.h"
 
 #define TIME_FORMAT "%Y%m%dT%H%M%S"
 #define UNFINISHED_PREFIX ".unfinished-"
@@ -113,12 +114,21 @@ static void remove_unfinished(const struct store *store)
             (void)unlinkat(store->fd, entry->d_name, 0);
 }
 
+static int make_top(const char *path)
+{
+    AUTO(trusted_path_done) struct trusted_path top;
+    const int result = trusted_path_resolve(&top, path);
+    if (result < 0)
+        return result;
+    if (mkdirat(top.folder_fd, top.name, FOLDER_MODE) < 0 && errno != EEXIST)
+        return -errno;
+    return io_open(top.folder_fd, top.name, O_PATH | O_DIRECTORY | (top.is_in_proc ? 0 : O_NOFOLLOW));
+}
+
 int store_lock(struct store *store, const char *path)
 {
     store->fd = -1;
-    if (mkdir(path, FOLDER_MODE) < 0 && errno != EEXIST)
-        return -errno;
-    AUTO_CLOSE int top_fd = io_open(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int top_fd = make_top(path);
     if (top_fd >= 0 && mkdirat(top_fd, STORE_VERSION_FOLDER, FOLDER_MODE) < 0 && errno != EEXIST)
         return -errno;
     const int result = open_version(store, top_fd);
@@ -134,7 +144,8 @@ int store_lock(struct store *store, const char *path)
 
 static int put_as(const struct store *store, const char *unfinished, const char *name, struct cursor content)
 {
-    AUTO_CLOSE int fd = openat(store->fd, unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
+    (void)unlinkat(store->fd, unfinished, 0); /* whatever has that name is not written into */
+    AUTO_CLOSE int fd = openat(store->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
     if (fd < 0)
         return -errno;
     (void)fchmod(fd, FILE_MODE);
