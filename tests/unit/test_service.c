@@ -60,6 +60,41 @@ static void times_as_people_type_them(void **state)
                  times_parse_size("9999999T", &bytes));
 }
 
+static void the_hour_that_is_repeated(void **state)
+{
+    enum {
+        FIRST = 1792888200, /* 2026-10-25 02:30 in Berlin, in summer time */
+        SECOND = FIRST + 3600,
+        NOON = FIRST + 37800,
+    };
+    static const struct {
+        const char *text;
+        int64_t now, after, expected;
+    } cases[] = {
+        {"02:31", NOON, FIRST, FIRST + 60},
+        {"02:31", NOON, SECOND, SECOND + 60},
+        {"02:10", NOON, FIRST, SECOND - 1200},
+        {"02:30", NOON, 0, SECOND},
+        {"02:30", SECOND - 600, 0, FIRST},
+        {"2026-10-25 02:30", NOON, 0, FIRST},
+        {"2026-10-25 02:31", NOON, SECOND, SECOND + 60},
+        {"2026-10-25 03:30", NOON, 0, SECOND + 3600},
+        {"2026-03-29 02:30", NOON, 0, NOW - 1800}, /* which the clock has skipped */
+    };
+    assert_int_equal(setenv("TZ", "Europe/Berlin", 1), 0);
+    tzset();
+    uint64_t time = 0;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        if (!times_parse(cases[i].text, SECONDS(cases[i].now), SECONDS(cases[i].after), &time) ||
+            time != SECONDS(cases[i].expected))
+            fail_msg("case %zu gave %ju", i, (uintmax_t)time);
+    for (uint64_t moment = SECONDS(FIRST - 7200); moment < SECONDS(SECOND + 7200); moment += SECONDS(600)) {
+        char text[TIME_TEXT_BYTES];
+        assert_true(times_parse(times_format(moment, text), SECONDS(NOON), 0, &time));
+        assert_int_equal(time, moment);
+    }
+}
+
 static void units_containers_and_pods_in_cgroups(void **state)
 {
     static const char *const cases[][4] = {
@@ -163,6 +198,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(times_as_people_type_them),
+        cmocka_unit_test(the_hour_that_is_repeated),
         cmocka_unit_test(units_containers_and_pods_in_cgroups),
         cmocka_unit_test(a_window_survives_being_read_and_written_again),
         cmocka_unit_test(a_damaged_window_adds_nothing),

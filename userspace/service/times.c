@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define DIGITS "0123456789"
+#define DAY_SECONDS 86400
 #define LAST_SECOND 9000000000U       /* in the year 2255, and still within 63 bits of nanoseconds */
 #define FIRST_EPOCH_SECOND 100000000U /* a smaller number is more likely a duration without its unit */
 
@@ -151,12 +152,38 @@ static bool read_calendar_time(const char *at, struct calendar_time *time)
     return !*skip_spaces(at);
 }
 
-static time_t to_seconds(const struct calendar_time *time, int days_later)
+/* When the clock read so. The two differ in the hour that is repeated as clocks go back. */
+struct readings {
+    time_t first, last;
+};
+
+static long offset_at(time_t seconds)
+{
+    struct tm fields;
+    return localtime_r(&seconds, &fields) ? fields.tm_gmtoff : 0;
+}
+
+/* `as_if_utc` is what a clock reads. mktime() would choose one of two such moments, by what it was last asked. */
+static struct readings find_readings(time_t as_if_utc)
+{
+    const time_t by_old_offset = as_if_utc - offset_at(as_if_utc - DAY_SECONDS);
+    const time_t by_new_offset = as_if_utc - offset_at(as_if_utc + DAY_SECONDS);
+    const bool old_fits = by_old_offset + offset_at(by_old_offset) == as_if_utc;
+    if (by_new_offset + offset_at(by_new_offset) != as_if_utc) /* also for a time that the clock has skipped */
+        return (struct readings){by_old_offset, by_old_offset};
+    return (struct readings){old_fits ? by_old_offset : by_new_offset, by_new_offset};
+}
+
+/* Of two readings: the first from `anchor` on, or the last up to it. */
+static time_t to_seconds(const struct calendar_time *time, int days_later, time_t anchor, bool looks_forward)
 {
     struct tm fields = time->fields;
     fields.tm_mday += days_later;
-    fields.tm_isdst = -1;
-    return time->has_zone ? timegm(&fields) - time->fields.tm_gmtoff : mktime(&fields);
+    const time_t as_if_utc = timegm(&fields);
+    if (time->has_zone)
+        return as_if_utc - time->fields.tm_gmtoff;
+    const struct readings readings = find_readings(as_if_utc);
+    return (looks_forward ? readings.first >= anchor : readings.last > anchor) ? readings.first : readings.last;
 }
 
 static bool parse_calendar_time(const char *text, uint64_t now, uint64_t after, uint64_t *ret_time)
@@ -168,13 +195,13 @@ static bool parse_calendar_time(const char *text, uint64_t now, uint64_t after, 
     if (!read_calendar_time(text, &time))
         return false;
 
-    time_t seconds = to_seconds(&time, 0);
+    time_t seconds = to_seconds(&time, 0, (time_t)(after / SECONDS(1)), true);
     if (!time.has_date) {
         const time_t anchor = after ? (time_t)(after / SECONDS(1)) : today;
         const int step = after ? 1 : -1;
-        int days = (int)((anchor - today) / 86400) - 3 * step;
+        int days = (int)((anchor - today) / DAY_SECONDS) - 3 * step;
         do
-            seconds = to_seconds(&time, days += step);
+            seconds = to_seconds(&time, days += step, anchor, after != 0);
         while (after ? seconds < anchor : seconds > anchor);
     }
     if ((uint64_t)seconds > LAST_SECOND)
@@ -213,7 +240,10 @@ const char *times_format(uint64_t time, char out[TIME_TEXT_BYTES])
 {
     const time_t seconds = (time_t)(time / SECONDS(1));
     struct tm fields;
-    if (!localtime_r(&seconds, &fields) || !strftime(out, TIME_TEXT_BYTES, "%Y-%m-%d %H:%M:%S", &fields))
+    const struct readings readings = find_readings(seconds + offset_at(seconds));
+    if (!localtime_r(&seconds, &fields) ||
+        !(readings.first == readings.last ? strftime(out, TIME_TEXT_BYTES, "%F %T", &fields)
+                                          : strftime(out, TIME_TEXT_BYTES, "%F %T%z", &fields)))
         out[0] = '\0';
     return out;
 }
