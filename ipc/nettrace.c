@@ -99,6 +99,8 @@ static int note_sequence(struct nettrace *parser, uint64_t thread, uint32_t numb
     const uint64_t known = hash_map_number(&parser->sequences, thread);
     const uint64_t expected = (known ? known - 1 : 0) + is_event;
     parser->lost_events += number > expected ? number - expected : 0;
+    if (number > expected && parser->note_loss)
+        parser->note_loss(parser->context, number - expected);
     return set_bounded(&parser->sequences, thread, (uint64_t)number + 1);
 }
 

@@ -22,11 +22,14 @@ struct nettrace_event {
 /* A negative errno ends the parse. */
 typedef int nettrace_handler_fn(void *context, const struct nettrace_event *event);
 
-/* Set `handle` and `context`, and leave the rest zero. */
+typedef void nettrace_loss_fn(void *context, uint64_t count);
+
+/* Set `handle`, `context` and perhaps `note_loss`, and leave the rest zero. */
 struct nettrace {
     nettrace_handler_fn *handle;
     void *context;
-    bool has_ended; /* with the mark that closes a whole stream */
+    nettrace_loss_fn *note_loss; /* hears of events that the runtime has dropped */
+    bool has_ended;              /* with the mark that closes a whole stream */
     uint64_t lost_events;
 
     bool has_header;

@@ -169,3 +169,27 @@ def test_a_process_that_unloads_assemblies_survives_both(targets):
         profiles.output("heap", "--pid", target.pid)
         profiles.output("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 0.2)
     assert target.process.poll() is None
+
+
+@pytest.mark.parametrize("version", builds.CURRENT)
+def test_dropped_allocation_events_are_counted_as_missing(targets, version, tmp_path, figure):
+    target = targets.start(builds.dotnet(version), builds.csharp("Extremes"))
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map", "never",
+                             "--record", tmp_path / "capture", "-o", tmp_path / "live.pb.gz", program=profiles.RELEASE)
+    wait_until(lambda: has_session(target), "the session is open")
+    time.sleep(0.3)
+    process.send_signal(signal.SIGSTOP)
+    try:
+        allocated, = ask(target, "flood 500000")
+    finally:
+        process.send_signal(signal.SIGCONT)
+    process.send_signal(signal.SIGINT)
+    status, _, messages = profiles.wait(process)
+    quality, lost, missing = re.search(r": ((\d+) lost, .*, about ([\d.]+) MB missing)", messages).groups()
+    assert status == 0 and f"dropped {lost} events" in messages and "--hz" not in messages
+    for saved in ("capture", "live.pb.gz"):
+        _, folded, said = profiles.wait(profiles.start("report", tmp_path / saved, program=profiles.RELEASE))
+        assert f"lacks samples: {quality}" in said
+    reported = profiles.Stacks(folded, "").total
+    assert reported < 0.7 * allocated and reported + float(missing) * 2**20 == pytest.approx(allocated, rel=0.1)
+    figure(f"{reported / allocated:.1%} reported, {float(missing) * 2**20 / allocated:.1%} counted as missing")

@@ -9,6 +9,7 @@
 #define PATIENCE SECONDS(3)
 #define TRY_INTERVAL MILLISECONDS(5)
 #define FIRST_MAJOR_WITH_SAMPLING 10
+#define NOMINAL_BYTES_PER_EVENT (100 * KIB)
 
 static const char *thread_name(struct allocations *allocations, uint64_t thread)
 {
@@ -29,13 +30,16 @@ static int take_event(void *context, const struct nettrace_event *event)
     struct allocations *allocations = context;
     AUTO_TEXT struct text type = {0};
     const uint64_t bytes = gc_event_read_allocation(event, &type);
+    allocations->event_count++;
+    allocations->byte_count += bytes;
+    allocations->latest_time = MIN(event->time, clock_now());
     if (bytes == 0)
         return gc_summary_add(&allocations->collections, event);
     if (allocations->name_by_thread.count >= NETTRACE_MAX_IDS)
         return -EFBIG;
     struct cursor stack = event->stack;
     const struct allocation allocation = {
-        .time = MIN(event->time, clock_now()),
+        .time = allocations->latest_time,
         .bytes = bytes,
         .type = text_string(&type),
         .thread_name = thread_name(allocations, event->thread),
@@ -46,10 +50,26 @@ static int take_event(void *context, const struct nettrace_event *event)
     return 0;
 }
 
+/* The runtime tells only how many events it has dropped, and not of which kinds. Each is taken to stand for as many
+ * bytes as the average event so far. */
+static void take_loss(void *context, uint64_t count)
+{
+    struct allocations *allocations = context;
+    const struct allocation loss = {
+        .time = allocations->latest_time ? allocations->latest_time : clock_now(),
+        .bytes = count * (allocations->byte_count > 0 ? allocations->byte_count / allocations->event_count
+                                                      : NOMINAL_BYTES_PER_EVENT),
+        .lost_events = count,
+    };
+    allocations->missing_bytes += loss.bytes;
+    allocations->receiver.take(allocations->receiver.context, allocations->receiver.owner, &loss);
+}
+
 void allocations_init(struct allocations *allocations, const struct live_process *process)
 {
     *allocations = (struct allocations){0};
     event_stream_init(&allocations->stream, process, take_event, allocations);
+    allocations->stream.parser.note_loss = take_loss;
 }
 
 bool allocations_try_start(struct allocations *allocations, struct clr_version version)
@@ -89,8 +109,8 @@ void allocations_report(const struct allocations *allocations)
             "pid %d: allocations are missing: it is not a .NET process, or is stopped, or has not finished starting",
             pid);
     if (stream->parser.lost_events > 0)
-        warning("pid %d: the runtime dropped %" PRIu64 " events, so the totals are too low", pid,
-                stream->parser.lost_events);
+        warning("pid %d: the runtime dropped %" PRIu64 " events, so the totals are too low by about %.1f MB", pid,
+                stream->parser.lost_events, (double)allocations->missing_bytes / MIB);
 }
 
 void allocations_done(struct allocations *allocations)

@@ -6,11 +6,13 @@
 #include "symbolizer/clr/runtime.h"
 #include "userspace/capture/event_stream.h"
 
+/* A sample; or else a report of lost events, which has only a time and an estimate of their bytes. */
 struct allocation {
     uint64_t time, bytes;
     const char *type, *thread_name;
     struct cursor addresses; /* leaf first */
     bool is_cut;
+    uint64_t lost_events;
 };
 
 struct allocation_receiver {
@@ -24,7 +26,9 @@ struct allocations {
     struct allocation_receiver receiver; /* zero unless allocations are wanted */
     uint64_t next_try;
     struct string_table thread_names;
-    struct hash_map name_by_thread; /* id + 1 */
+    struct hash_map name_by_thread;   /* id + 1 */
+    uint64_t event_count, byte_count; /* that have come */
+    uint64_t latest_time, missing_bytes;
 };
 
 /* It must not move afterwards. */

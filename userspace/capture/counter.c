@@ -1,7 +1,5 @@
 #include "userspace/capture/counter.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
 #include "symbolizer/clr/display_name.h"
 
@@ -24,6 +22,7 @@ static void add_to_entry(struct counter *counter, uint32_t index, uint64_t count
     struct tally_entry *entry = &counter->tally.entries.items[index];
     entry->count += count;
     entry->bytes += bytes;
+    entry->inexact_count += entry->is_inexact ? count : 0;
     counter->counts.taken += count;
     counter->counts.truncated += entry->is_truncated ? count : 0;
     counter->counts.inexact += entry->is_inexact ? count : 0;
@@ -112,16 +111,23 @@ static void describe_type(const struct frame *frame, struct frame_name *name)
 void counter_add_allocation(struct counter *counter, uint32_t subject, struct process_view *view,
                             const struct allocation *allocation)
 {
+    if (allocation->lost_events > 0) {
+        counter->counts.lost += allocation->lost_events;
+        counter->counts.missing_bytes += allocation->bytes;
+        return;
+    }
     process_view_name_addresses(view, allocation->time, allocation->addresses, &counter->walk);
     counter->walk.is_truncated |= allocation->is_cut;
     const struct tally_stack stack = {subject, allocation->thread_name, &counter->walk,
                                       .leaf =
                                           frame_set_get_text(&counter->type_frames, describe_type, allocation->type)};
     uint32_t entry;
-    if (!stack.leaf || tally_find(&counter->tally, &stack, &entry) < 0)
+    if (!stack.leaf || tally_find(&counter->tally, &stack, &entry) < 0) {
         counter->counts.lost++;
-    else
+        counter->counts.missing_bytes += allocation->bytes;
+    } else {
         add_to_entry(counter, entry, 1, allocation->bytes);
+    }
 }
 
 static void forget_frames(struct counter *counter)
@@ -140,20 +146,36 @@ int counter_name(struct counter *counter, tally_labels_fn *find_labels, void *co
     return result;
 }
 
+void counter_note_process(struct counter *counter, uint32_t pid, uint64_t start, uint64_t end)
+{
+    const uint64_t offset = clock_wall_offset();
+    (void)process_table_add(&counter->profile.processes, (struct process_entry){pid, start + offset, end + offset, 0});
+}
+
+static struct quality quality_since(const struct sample_counts *earlier, const struct sample_counts *counts,
+                                    const struct profile *profile)
+{
+    struct quality quality = {.lost = counts->lost - earlier->lost,
+                              .truncated = counts->truncated - earlier->truncated,
+                              .inexact = counts->inexact - earlier->inexact,
+                              .missing_bytes = counts->missing_bytes - earlier->missing_bytes};
+    (void)profile_count_unnamed(profile, &quality.unnamed);
+    return quality;
+}
+
 void counter_collect(struct counter *counter, struct profile *profile)
 {
     *profile = counter->profile;
+    profile->quality = quality_since(&counter->collected, &counter->counts, profile);
     counter->profile = (struct profile){0};
+    counter->collected = counter->counts;
 }
 
 void counter_add_quality(const struct counter *counter, struct profile *profile, struct text *out)
 {
-    const struct sample_counts *counts = &counter->counts;
     const size_t start = out->length;
-    uint64_t unnamed = 0;
-    (void)profile_count_unnamed(profile, &unnamed);
-    text_printf(out, "%" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64 " inexact, %" PRIu64 " unnamed", counts->lost,
-                counts->truncated, counts->inexact, unnamed);
+    const struct quality quality = quality_since(&(struct sample_counts){0}, &counter->counts, profile);
+    quality_describe(&quality, out);
     (void)profile_add_comment(profile, text_string(out) + start);
 }
 

@@ -12,6 +12,7 @@
 
 struct sample_counts {
     uint64_t taken, lost, truncated, inexact;
+    uint64_t missing_bytes; /* an estimate, for lost allocation events */
 };
 
 /* Appends the name of the kernel function at an address, or nothing. */
@@ -24,6 +25,7 @@ struct counter {
     void *kernel_context;
 
     struct sample_counts counts;
+    struct sample_counts collected; /* the counts at the last counter_collect() */
     struct tally tally;
     struct profile profile; /* what has been named but not collected */
     struct walk walk;
@@ -42,7 +44,9 @@ void counter_add_allocation(struct counter *counter, uint32_t subject, struct pr
                             const struct allocation *allocation);
 /* Names what has been counted. Nothing refers to the processes afterwards, and no wait can be repeated. */
 int counter_name(struct counter *counter, tally_labels_fn *find_labels, void *context);
-/* Moves what has been named to a zeroed `profile`. The caller sets its times. */
+/* Notes from when to when a process was sampled, by the monotonic clock. */
+void counter_note_process(struct counter *counter, uint32_t pid, uint64_t start, uint64_t end);
+/* Moves what has been named to a zeroed `profile`, with its quality. The caller sets its times. */
 void counter_collect(struct counter *counter, struct profile *profile);
 /* Gives `profile` the comment `0 lost, 0 truncated, ...`, and appends it to `out`. */
 void counter_add_quality(const struct counter *counter, struct profile *profile, struct text *out);

@@ -91,7 +91,9 @@ int tally_resolve(const struct tally *tally, tally_labels_fn *find_labels, void 
     ARRAY_FOREACH(entry, &tally->entries) {
         const struct profile_sample sample = {label_sets[entry->source], nodes[entry->node], entry->count,
                                               entry->bytes + entry->count * profile->period};
-        if (profile_add_sample(profile, sample) < 0)
+        const uint32_t pid = label_pid(profile_label(profile, sample.labels, LABEL_PID));
+        if (profile_add_sample(profile, sample) < 0 ||
+            process_table_add(&profile->processes, (struct process_entry){pid, .inexact = entry->inexact_count}) < 0)
             return -ENOMEM;
     }
     return 0;

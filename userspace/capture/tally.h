@@ -12,7 +12,7 @@ struct tally_source {
 
 struct tally_entry {
     uint32_t source, node;
-    uint64_t count, bytes;
+    uint64_t count, bytes, inexact_count;
     bool is_truncated, is_inexact; /* the last sample of it was */
 };
 

@@ -132,7 +132,7 @@ static bool is_chosen(void *context, const char *labels[LABEL_COUNT])
 {
     const struct query *query = context;
     return (!query->service || label_matches(query->service, labels[LABEL_SERVICE])) &&
-           (!query->pid || (labels[LABEL_PID] && strtoul(labels[LABEL_PID], NULL, 10) == query->pid));
+           (!query->pid || label_pid(labels[LABEL_PID]) == query->pid);
 }
 
 /* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. */
@@ -168,58 +168,82 @@ static int explain_emptiness(const struct query *query, const struct store *stor
         end = MAX(end, window->end);
     }
     AUTO(inventory_done) struct inventory inventory = {0};
-    for (size_t i = all.windows.count - MIN(all.windows.count, MAX_WINDOWS_FOR_HINT); i < all.windows.count; i++)
-        (void)inventory_add(&inventory, store, &all.windows.items[i], NULL, NULL);
+    AUTO(reading_done) struct reading latest = {store, &all, .is_quiet = true};
+    latest.next_file = all.windows.count - MIN(all.windows.count, MAX_WINDOWS_FOR_HINT);
+    (void)inventory_add(&inventory, &latest);
     AUTO_TEXT struct text services = {0};
     inventory_add_names(&inventory, &services);
     return FAIL(-ENODATA, "the store has %s to %s, lately of %s; --list shows more", times_format(start, first),
                 times_format(end, last), text_string(&services));
 }
 
-/* Returns whether the window was read. */
-static bool check_window(const struct store_window *window, int result)
+static void explain_losses(const struct reading *reading)
 {
-    if (result < 0 && result != -ENOENT)
-        warning("%s is left out: %s", window->name, result == -EBADMSG ? "it is damaged" : strerror(-result));
-    return result == 0;
+    if (reading->quality.lost > 0)
+        warning("%" PRIu64
+                " samples of any service were lost in this time, as they came faster than they could be read",
+                reading->quality.lost);
+    if (reading->quality.dropped > 0)
+        warning("%" PRIu64 " samples of any service were dropped in this time, as the store could not be written",
+                reading->quality.dropped);
 }
 
 static int list(struct query *query, const struct store *store, const struct store_listing *listing)
 {
     AUTO(inventory_done) struct inventory inventory = {0};
-    ARRAY_FOREACH(window, &listing->windows)
-        (void)check_window(window, inventory_add(&inventory, store, window, is_chosen, query));
+    AUTO(reading_done) struct reading reading = {store, listing, is_chosen, .context = query};
+    if (inventory_add(&inventory, &reading) < 0)
+        return FAIL(-ENOMEM, "out of memory: ask for a shorter time");
+    explain_losses(&reading);
     if (inventory.services.count == 0)
         return explain_emptiness(query, store);
     inventory_print(&inventory, stdout);
     return 0;
 }
 
+/* Gives the profile its times and its comment, and appends that to `out`. */
+static int finish_profile(const struct reading *reading, struct profile *profile, struct text *out)
+{
+    struct quality quality = reading->quality;
+    if (profile_count_truncated(profile, &quality.truncated) < 0 ||
+        profile_count_unnamed(profile, &quality.unnamed) < 0)
+        return -ENOMEM;
+    profile->start = reading->start;
+    profile->end = reading->end;
+    quality_describe(&quality, out);
+    if (reading->incomplete_windows > 0)
+        text_printf(out, "; windows left out in whole or in part: %zu", reading->incomplete_windows);
+    if (reading->uncounted_windows > 0)
+        text_printf(out, "; windows with no count of lost or inexact samples: %zu", reading->uncounted_windows);
+    return profile_add_comment(profile, text_string(out));
+}
+
 static int merge(struct query *query, const struct store *store, const struct store_listing *listing)
 {
     AUTO(profile_done) struct profile profile = {0};
-    size_t window_count = 0;
-    ARRAY_FOREACH(window, &listing->windows) {
-        const int result = store_merge(store, window, choose_and_reduce, query, &profile);
-        if (result == -ENOMEM)
-            return FAIL(result, "out of memory: ask for a shorter time");
-        window_count += check_window(window, result);
-    }
+    AUTO(reading_done)
+    struct reading reading = {store, listing, choose_and_reduce, query,
+                              .is_of_processes = query->service || query->pid};
+    AUTO_TEXT struct text quality = {0};
+    int result;
+    while ((result = reading_next(&reading, &profile)) > 0)
+        continue;
+    if (result < 0 || finish_profile(&reading, &profile, &quality) < 0)
+        return FAIL(-ENOMEM, "out of memory: ask for a shorter time");
+    explain_losses(&reading);
     if (profile.samples.count == 0)
         return explain_emptiness(query, store);
-    const int result = presentation_write(&query->presentation, &profile);
+    result = presentation_write(&query->presentation, &profile);
     if (result < 0)
         return result;
 
-    uint64_t count = 0;
-    ARRAY_FOREACH(sample, &profile.samples)
-        count += sample->count;
     if (profile.has_mixed_rates)
         message("the windows were sampled at different rates: counts are scaled to the highest");
     char start[TIME_TEXT_BYTES];
     char end[TIME_TEXT_BYTES];
-    message("%" PRIu64 " samples in %zu window%s, from %s to %s", count, window_count, window_count == 1 ? "" : "s",
-            times_format(profile.start, start), times_format(profile.end, end));
+    message("%" PRIu64 " samples in %zu window%s, from %s to %s: %s", profile_count_samples(&profile),
+            reading.window_count, reading.window_count == 1 ? "" : "s", times_format(profile.start, start),
+            times_format(profile.end, end), text_string(&quality));
     return 0;
 }
 

@@ -45,7 +45,7 @@ void summary_report_subjects(const struct session *session)
         message("so many threads wait that each look at them counts for up to %" PRIu32
                 " samples; --hz looks every time",
                 session->widest_stride);
-    if (session->counter.counts.lost > 0)
+    if (session->counter.counts.lost > 0 && session->options.event != EVENT_ALLOC) /* which has no rate to lower */
         message("samples were lost, as they came faster than they could be read: lower --hz");
 }
 

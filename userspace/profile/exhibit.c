@@ -195,8 +195,11 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
     if (exhibit_is_comparison(exhibit))
         text_add(&value, scales[exhibit->scale]);
     add_fact(list, "scale", &value);
-    for (size_t i = 0; !exhibit_is_comparison(exhibit) && i < MIN(after->comments.count, MAX_LISTED_VALUES); i++) {
-        text_add(&value, profile_string(after, after->comments.items[i]));
+    size_t listed = 0;
+    for (size_t i = 0; !exhibit_is_comparison(exhibit) && i < after->comments.count; i++) {
+        const char *comment = profile_string(after, after->comments.items[i]);
+        if (comment[0] != '#' && listed++ < MAX_LISTED_VALUES) /* pprof's mark for those that are for programs */
+            text_add(&value, comment);
         add_fact(list, "quality", &value);
     }
 }

@@ -121,7 +121,7 @@ const char *input_file_name(const char *path)
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-int input_file_read(const char *path, struct profile *profile)
+static int read_any(const char *path, struct profile *profile)
 {
     AUTO(input_done) struct input input = {.name = input_file_name(path), .buffer = malloc(CHUNK_BYTES)};
     AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : io_open(AT_FDCWD, path, O_RDONLY);
@@ -142,4 +142,16 @@ int input_file_read(const char *path, struct profile *profile)
     if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
         return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
     return is_binary(input.chunk) ? read_pprof(&input, profile) : read_folded(&input, profile);
+}
+
+int input_file_read(const char *path, struct profile *profile)
+{
+    const int result = read_any(path, profile);
+    for (size_t i = 0; i < profile->comments.count && result == 0; i++) { /* folded output would not show them */
+        const char *comment = profile_string(profile, profile->comments.items[i]);
+        struct quality quality;
+        if (quality_parse(comment, &quality) && (quality.lost > 0 || quality.dropped > 0))
+            warning("%s lacks samples: %s", input_file_name(path), comment);
+    }
+    return result;
 }

@@ -55,6 +55,8 @@ bool output_file_is_same(const char *path, const char *other)
         return false;
     if (descriptor >= 0 || other_descriptor >= 0)
         return descriptor == other_descriptor;
+    if (place.exists && S_ISCHR(place.status.st_mode)) /* /dev/null takes any number of results */
+        return false;
     return strcmp(place.name, other_place.name) == 0 && is_in_folder(&place, other_place.folder_fd, ".");
 }
 

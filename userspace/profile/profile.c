@@ -192,20 +192,63 @@ void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64
     profile->period = profile->period && period ? MIN(profile->period, period) : MAX(profile->period, period);
 }
 
-int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count)
+typedef bool node_test_fn(const struct profile *profile, uint32_t node);
+
+/* Counts the samples whose stack has a node that passes the test. */
+static int count_through(const struct profile *profile, node_test_fn *passes, uint64_t *ret_count)
 {
-    AUTO_FREE bool *has_unnamed = calloc(profile->tree.nodes.count + 1, sizeof(*has_unnamed));
-    if (!has_unnamed)
+    AUTO_FREE bool *has_one = calloc(profile->tree.nodes.count + 1, sizeof(*has_one));
+    if (!has_one)
         return -ENOMEM;
-    for (uint32_t node = 1; node <= profile->tree.nodes.count; node++) {
-        const struct profile_function *leaf = profile_leaf(profile, node);
-        has_unnamed[node] = has_unnamed[stack_tree_node(&profile->tree, node).parent] ||
-                            (leaf->kind == FRAME_MANAGED && leaf->is_placeholder);
-    }
+    for (uint32_t node = 1; node <= profile->tree.nodes.count; node++)
+        has_one[node] = has_one[stack_tree_node(&profile->tree, node).parent] || passes(profile, node);
     *ret_count = 0;
     ARRAY_FOREACH(sample, &profile->samples)
-        *ret_count += has_unnamed[sample->stack] ? sample->count : 0;
+        *ret_count += has_one[sample->stack] ? sample->count : 0;
     return 0;
+}
+
+static bool is_unnamed(const struct profile *profile, uint32_t node)
+{
+    const struct profile_function *leaf = profile_leaf(profile, node);
+    return leaf->kind == FRAME_MANAGED && leaf->is_placeholder;
+}
+
+int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count)
+{
+    return count_through(profile, is_unnamed, ret_count);
+}
+
+static bool is_truncated(const struct profile *profile, uint32_t node)
+{
+    return stack_tree_node(&profile->tree, node).parent == 0 &&
+           string_after(profile_string(profile, profile_leaf(profile, node)->name), "[truncated");
+}
+
+int profile_count_truncated(const struct profile *profile, uint64_t *ret_count)
+{
+    return count_through(profile, is_truncated, ret_count);
+}
+
+uint64_t profile_count_samples(const struct profile *profile)
+{
+    uint64_t count = 0;
+    ARRAY_FOREACH(sample, &profile->samples)
+        count += sample->count;
+    return count;
+}
+
+static int compare_samples(const void *left_pointer, const void *right_pointer)
+{
+    const struct profile_sample *left = left_pointer;
+    const struct profile_sample *right = right_pointer;
+    return left->labels != right->labels ? COMPARE(left->labels, right->labels) : COMPARE(left->stack, right->stack);
+}
+
+void profile_sort_samples(struct profile *profile)
+{
+    ARRAY_SORT(&profile->samples, compare_samples);
+    hash_map_done(&profile->sample_index);
 }
 
 void profile_done(struct profile *profile)
@@ -215,6 +258,7 @@ void profile_done(struct profile *profile)
     ARRAY_DONE(&profile->label_sets);
     ARRAY_DONE(&profile->samples);
     ARRAY_DONE(&profile->comments);
+    process_table_done(&profile->processes);
     stack_tree_done(&profile->tree);
     hash_map_done(&profile->function_index);
     hash_map_done(&profile->label_index);

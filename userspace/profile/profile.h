@@ -4,6 +4,8 @@
 
 #include "base/string_table.h"
 #include "symbolizer/frame.h"
+#include "userspace/profile/process_table.h"
+#include "userspace/profile/quality.h"
 #include "userspace/profile/stack_tree.h"
 
 #define PROFILE_MAX_DEPTH 65536U
@@ -62,6 +64,8 @@ struct profile {
     ARRAY(struct profile_labels) label_sets;
     ARRAY(struct profile_sample) samples; /* one for each pair of labels and stack */
     ARRAY(uint32_t) comments;             /* what the reader should know of its quality */
+    struct quality quality;               /* these two are set by sampling; a file has them as comments */
+    struct process_table processes;
     struct stack_tree tree;
     struct hash_map function_index, label_index, sample_index;
 };
@@ -81,6 +85,11 @@ int profile_merge(struct profile *profile, const struct profile *other);
 void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64_t period);
 /* The number of samples with a managed frame that has no name. */
 int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count);
+/* The number of samples whose root says that the stack is truncated. */
+int profile_count_truncated(const struct profile *profile, uint64_t *ret_count);
+uint64_t profile_count_samples(const struct profile *profile);
+/* By labels, and then by stack. No sample may be added afterwards. */
+void profile_sort_samples(struct profile *profile);
 void profile_done(struct profile *profile);
 
 /* Such as "CPU time". */
@@ -91,6 +100,12 @@ const char *label_name(enum label label);
 enum label label_find(const char *name);
 /* Whether a value, which may be NULL, is `pattern` or matches it as in the shell. An absent one never does. */
 bool label_matches(const char *pattern, const char *value);
+
+/* The number in a pid label, which may be NULL; or 0. */
+static inline uint32_t label_pid(const char *value)
+{
+    return value ? (uint32_t)strtoul(value, NULL, 10) : 0;
+}
 
 static inline bool profile_is_in_bytes(const struct profile *profile)
 {

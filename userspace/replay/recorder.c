@@ -346,6 +346,12 @@ void recorder_allocation(const struct recording *recording, const struct allocat
 {
     if (!recording->recorder)
         return;
+    if (allocation->lost_events > 0) {
+        put(recording->recorder, allocation->lost_events, 8);
+        put(recording->recorder, allocation->bytes, 8);
+        write_fields(recording->recorder, CAPTURE_LOST);
+        return;
+    }
     name_new_frames(recording->recorder);
     struct recorder *recorder = open_step(recording);
     put(recorder, allocation->time, 8);

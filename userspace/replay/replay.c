@@ -209,6 +209,7 @@ static int take_step(struct replay *replay, uint32_t type, struct cursor in)
         return 0;
     case CAPTURE_LOST:
         replay->counter.counts.lost += cursor_u64(&in);
+        replay->counter.counts.missing_bytes += cursor_u64(&in); /* 0 if the record ends before */
         return 0;
     case CAPTURE_DEBUG_FILE:
         take_debug_file(replay, cursor_u32(&in));

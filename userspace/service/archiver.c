@@ -15,8 +15,11 @@
 static bool take_oldest(struct archiver *archiver, struct profile *ret_window)
 {
     (void)pthread_mutex_lock(&archiver->lock);
-    const bool has_one = archiver->waiting_count > 0;
-    if (has_one) {
+    const bool has_one = archiver->gap.end || archiver->waiting_count > 0;
+    if (archiver->gap.end) {
+        *ret_window = archiver->gap;
+        archiver->gap = (struct profile){0};
+    } else if (has_one) {
         *ret_window = archiver->waiting[0];
         memmove(archiver->waiting, archiver->waiting + 1, --archiver->waiting_count * sizeof(*archiver->waiting));
     }
@@ -24,33 +27,64 @@ static bool take_oldest(struct archiver *archiver, struct profile *ret_window)
     return has_one;
 }
 
+static void drop(struct archiver *archiver, struct profile *window)
+{
+    struct profile *gap = &archiver->gap;
+    profile_cover(gap, window->start, window->end, 0);
+    gap->quality.lost += window->quality.lost;
+    gap->quality.dropped += window->quality.dropped + profile_count_samples(window);
+    archiver->counters->values[COUNTER_WINDOWS_DROPPED] += window->samples.count > 0;
+    profile_done(window);
+}
+
 static void enqueue(struct archiver *archiver, struct profile *window, bool is_oldest)
 {
     (void)pthread_mutex_lock(&archiver->lock);
     struct profile *waiting = archiver->waiting;
-    const bool is_full = archiver->waiting_count == ARCHIVER_MAX_WAITING;
-    archiver->counters->values[COUNTER_WINDOWS_DROPPED] += is_full;
-    if (is_full && !is_oldest) {
-        profile_done(&waiting[0]);
+    if (archiver->waiting_count == ARCHIVER_MAX_WAITING && !is_oldest) {
+        drop(archiver, &waiting[0]);
         memmove(waiting, waiting + 1, --archiver->waiting_count * sizeof(*waiting));
     }
-    if (archiver->waiting_count < ARCHIVER_MAX_WAITING) {
+    if (is_oldest && (archiver->waiting_count == ARCHIVER_MAX_WAITING || window->samples.count == 0)) {
+        drop(archiver, window);
+    } else {
         const size_t place = is_oldest ? 0 : archiver->waiting_count;
         memmove(waiting + place + 1, waiting + place, (archiver->waiting_count++ - place) * sizeof(*waiting));
         waiting[place] = *window;
         *window = (struct profile){0};
     }
     (void)pthread_mutex_unlock(&archiver->lock);
-    profile_done(window);
+}
+
+/* A serial must not come twice, whatever the folder already has. */
+static int pass_serials(struct archiver *archiver)
+{
+    AUTO(store_listing_done) struct store_listing listing = {0};
+    const int result = store_list(archiver->store, 0, UINT64_MAX, &listing);
+    ARRAY_FOREACH(window, &listing.windows)
+        archiver->next_serial = MAX(archiver->next_serial, window->serial + 1);
+    return result;
+}
+
+static int write_window(struct archiver *archiver, struct profile *window)
+{
+    int result = store_renew(archiver->store, archiver->config->store);
+    if (result > 0) {
+        message("the store %s has been removed or replaced: writing goes on in the new one", archiver->config->store);
+        result = pass_serials(archiver);
+    }
+    return result < 0 ? result : store_put_window(archiver->store, &archiver->next_serial, window);
 }
 
 static void write_waiting(struct archiver *archiver)
 {
     for (struct profile window; take_oldest(archiver, &window); profile_done(&window)) {
-        const int result = store_put_window(archiver->store, archiver->next_serial, &window);
+        const int result = write_window(archiver, &window);
         if (result < 0 && !archiver->is_store_failing)
             message_at(LOG_ERR, "cannot write to the store %s: %s; the last %d windows wait in memory",
-                       archiver->config->store, strerror(-result), ARCHIVER_MAX_WAITING);
+                       archiver->config->store,
+                       result == -EWOULDBLOCK ? "another daemon has it" : trusted_path_strerror(result),
+                       ARCHIVER_MAX_WAITING);
         if (result == 0 && archiver->is_store_failing)
             message("writing to the store works again");
         archiver->is_store_failing = result < 0;
@@ -58,8 +92,7 @@ static void write_waiting(struct archiver *archiver)
             enqueue(archiver, &window, true);
             return;
         }
-        archiver->next_serial++;
-        archiver->counters->values[COUNTER_WINDOWS_WRITTEN]++;
+        archiver->counters->values[COUNTER_WINDOWS_WRITTEN] += window.samples.count > 0;
         worker_wake(&archiver->pusher.worker);
     }
 }
@@ -120,10 +153,6 @@ static void *run(void *context)
 int archiver_start(struct archiver *archiver, const struct config *config, const struct store *store,
                    struct counters *counters)
 {
-    AUTO(store_listing_done) struct store_listing listing = {0};
-    int result = store_list(store, 0, UINT64_MAX, &listing);
-    if (result < 0)
-        return result;
     archiver->config = config;
     archiver->store = store;
     archiver->counters = counters;
@@ -132,16 +161,15 @@ int archiver_start(struct archiver *archiver, const struct config *config, const
     /* The store may have been pruned empty, and a serial that counts as pushed must not come again. */
     const struct push_position pushed = pusher_read_position(store);
     archiver->next_serial = MAX(pushed.serial + (pushed.requests > 0), 1);
-    ARRAY_FOREACH(window, &listing.windows)
-        archiver->next_serial = MAX(archiver->next_serial, window->serial + 1);
-
-    result = pusher_start(&archiver->pusher, config, store, counters);
+    int result = pass_serials(archiver);
+    if (result == 0)
+        result = pusher_start(&archiver->pusher, config, store, counters);
     return result < 0 ? result : worker_start(&archiver->worker, "dnprof-store", run, archiver);
 }
 
 void archiver_submit(struct archiver *archiver, struct profile *window)
 {
-    if (window->samples.count > 0)
+    if (window->samples.count > 0 || window->quality.lost > 0)
         enqueue(archiver, window, false);
     profile_done(window);
     worker_wake(&archiver->worker);

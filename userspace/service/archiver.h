@@ -20,6 +20,7 @@ struct archiver {
     pthread_mutex_t lock;
     struct profile waiting[ARCHIVER_MAX_WAITING]; /* oldest first */
     size_t waiting_count;
+    struct profile gap; /* stands for the dropped windows, with their times and counts, if it has an end */
 };
 
 #define ARCHIVER_STOPPED ((struct archiver){.lock = PTHREAD_MUTEX_INITIALIZER})
@@ -27,7 +28,8 @@ struct archiver {
 /* What it is given must outlive its running. It may be started again after it has stopped. */
 int archiver_start(struct archiver *archiver, const struct config *config, const struct store *store,
                    struct counters *counters);
-/* Takes the profile over. Windows that cannot be written wait; when too many do, the oldest is dropped. */
+/* Takes the profile over. Windows that cannot be written wait; when too many do, the oldest is dropped, and
+ * a window without samples will say so. */
 void archiver_submit(struct archiver *archiver, struct profile *window);
 /* Gives whether it has stopped; if not, call it again later. Windows that are submitted meanwhile wait for the next
  * start. */

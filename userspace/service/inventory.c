@@ -7,7 +7,8 @@
 
 #define MAX_NAMES_IN_A_LINE 20
 
-static int add_sample(struct inventory *inventory, const struct profile *window, const struct profile_sample *sample)
+static int add_sample(struct inventory *inventory, const struct reading *reading, const struct profile *window,
+                      const struct profile_sample *sample)
 {
     AUTO_TEXT struct text name = {0};
     text_add_printable(&name, profile_label(window, sample->labels, LABEL_SERVICE));
@@ -19,24 +20,30 @@ static int add_sample(struct inventory *inventory, const struct profile *window,
         return -ENOMEM;
 
     struct inventory_service *service = &inventory->services.items[id - 1];
-    service->first = MIN(service->first, window->start);
-    service->last = MAX(service->last, window->end);
+    uint64_t start = reading->window.start;
+    uint64_t end = reading->window.end;
+    service->last_pid = label_pid(profile_label(window, sample->labels, LABEL_PID));
+    window_notes_narrow(&reading->notes, service->last_pid, &start, &end);
+    service->first = MIN(service->first, start);
+    service->last = MAX(service->last, end);
     service->samples += sample->count;
     service->nanoseconds += sample->amount;
-    service->last_pid = (uint32_t)strtoul(profile_label(window, sample->labels, LABEL_PID), NULL, 10);
     const uint64_t key = (uint64_t)id << 32 | service->last_pid;
     service->pid_count += !hash_map_number(&inventory->seen_pids, key);
     return hash_map_set_number(&inventory->seen_pids, key, 1);
 }
 
-int inventory_add(struct inventory *inventory, const struct store *store, const struct store_window *window,
-                  pprof_filter_fn *filter, void *context)
+int inventory_add(struct inventory *inventory, struct reading *reading)
 {
-    AUTO(profile_done) struct profile profile = {0};
-    int result = store_merge(store, window, filter, context, &profile);
-    for (size_t i = 0; i < profile.samples.count && result == 0; i++)
-        result = add_sample(inventory, &profile, &profile.samples.items[i]);
-    return result;
+    for (;;) {
+        AUTO(profile_done) struct profile window = {0};
+        const int result = reading_next(reading, &window);
+        if (result <= 0)
+            return result;
+        ARRAY_FOREACH(sample, &window.samples)
+            if (add_sample(inventory, reading, &window, sample) < 0)
+                return -ENOMEM;
+    }
 }
 
 static int compare_busiest_first(const void *left_pointer, const void *right_pointer)

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "userspace/service/store.h"
+#include "userspace/service/reading.h"
 
 struct inventory_service {
     const char *name;
@@ -18,9 +18,8 @@ struct inventory {
     struct hash_map seen_pids;
 };
 
-/* As store_merge(). */
-int inventory_add(struct inventory *inventory, const struct store *store, const struct store_window *window,
-                  pprof_filter_fn *filter, void *context);
+/* Adds all the windows that are left to read. */
+int inventory_add(struct inventory *inventory, struct reading *reading);
 /* After either of these, nothing more may be added. The busiest service comes first. */
 void inventory_print(struct inventory *inventory, FILE *out);
 void inventory_add_names(struct inventory *inventory, struct text *out);

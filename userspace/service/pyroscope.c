@@ -67,19 +67,12 @@ static ssize_t add_request(struct pyroscope_batch *batch, const struct profile *
     return (ssize_t)part.sample_count;
 }
 
-static int compare_samples(const void *left_pointer, const void *right_pointer)
-{
-    const struct profile_sample *left = left_pointer;
-    const struct profile_sample *right = right_pointer;
-    return left->labels != right->labels ? COMPARE(left->labels, right->labels) : COMPARE(left->stack, right->stack);
-}
-
 int pyroscope_batch_fill(struct pyroscope_batch *batch, const struct profile *window)
 {
     AUTO(profile_done) struct profile shown = {0};
     if (view_apply(window, &(struct view_options){.kept_labels = SERIES_LABELS}, &shown) < 0)
         return -ENOMEM;
-    ARRAY_SORT(&shown.samples, compare_samples);
+    profile_sort_samples(&shown);
     const struct profile_sample *samples = shown.samples.items;
     for (size_t first = 0, end = 0; first < shown.samples.count;) {
         while (end < shown.samples.count && samples[end].labels == samples[first].labels)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "userspace/profile/trusted_path.h"
+#include "userspace/service/window_file.h"
 
 #define TIME_FORMAT "%Y%m%dT%H%M%S"
 #define UNFINISHED_PREFIX ".unfinished-"
@@ -98,6 +99,11 @@ void store_listing_done(struct store_listing *listing)
     ARRAY_DONE(&listing->windows);
 }
 
+bool store_is_same_window(const struct store_window *one, const struct store_window *other)
+{
+    return one->start == other->start && one->end == other->end;
+}
+
 int store_merge(const struct store *store, const struct store_window *window, pprof_filter_fn *filter, void *context,
                 struct profile *profile)
 {
@@ -142,6 +148,23 @@ int store_lock(struct store *store, const char *path)
     return 0;
 }
 
+int store_renew(const struct store *store, const char *path)
+{
+    AUTO_TEXT struct text folder = {0};
+    text_printf(&folder, "%s/" STORE_VERSION_FOLDER, path);
+    struct stat held;
+    struct stat named;
+    if (folder.failed || fstat(store->fd, &held) < 0)
+        return -ENOMEM;
+    if (stat(folder.bytes, &named) < 0 ? errno != ENOENT : named.st_dev == held.st_dev && named.st_ino == held.st_ino)
+        return 0;
+    AUTO(store_close) struct store fresh;
+    const int result = store_lock(&fresh, path);
+    if (result < 0)
+        return result;
+    return dup3(fresh.fd, store->fd, O_CLOEXEC) < 0 ? -errno : 1;
+}
+
 static int put_as(const struct store *store, const char *unfinished, const char *name, struct cursor content)
 {
     (void)unlinkat(store->fd, unfinished, 0); /* whatever has that name is not written into */
@@ -170,14 +193,31 @@ int store_put(const struct store *store, const char *name, struct cursor content
     return put_as(store, text_string(&unfinished), name, content);
 }
 
-int store_put_window(const struct store *store, uint64_t serial, const struct profile *profile)
+static struct store_window name_file(uint64_t serial, const struct profile *profile)
 {
     struct store_window window = {.serial = serial, .start = profile->start, .end = profile->end};
     format_name(&window);
-    AUTO_TEXT struct text file = {0};
-    const int result = pprof_pack(profile, &file);
-    return result < 0 ? result
-                      : put_as(store, UNFINISHED_PREFIX "window", window.name, cursor_over(file.bytes, file.length));
+    return window;
+}
+
+int store_put_window(const struct store *store, uint64_t *serial, struct profile *profile)
+{
+    AUTO(window_parts_done) struct window_parts parts = {0};
+    int result = window_parts_plan(&parts, profile);
+    size_t count = 0;
+    for (; count < parts.ends.count && result == 0; count++) {
+        AUTO_TEXT struct text file = {0};
+        const struct store_window window = name_file(*serial + count, profile);
+        result = window_parts_pack(&parts, count, profile, &file);
+        if (result == 0)
+            result = put_as(store, UNFINISHED_PREFIX "window", window.name, cursor_over(file.bytes, file.length));
+    }
+    while (result < 0 && count > 0) {
+        const struct store_window window = name_file(*serial + --count, profile);
+        (void)unlinkat(store->fd, window.name, 0);
+    }
+    *serial += count;
+    return result;
 }
 
 size_t store_prune(const struct store *store, uint64_t oldest_end, uint64_t max_bytes)
@@ -191,7 +231,7 @@ size_t store_prune(const struct store *store, uint64_t oldest_end, uint64_t max_
         struct stat status;
         if (window->end >= oldest_end && fstatat(store->fd, window->name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
-        const bool is_newest = i + 1 == listing.windows.count;
+        const bool is_newest = store_is_same_window(window, &listing.windows.items[listing.windows.count - 1]);
         if (window->end < oldest_end || (bytes > max_bytes && !is_newest))
             (void)unlinkat(store->fd, window->name, 0);
     }
