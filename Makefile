@@ -61,7 +61,7 @@ $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/profile/%.proto
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/capture/sampler.o): $(SKELETON)
-$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o)): $(PROTO).h
+$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o values.o)): $(PROTO).h
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/profile/page.o): $(PAGE)
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
 

@@ -2,6 +2,7 @@
 import gzip
 import random
 import re
+import struct
 import subprocess
 
 import pytest
@@ -43,6 +44,7 @@ VARIANTS = {
     "tabs and padding": re.sub(r" (\d+)\n", r"\t \1  \n", CLEAN),
     "unsorted and split": "".join(reversed(CLEAN.replace(" 12", " 7\nmain;Shop.A;Shop.B 5.0").splitlines(True))),
     "comment": "# made by hand\n" + CLEAN,
+    "comment without a space": "#made by hand\n" + CLEAN,
 }
 
 
@@ -86,9 +88,95 @@ def test_profiles_of_another_tool(tmp_path):
     assert "different things" in refusal("diff", cpu, heap)
 
 
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def protobuf(*fields):
+    return b"".join(varint(key << 3 | 2) + varint(len(value)) + value if isinstance(value, bytes)
+                    else varint(key << 3) + varint(value) for key, value in fields)
+
+
+def pprof(types, samples, period=("", 0), drop="", keep=""):
+    """Two seconds of `samples`, which maps folded stacks to their values. A + joins a function to one inlined in it."""
+    strings = {"": 0}
+
+    def text(string):
+        return strings.setdefault(string, len(strings))
+
+    def value_type(name):
+        return protobuf(*zip((1, 2), map(text, name.split("/"))))
+
+    locations = sorted({location for stack in samples for location in stack.split(";")})
+    functions = sorted({name for location in locations for name in location.split("+")})
+    fields = [
+        *((1, value_type(name)) for name in types),
+        *((2, protobuf(*((1, text(location)) for location in reversed(stack.split(";"))), *((2, v) for v in values)))
+          for stack, values in samples.items()),
+        *((4, protobuf((1, text(location)), *((4, protobuf((1, text(name)))) for name in location.split("+")[::-1])))
+          for location in locations),
+        *((5, protobuf((1, text(name)), (2, text(name)))) for name in functions),
+        (7, text(drop)), (8, text(keep)), (10, 2 * 10**9), (11, value_type(period[0])), (12, period[1])]
+    return gzip.compress(protobuf(*fields, *((6, string.encode()) for string in strings)))
+
+
+def test_a_rate_that_only_the_period_tells(file):
+    slow = file(pprof(["samples/count"], {"Work": [40]}, ("cpu/nanoseconds", 50_000_000)))
+    fast = file(pprof(["samples/count", "cpu/nanoseconds"], {"Work": [200, 2 * 10**9]}, ("cpu/milliseconds", 10)))
+    assert output("diff", slow, fast, "--format", "folded") == "Work 200 200\n"
+    assert output("report", slow) == "Work 40\n" and output("report", slow, fast) == "Work 400\n"
+    assert re.search(r"CPU time\n.* 40 samples at 20 Hz \(2.00 s\)", output("report", slow, "--format", "text"))
+
+
+def test_drop_frames_cuts_what_pprof_cuts(file):
+    path = file(pprof(["samples/count"], {
+        "main;work;malloc;sbrk": [1], "main;inliner+operator new(long);sbrk": [2], "malloc;main;malloc_hook": [4],
+        "main;my_malloc": [8], "main;malloc_kept;leaf": [16]}, drop="malloc.*|operator new", keep=".*kept"))
+    assert output("report", path) == "main;inliner 2\nmain;malloc_kept;leaf 16\nmain;my_malloc 8\nmain;work 1\n" \
+                                     "malloc;main 4\n"
+    theirs = re.findall(r"^ +([1-9]\d*) .*%  (\w+)", go_pprof("-top", "-symbolize=none", path), re.M)
+    assert theirs == [("16", "leaf"), ("8", "my_malloc"), ("4", "main"), ("2", "inliner"), ("1", "work")]
+    assert "drop_frames" in refusal("report", file(pprof(["samples/count"], {"main": [1]}, drop="(")))
+
+
+def test_contentions_keep_their_counts_and_their_delay(file, tmp_path):
+    path = file(pprof(["contentions/count", "delay/nanoseconds"],
+                      {"main;Rare": [2, 1_500_000_000], "main;Often": [700, 3_000_000]}, ("contentions/count", 1)))
+    assert output("report", path) == "main;Often 3000000\nmain;Rare 1500000000\n"
+    text = output("report", path, "--format", "text")
+    assert "1.5 s in 702 contentions" in text and re.search(r"3\.0 ms +0\.2% .* Often", text) and "Hz" not in text
+    output("report", path, path, "-o", tmp_path / "twice.pb.gz")
+    assert "of 1404 total" in go_pprof("-top", "-sample_index=contentions", tmp_path / "twice.pb.gz")
+    assert "measures something else" in refusal("report", path, file(pprof(["wall/nanoseconds"], {"main": [5]})))
+
+
+def test_marks_of_jit_code(file):
+    path = file("start;Main_[j];System.Lib.Run_[j] 3\nstart;Main_[j];System.Lib.Run_[i] 1\nstart;Main_[j] 4\n"
+                "start;read_[k] 2\n")
+    assert output("report", path) == "start;Main 4\nstart;Main;System.Lib.Run 4\nstart;read_[k] 2\n"
+    assert sorted(output("report", path, "--raw-names").split("\n")) == sorted(path.read_text().split("\n"))
+    assert "app 40.0%, framework 40.0%" in output("report", path, "--format", "text")
+
+
+def test_fractions_keep_their_proportions(file):
+    whole, tenths, small = file("a 3\n"), file("a 2\nb 1.50\n"), file("a 0.001\nb 0.30000000000000004\n")
+    status, folded, messages = profiles.wait(profiles.start("report", whole, tenths, small, whole))
+    assert (status, folded) == (0, "a 8001\nb 1800\n") and "multiplied by 1000\n" in messages
+    assert output("diff", whole, tenths, "--scale", "none", "--format", "folded") == "a 30 20\nb 0 15\n"
+    assert "fractions" in refusal("report", tenths, file(pprof(["cpu/nanoseconds"], {"a": [5]})))
+
+
+@pytest.mark.parametrize("line, stack, doubt", [("a;b 3 5", "a;b_3 5", "two numbers"),
+                                                ("#samples 5", "#samples 5", "read as a stack")])
+def test_a_line_with_two_meanings_is_pointed_out(file, line, stack, doubt):
+    status, folded, messages = profiles.wait(profiles.start("report", file(f"\n{line}\n")))
+    assert (status, folded) == (0, stack + "\n") and "line 2: " in messages and doubt in messages
+
+
 BAD = {
     "no count": ("a;b 1\n\na;c\n", "line 3: it does not end in a space and a whole number"),
-    "fraction": ("a;b 1\r\na;c 1.5\r\n", "line 2: "),
+    "decimal comma": ("a;b 1\r\na;c 1,5\r\n", "line 2: "),
+    "huge with a fraction": ("a 9000000000000000000\nb 0.5\n", "line 2: the counts add up"),
     "negative": ("a;b -4\n", "line 1: "),
     "huge": ("a 1\nb 99999999999999999999999\n", "line 2: the counts add up"),
     "deep": ("a 1\n" + "f;" * 65536 + "f 1\n", "line 2: the stack has more than 65,536 frames"),
@@ -99,6 +187,11 @@ BAD = {
     "cut utf-16": (CLEAN.encode("utf-16")[:-1], "middle of a UTF-16 character"),
     "a difference": ("a;b 1 2\na;c 3 4\n", "two counts"),
     "binary": (b"\x7fELF\2\1\1\0" * 20, "neither folded text nor a whole pprof file"),
+    "legacy heap": ("heap profile: 1: 16 [1: 16] @ heap/1048576\n1: 16 [1: 16] @ 0x1 0x2\n", "legacy pprof"),
+    "legacy goroutines": ("goroutine profile: total 4\n", "legacy pprof"),
+    "legacy contention": ("--- mutex:\ncycles/second=1000\n", "legacy pprof"),
+    "legacy cpu": (struct.pack("<11Q", 0, 3, 0, 10000, 0, 5, 1, 0x1000, 0, 1, 0), "legacy pprof"),
+    "legacy cpu of 32 bits": (gzip.compress(struct.pack(">8I", 0, 3, 0, 10000, 0, 0, 1, 0)), "legacy pprof"),
     "empty": ("", "no samples"),
 }
 

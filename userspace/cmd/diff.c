@@ -58,11 +58,13 @@ static int run(const struct request *request)
 {
     AUTO(profile_done) struct profile before = {0};
     AUTO(profile_done) struct profile after = {0};
-    if (read_side(request->paths[0], &before) < 0 || read_side(request->paths[1], &after) < 0)
+    if (read_side(request->paths[0], &before) < 0 || read_side(request->paths[1], &after) < 0 ||
+        input_file_align(&before, &after) < 0)
         return -EBADMSG;
     if (before.event != after.event && before.event != EVENT_UNKNOWN && after.event != EVENT_UNKNOWN)
         return FAIL(-EXDEV, "the two measure different things (%s, %s): compare profiles of one kind",
                     profile_event_title(before.event), profile_event_title(after.event));
+    input_file_tell_decimals(&after);
     return presentation_compare(&request->presentation, &before, &after, request->scale);
 }
 

@@ -26,7 +26,7 @@ static void request_done(struct request *request)
 static int add_file(struct profile *profile, const char *path)
 {
     AUTO(profile_done) struct profile next = {0};
-    if (input_file_read(path, &next) < 0)
+    if (input_file_read(path, &next) < 0 || input_file_align(profile, &next) < 0)
         return -EBADMSG;
     const int result = profile_merge(profile, &next);
     if (result == -EXDEV)
@@ -53,6 +53,7 @@ static int run(struct request *request)
         presentation_default_to_services(&request->presentation);
     if (profile.has_mixed_rates)
         message("the files were sampled at different rates: counts are scaled to the highest");
+    input_file_tell_decimals(&profile);
     return presentation_write(&request->presentation, &profile);
 }
 

@@ -77,8 +77,24 @@ static bool looks_managed(const char *name)
            !STARTS_WITH_ANY(dot, ".isra", ".part", ".cold", ".constprop", ".llvm", ".lto");
 }
 
+/* Flame graph tools end a name in `_[j]` for JIT code, `_[i]` where it was inlined, and `_[0]` or `_[1]` for its lower
+ * tiers. It is one method all the same, so only the raw name keeps the mark. */
+static bool take_jit_mark(struct frame_name *name)
+{
+    const char *text = text_string(&name->display);
+    const size_t length = name->display.length - MIN(name->display.length, strlen("_[j]"));
+    if (length == 0 || !string_after(text + length, "_[") || !strchr("ji01", text[length + 2]) ||
+        text[length + 3] != ']')
+        return false;
+    if (name->raw.length == 0)
+        text_add(&name->raw, text);
+    text_truncate(&name->display, length);
+    return true;
+}
+
 void category_guess_kind(struct frame_name *name)
 {
+    const bool is_jit_code = take_jit_mark(name);
     const char *text = text_string(&name->display);
     const size_t length = name->display.length;
     const bool is_bracketed = text[0] == '[' && strchr(text, ']') == text + length - 1;
@@ -97,6 +113,6 @@ void category_guess_kind(struct frame_name *name)
         text_clear(&name->module);
         text_append(&name->module, text + 1, length - 2);
     } else {
-        name->kind = looks_managed(text) ? FRAME_MANAGED : FRAME_NATIVE;
+        name->kind = is_jit_code || looks_managed(text) ? FRAME_MANAGED : FRAME_NATIVE;
     }
 }

@@ -19,5 +19,6 @@ enum category category_of(const struct profile *profile, const struct profile_fu
 const char *category_name(enum category category);
 /* Whether it only starts threads, runs the thread pool, or passes control between async methods. */
 bool category_is_plumbing(const char *name);
-/* For formats that have only the display name: sets the kind, and the module where the name tells it. */
+/* For formats that have only the display name: sets the kind, and the module where the name tells it. A mark for JIT
+ * code moves to the raw name. */
 void category_guess_kind(struct frame_name *name);

@@ -25,7 +25,7 @@ static int fill_column(struct exhibit *exhibit, enum exhibit_side side, const st
     }
     column->whole = column->total + shown->weight_out_of_focus;
     if (shown->event != EVENT_HEAP && column->count > 0)
-        column->grain = (double)column->total / (double)column->count;
+        column->grain = (double)column->total / (double)column->count * pow(10, shown->decimals);
     return 0;
 }
 
@@ -63,7 +63,7 @@ static int add_differences(struct exhibit *exhibit)
 {
     struct profile *joined = &exhibit->joined;
     const struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
-    const bool is_in_bytes = profile_is_in_bytes(joined);
+    const bool is_in_amounts = profile_is_in_amounts(joined);
     uint32_t labels;
     int result = profile_add_labels(joined, (const char *[LABEL_COUNT]){0}, &labels);
     for (uint32_t node = 1; node <= joined->tree.nodes.count && result == 0; node++) {
@@ -71,8 +71,8 @@ static int add_differences(struct exhibit *exhibit)
             exhibit->sides[SIDE_AFTER].self[node] - (uint64_t)llround((double)before->self[node] * before->factor);
         if (change)
             result =
-                ARRAY_PUSH(&joined->samples, (struct profile_sample){labels, node, is_in_bytes ? 0 : change,
-                                                                     is_in_bytes ? change : change * joined->period});
+                ARRAY_PUSH(&joined->samples, (struct profile_sample){labels, node, is_in_amounts ? 0 : change,
+                                                                     is_in_amounts ? change : change * joined->period});
     }
     return result;
 }
@@ -82,7 +82,7 @@ int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *befor
 {
     *exhibit = (struct exhibit){.stacks = &exhibit->joined, .side_count = 2, .scale = scale};
     struct profile *joined = &exhibit->joined;
-    joined->event = after->event != EVENT_UNKNOWN || !profile_is_in_bytes(before) ? after->event : before->event;
+    joined->event = after->event != EVENT_UNKNOWN || !profile_is_in_amounts(before) ? after->event : before->event;
     profile_cover(joined, after->start, after->end, after->period);
     AUTO_FREE uint32_t *old_nodes = calloc(before->tree.nodes.count + 1, sizeof(*old_nodes));
     AUTO_FREE uint32_t *new_nodes = calloc(after->tree.nodes.count + 1, sizeof(*new_nodes));
@@ -114,14 +114,17 @@ bool exhibit_is_noise(const struct exhibit *exhibit, double before, double after
 
 void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out)
 {
-    static const char *const units[] = {"B", "KB", "MB", "GB", "TB"};
-    size_t unit = 0;
-    if (!profile_is_in_bytes(exhibit->stacks)) {
+    static const char *const sizes[] = {"B", "KB", "MB", "GB", "TB", NULL};
+    static const char *const times[] = {"ns", "us", "ms", "s", NULL};
+    if (!profile_is_in_amounts(exhibit->stacks)) {
         text_printf(out, "%.0f", weight);
         return;
     }
-    for (; fabs(weight) >= 1000 && unit + 1 < COUNT_OF(units); unit++)
-        weight /= 1024;
+    const bool is_in_bytes = profile_is_in_bytes(exhibit->stacks);
+    const char *const *units = is_in_bytes ? sizes : times;
+    size_t unit = 0;
+    for (; fabs(weight) >= 1000 && units[unit + 1]; unit++)
+        weight /= is_in_bytes ? 1024 : 1000;
     text_printf(out, "%.*f %s", unit > 0, weight, units[unit]);
 }
 
@@ -157,8 +160,10 @@ static void add_extent(const struct exhibit *exhibit, const struct exhibit_colum
 {
     const struct profile *shown = column->shown;
     exhibit_add_weight(exhibit, (double)column->total, out);
-    if (!profile_is_in_bytes(exhibit->stacks))
+    if (!profile_is_in_amounts(exhibit->stacks))
         text_add(out, " samples");
+    else if (shown->event == EVENT_CONTENTION && column->count > 0)
+        text_printf(out, " in %" PRIu64 " contentions", column->count);
     else if (shown->event != EVENT_UNKNOWN && column->count > 0)
         text_printf(out, " in %" PRIu64 " %s", column->count, shown->event == EVENT_HEAP ? "objects" : "samples");
     if (column->whole > column->total)

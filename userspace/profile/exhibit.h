@@ -57,7 +57,7 @@ bool exhibit_is_noise(const struct exhibit *exhibit, double before, double after
 /* What was profiled, when, and how well. */
 void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *list);
 void exhibit_facts_done(struct exhibit_facts *list);
-/* Appends a weight with its unit if that is bytes, such as `1.5 MB`. */
+/* Appends a weight with its unit unless it is a count, such as `1.5 MB`. */
 void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out);
 
 /* The writers. The caller checks `out` for errors. */

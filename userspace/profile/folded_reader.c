@@ -10,6 +10,14 @@ static int refuse(struct folded_reader *reader, int error, const char *problem)
     return error;
 }
 
+static void note_doubt(struct folded_reader *reader, const char *doubt)
+{
+    if (reader->doubt)
+        return;
+    reader->doubt = doubt;
+    reader->doubt_line_number = reader->line_number;
+}
+
 static bool is_blank(char character)
 {
     return character == ' ' || character == '\t';
@@ -20,7 +28,8 @@ static int find_function(struct folded_reader *reader, const char *text, size_t 
     const struct profile *profile = reader->profile;
     uint64_t key = hash_bytes(text, length, 0);
     for (uint64_t found; (found = hash_map_number(&reader->function_by_hash, key)); key++) {
-        const char *known = profile_string(profile, profile->functions.items[found - 1].name);
+        const struct profile_function *function = &profile->functions.items[found - 1];
+        const char *known = profile_string(profile, function->raw_name ? function->raw_name : function->name);
         if (strncmp(known, text, length) == 0 && !known[length]) {
             *ret_id = (uint32_t)found - 1;
             return 0;
@@ -73,24 +82,65 @@ static int read_stack(struct folded_reader *reader, const char *stack, size_t le
     return reader->last_stack.failed ? -ENOMEM : 0;
 }
 
-/* Takes a number, and the blanks before it, off the end of a line. Some tools write 12 as 12.0. */
-static bool take_count(const char *line, size_t *length, uint64_t *ret_count)
+/* 1.5 is 15 with one decimal. A value that is too large is UINT64_MAX. */
+struct count {
+    uint64_t value;
+    unsigned decimals;
+};
+
+static uint64_t append_digit(uint64_t value, char digit)
 {
-    size_t end = *length;
-    while (end > 0 && line[end - 1] == '0')
+    return value <= PROFILE_MAX_TOTAL / 10 ? value * 10 + (uint64_t)(digit - '0') : UINT64_MAX;
+}
+
+static struct count read_count(const char *digits, const char *point, const char *end)
+{
+    struct count count = {0};
+    for (; digits < point; digits++)
+        count.value = append_digit(count.value, *digits);
+    while (end > point && end[-1] == '0') /* some tools write 12 as 12.0 */
         end--;
-    end = end > 0 && end < *length && line[end - 1] == '.' ? end - 1 : *length;
-    size_t start = end;
-    while (start > 0 && is_digit(line[start - 1]))
-        start--;
-    if (start == end || start == 0 || !is_blank(line[start - 1]))
+    for (; ++digits < end && count.decimals < FOLDED_MAX_DECIMALS; count.decimals++)
+        count.value = append_digit(count.value, *digits);
+    count.value += digits < end && *digits >= '5' && count.value < UINT64_MAX;
+    for (; count.decimals > 0 && count.value % 10 == 0; count.decimals--)
+        count.value /= 10;
+    return count;
+}
+
+static size_t skip_digits_back(const char *line, size_t end)
+{
+    while (end > 0 && is_digit(line[end - 1]))
+        end--;
+    return end;
+}
+
+/* Takes a number, and the blanks before it, off the end of a line. */
+static bool take_count(const char *line, size_t *length, struct count *ret_count)
+{
+    const size_t last_digits = skip_digits_back(line, *length);
+    const size_t point = last_digits > 0 && line[last_digits - 1] == '.' ? last_digits - 1 : *length;
+    const size_t start = skip_digits_back(line, point);
+    if (last_digits == *length || start == point || start == 0 || !is_blank(line[start - 1]))
         return false;
-    *ret_count = 0;
-    for (size_t i = start; i < end; i++)
-        *ret_count = *ret_count <= PROFILE_MAX_TOTAL / 10 ? *ret_count * 10 + (uint64_t)(line[i] - '0') : UINT64_MAX;
+    *ret_count = read_count(line + start, line + point, line + *length);
     for (*length = start; *length > 0 && is_blank(line[*length - 1]);)
         --*length;
     return true;
+}
+
+/* Counts are whole numbers, so all of a file's are multiplied as much as its longest fraction needs. */
+static int add_to_total(struct folded_reader *reader, struct count *count)
+{
+    struct profile *profile = reader->profile;
+    for (unsigned decimals = profile->decimals; decimals < count->decimals; decimals++)
+        reader->total = append_digit(reader->total, '0');
+    for (; count->decimals < profile->decimals; count->decimals++)
+        count->value = append_digit(count->value, '0');
+    if (profile_raise_decimals(profile, count->decimals) < 0 || count->value > PROFILE_MAX_TOTAL - reader->total)
+        return refuse(reader, -EFBIG, "the counts add up to more than 63 bits hold");
+    reader->total += count->value;
+    return 0;
 }
 
 static int read_line(struct folded_reader *reader, struct cursor in)
@@ -107,18 +157,29 @@ static int read_line(struct folded_reader *reader, struct cursor in)
     if (length == 0 || (line[0] == '#' && (length == 1 || is_blank(line[1]))))
         return 0;
 
-    struct profile_sample sample = {0};
+    struct count count;
     if (memchr(line, '\0', length))
         return refuse(reader, -EBADMSG, "this is neither folded text nor pprof");
-    if (!take_count(line, &length, &sample.count))
-        return refuse(reader, -EBADMSG, "it does not end in a space and a whole number, as `main;work 12` does");
-    if (sample.count > PROFILE_MAX_TOTAL - reader->total)
-        return refuse(reader, -EFBIG, "the counts add up to more than 63 bits hold");
-    reader->total += sample.count;
+    if (!take_count(line, &length, &count)) {
+        if (line[0] != '#')
+            return refuse(reader, -EBADMSG,
+                          "it does not end in a space and a whole number, as `main;work 12` does, or one such as 1.5");
+        if (memchr(line, ';', length))
+            note_doubt(reader, "it starts with # and has no count, so it is read as a comment");
+        return 0;
+    }
+    if (line[0] == '#' && !memchr(line, ';', length))
+        note_doubt(reader, "it ends in a count, so it is read as a stack: put a space behind the # of a comment");
+    reader->profile->event = EVENT_UNKNOWN;
+    if (add_to_total(reader, &count) < 0)
+        return -EFBIG;
+    struct profile_sample sample = {.count = count.value};
 
     size_t rest = length;
-    uint64_t second_count;
-    reader->two_count_lines += take_count(line, &rest, &second_count);
+    if (take_count(line, &rest, &count)) {
+        reader->two_count_lines++;
+        note_doubt(reader, "it ends in two numbers: the last is read as the count, and the other as part of the name");
+    }
     reader->heap_lines += cursor_accept(&in, "[root] ", strlen("[root] "));
     if (reader->stack_count++ == 0 &&
         profile_add_labels(reader->profile, (const char *[LABEL_COUNT]){0}, &reader->labels) < 0)
@@ -223,7 +284,8 @@ int folded_reader_finish(struct folded_reader *reader)
     if (reader->stack_count > 1 && reader->two_count_lines == reader->stack_count)
         return refuse(reader, -EBADMSG, "every line has two counts, as in a difference: give the two profiles instead");
 
-    const bool is_heap = reader->stack_count > 0 && reader->heap_lines == reader->stack_count;
+    const bool is_heap =
+        reader->stack_count > 0 && reader->heap_lines == reader->stack_count && reader->profile->decimals == 0;
     reader->profile->event = is_heap ? EVENT_HEAP : EVENT_UNKNOWN;
     for (size_t i = 0; is_heap && i < reader->profile->samples.count; i++) {
         struct profile_sample *sample = &reader->profile->samples.items[i];

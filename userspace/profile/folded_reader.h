@@ -8,6 +8,7 @@
 #define FOLDED_MAX_BYTES ((uint64_t)2 << 30)
 #define FOLDED_MAX_LINE_BYTES (16 * MIB)
 #define FOLDED_MAX_LINES 20000000U
+#define FOLDED_MAX_DECIMALS 6U /* a count with more is rounded */
 
 enum folded_encoding {
     FOLDED_UNDECIDED,
@@ -26,6 +27,8 @@ struct folded_reader {
     struct profile *profile;
     const char *problem;  /* after -EBADMSG or -EFBIG: what is wrong with the line */
     uint64_t line_number; /* from 1; 0 if the problem is the whole file's */
+    const char *doubt;    /* how the first line with two possible meanings was read, or NULL */
+    uint64_t doubt_line_number;
 
     enum folded_encoding encoding;
     struct text undecoded, partial_line;

@@ -51,6 +51,8 @@ static int read_folded(struct input *input, struct profile *profile)
             return -EIO;
     if (result == 0)
         result = folded_reader_finish(&reader);
+    if (result == 0 && reader.doubt)
+        warning("%s, line %" PRIu64 ": %s", input->name, reader.doubt_line_number, reader.doubt);
     if (result == 0)
         return 0;
     if (reader.problem && reader.line_number > 0)
@@ -77,6 +79,9 @@ static int read_pprof(struct input *input, struct profile *profile)
                     input->name);
     case -EDOM:
         return FAIL(result, "%s has negative values, as in a difference: give the two profiles instead", input->name);
+    case -EILSEQ:
+        return FAIL(result, "%s has a drop_frames or keep_frames that is no regular expression, or a very slow one",
+                    input->name);
     case -EBADMSG:
         return FAIL(result, "%s is neither folded text nor a whole pprof file", input->name);
     default:
@@ -116,6 +121,32 @@ static bool is_binary(struct cursor start)
     return false;
 }
 
+/* The formats that came before pprof's protobuf. Some of their lines would pass for folded text. */
+static bool is_legacy_pprof(struct cursor start)
+{
+    static const char *const headers[] = {"heap profile:",
+                                          "heap_v2/",
+                                          "goroutine profile: total",
+                                          "threadcreate profile: total",
+                                          "--- contention",
+                                          "--- mutex:",
+                                          "--- threadz",
+                                          "--- heapz",
+                                          "--- growthz",
+                                          "--- symbol\n"};
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        if (cursor_accept(&start, headers[i], strlen(headers[i])))
+            return true;
+    /* A CPU profile of gperftools starts with the words 0, 3 and 0, of either size and byte order. */
+    for (size_t size = 4; size <= 8 && start.left >= 3 * size; size += 4) {
+        const uint64_t second = cursor_field(start, size, size);
+        if (!cursor_field(start, 0, size) && !cursor_field(start, 2 * size, size) &&
+            (second == 3 || second == (uint64_t)3 << 8 * (size - 1)))
+            return true;
+    }
+    return false;
+}
+
 const char *input_file_name(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
@@ -141,7 +172,31 @@ static int read_any(const char *path, struct profile *profile)
         return result;
     if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
         return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
+    if (is_legacy_pprof(input.chunk))
+        return FAIL(-ENOTSUP, "%s is in a legacy pprof format: convert it with `go tool pprof -proto`", input.name);
     return is_binary(input.chunk) ? read_pprof(&input, profile) : read_folded(&input, profile);
+}
+
+int input_file_align(struct profile *one, struct profile *other)
+{
+    int result = profile_raise_decimals(one, other->decimals);
+    if (result == 0)
+        result = profile_raise_decimals(other, one->decimals);
+    if (result == -EDOM)
+        return FAIL(result,
+                    "counts with fractions go only with other bare counts: write the other file as folded text");
+    return result < 0 ? FAIL(result, "the counts add up to more than 63 bits hold") : 0;
+}
+
+void input_file_tell_decimals(struct profile *profile)
+{
+    if (profile->decimals == 0)
+        return;
+    AUTO_TEXT struct text note = {0};
+    text_printf(&note, "there are counts with fractions, so all counts are multiplied by 1%0*d", (int)profile->decimals,
+                0);
+    message("%s", text_string(&note));
+    (void)profile_add_comment(profile, text_string(&note));
 }
 
 int input_file_read(const char *path, struct profile *profile)

@@ -79,13 +79,21 @@ static void write_tree(const struct exhibit *exhibit, FILE *out)
     (void)fputs("]\n", out);
 }
 
+/* Of the weights; none for counts. */
+static const char *unit_of(const struct profile *stacks)
+{
+    if (!profile_is_in_amounts(stacks))
+        return "";
+    return profile_is_in_bytes(stacks) ? "B" : "ns";
+}
+
 static void write_data(const struct exhibit *exhibit, FILE *out)
 {
     AUTO(exhibit_facts_done) struct exhibit_facts list = {0};
     exhibit_list_facts(exhibit, &list);
-    (void)fprintf(out, "{\"title\":\"%s\",\"isInBytes\":%d,\"hasEqualTotals\":%d,\"total\":%ju,\"facts\":[",
-                  profile_event_title(exhibit->stacks->event), profile_is_in_bytes(exhibit->stacks),
-                  exhibit->scale == SCALE_TOTAL, (uintmax_t)exhibit->sides[SIDE_AFTER].whole);
+    (void)fprintf(out, "{\"title\":\"%s\",\"unit\":\"%s\",\"hasEqualTotals\":%d,\"total\":%ju,\"facts\":[",
+                  profile_event_title(exhibit->stacks->event), unit_of(exhibit->stacks), exhibit->scale == SCALE_TOTAL,
+                  (uintmax_t)exhibit->sides[SIDE_AFTER].whole);
     ARRAY_FOREACH(fact, &list.facts) {
         (void)fprintf(out, "%s[\"%s\",", fact > list.facts.items ? "," : "", fact->name);
         write_string(text_string(&fact->value), out);

@@ -30,6 +30,7 @@ int pprof_pack(const struct profile *profile, struct text *out);
 typedef bool pprof_filter_fn(void *context, const char *labels[LABEL_COUNT]);
 
 /* Adds the samples of a profile, compressed or not, of dnprof or another tool. Of several sample types it takes the
- * default one. -EBADMSG if it is damaged, -EFBIG past the limits, -EDOM if it has negative values, -EXDEV if `profile`
- * has samples of another event; nothing has been added then. `filter` may be NULL. */
+ * default one. -EBADMSG if it is damaged, -EFBIG past the limits, -EDOM if it has negative values, -EILSEQ if its
+ * `drop_frames` cannot be used, -EXDEV if `profile` has samples of another event; nothing has been added then. `filter`
+ * may be NULL. */
 int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, struct profile *profile);

@@ -2,21 +2,13 @@
 
 #include <stdio.h>
 
-#include "pprof.pb-c.h"
 #include "userspace/profile/category.h"
+#include "userspace/profile/drop_frames.h"
 #include "userspace/profile/gzip.h"
+#include "userspace/profile/pprof_values.h"
 
 /* A small message can ask for a large object. */
 #define MAX_UNPACKED_BYTES (4 * PPROF_MAX_BYTES)
-#define NO_COLUMN SIZE_MAX
-
-/* How the values of a sample become a count and an amount. */
-struct columns {
-    enum profile_event event;
-    size_t count, amount;
-    uint64_t unit; /* in nanoseconds or bytes */
-    uint64_t period;
-};
 
 struct decoder {
     struct arena storage;
@@ -24,7 +16,8 @@ struct decoder {
     const char **strings;
     struct hash_map functions, mappings, locations; /* by their ids in the file */
     struct hash_map merged_locations;               /* by id: the profile's function for each line */
-    struct columns columns;
+    struct hash_map dropped_functions;              /* by id */
+    struct pprof_values values;
     struct frame_name name;
 };
 
@@ -35,6 +28,7 @@ static void decoder_done(struct decoder *decoder)
     hash_map_done(&decoder->mappings);
     hash_map_done(&decoder->locations);
     hash_map_done(&decoder->merged_locations);
+    hash_map_done(&decoder->dropped_functions);
     frame_name_done(&decoder->name);
 }
 
@@ -79,65 +73,18 @@ static int index_tables(struct decoder *decoder)
     return result;
 }
 
-static void read_unit(const char *type, const char *unit, struct columns *columns)
-{
-    static const char *const times[] = {"nanoseconds", "microseconds", "milliseconds", "seconds"};
-    uint64_t nanoseconds = 1;
-    for (size_t i = 0; i < COUNT_OF(times); i++, nanoseconds *= 1000) {
-        if (strcmp(unit, times[i]) == 0) {
-            columns->event = strstr(type, "cpu") ? EVENT_CPU : EVENT_WALL;
-            columns->unit = nanoseconds;
-        }
-    }
-    if (strcmp(unit, "bytes") == 0) {
-        columns->event = strstr(type, "alloc") ? EVENT_ALLOC : EVENT_HEAP;
-        columns->unit = 1;
-    }
-}
-
-/* The format's rule: the default type, or else the last. Its count, if there is one, stands before it. */
-static struct columns choose_columns(const struct decoder *decoder)
+static int find_dropped_functions(struct decoder *decoder)
 {
     const Pprof__Profile *message = decoder->message;
-    size_t chosen = message->n_sample_types - 1;
-    for (size_t i = 0; i < message->n_sample_types; i++)
-        if (message->default_sample_type && message->sample_types[i]->type == message->default_sample_type)
-            chosen = i;
-    const Pprof__ValueType *type = message->sample_types[chosen];
-    struct columns columns = {.event = EVENT_UNKNOWN, .count = chosen, .amount = chosen};
-    read_unit(string_at(decoder, type->type), string_at(decoder, type->unit), &columns);
-    if (columns.event != EVENT_UNKNOWN) {
-        const bool has_count =
-            chosen > 0 && strcmp(string_at(decoder, message->sample_types[chosen - 1]->unit), "count") == 0;
-        columns.count = has_count ? chosen - 1 : NO_COLUMN;
+    AUTO(drop_frames_done) struct drop_frames rules = {0};
+    int result =
+        drop_frames_init(&rules, string_at(decoder, message->drop_frames), string_at(decoder, message->keep_frames));
+    for (size_t i = 0; i < message->n_functions && result == 0; i++) {
+        result = drop_frames_match(&rules, string_at(decoder, message->functions[i]->name));
+        if (result > 0)
+            result = hash_map_set_number(&decoder->dropped_functions, message->functions[i]->id, 1);
     }
-    return columns;
-}
-
-static uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
-{
-    while (b) {
-        const uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
-/* Views count samples, so counts must be in proportion to time. Where the file's are not, they are made from it. */
-static void settle_period(const Pprof__Profile *message, struct columns *columns)
-{
-    uint64_t divisor = 0;
-    bool is_in_proportion = columns->count != NO_COLUMN && message->period > 0;
-    for (size_t i = 0; i < message->n_samples; i++) {
-        const int64_t *values = message->samples[i]->values;
-        divisor = greatest_common_divisor(divisor, (uint64_t)values[columns->amount]);
-        is_in_proportion =
-            is_in_proportion && llabs(values[columns->amount] / message->period - values[columns->count]) <= 1;
-    }
-    columns->period = (is_in_proportion ? (uint64_t)message->period : MAX(divisor, 1)) * columns->unit;
-    if (!is_in_proportion)
-        columns->count = NO_COLUMN;
+    return result;
 }
 
 static int check_stack(const struct decoder *decoder, const Pprof__Sample *sample, size_t *frame_count)
@@ -156,31 +103,13 @@ static int check_stack(const struct decoder *decoder, const Pprof__Sample *sampl
 static int check_samples(struct decoder *decoder)
 {
     const Pprof__Profile *message = decoder->message;
-    if (message->n_sample_types == 0 || message->period < 0 || message->time_nanos < 0 || message->duration_nanos < 0)
+    if (message->time_nanos < 0 || message->duration_nanos < 0)
         return -EBADMSG;
-    struct columns *columns = &decoder->columns;
-    *columns = choose_columns(decoder);
-    const uint64_t unit = MAX(columns->unit, 1);
-    uint64_t room = PROFILE_MAX_TOTAL / unit;
+    int result = pprof_values_init(&decoder->values, message, decoder->strings);
     size_t frame_count = 0;
-    for (size_t i = 0; i < message->n_samples; i++) {
-        const Pprof__Sample *sample = message->samples[i];
-        if (sample->n_values != message->n_sample_types)
-            return -EBADMSG;
-        const int64_t amount = sample->values[columns->amount];
-        const int64_t count = columns->count == NO_COLUMN ? 0 : sample->values[columns->count];
-        if (amount < 0 || count < 0)
-            return -EDOM;
-        const int result = (uint64_t)MAX(amount, count) > room ? -EFBIG : check_stack(decoder, sample, &frame_count);
-        if (result < 0)
-            return result;
-        room -= (uint64_t)MAX(amount, count);
-    }
-    if ((uint64_t)message->period > PROFILE_MAX_TOTAL / unit)
-        return -EBADMSG;
-    if (columns->event == EVENT_CPU || columns->event == EVENT_WALL)
-        settle_period(message, columns);
-    return 0;
+    for (size_t i = 0; i < message->n_samples && result == 0; i++)
+        result = check_stack(decoder, message->samples[i], &frame_count);
+    return result < 0 ? result : find_dropped_functions(decoder);
 }
 
 /* Whether the mapping is one of dnprof's own, which tell the kind. */
@@ -224,7 +153,14 @@ static void read_name(const struct decoder *decoder, const Pprof__Location *loca
     }
 }
 
-static int descend(struct decoder *decoder, uint64_t location_id, struct profile *profile, uint32_t *node)
+/* A stack on its way from the root. */
+struct descent {
+    uint32_t node;
+    bool has_kept_frame; /* until then nothing is dropped, or no stack would be left */
+    bool is_cut;
+};
+
+static int descend(struct decoder *decoder, uint64_t location_id, struct profile *profile, struct descent *descent)
 {
     const Pprof__Location *location = hash_map_pointer(&decoder->locations, location_id);
     const size_t count = MAX(location->n_lines, 1);
@@ -239,24 +175,28 @@ static int descend(struct decoder *decoder, uint64_t location_id, struct profile
                 return -ENOMEM;
         }
     }
-    for (size_t i = count; i-- > 0;)
-        if (stack_tree_descend(&profile->tree, node, functions[i]) < 0)
+    for (size_t i = count; i-- > 0;) {
+        const bool is_dropped =
+            location->n_lines && hash_map_number(&decoder->dropped_functions, location->lines[i]->function_id);
+        descent->is_cut = is_dropped && descent->has_kept_frame;
+        descent->has_kept_frame |= !is_dropped;
+        if (descent->is_cut)
+            break;
+        if (stack_tree_descend(&profile->tree, &descent->node, functions[i]) < 0)
             return -ENOMEM;
+    }
     return 0;
 }
 
 static int merge_sample(struct decoder *decoder, const Pprof__Sample *sample, const char *const labels[LABEL_COUNT],
                         struct profile *profile)
 {
-    const struct columns *columns = &decoder->columns;
-    struct profile_sample merged = {.amount = (uint64_t)sample->values[columns->amount] * columns->unit};
-    if (columns->count != NO_COLUMN)
-        merged.count = (uint64_t)sample->values[columns->count];
-    else if (columns->period)
-        merged.count = merged.amount / columns->period;
-    for (size_t depth = sample->n_location_ids; depth-- > 0;)
-        if (descend(decoder, sample->location_ids[depth], profile, &merged.stack) < 0)
+    struct profile_sample merged = pprof_values_read(&decoder->values, sample);
+    struct descent descent = {0};
+    for (size_t depth = sample->n_location_ids; depth > 0 && !descent.is_cut; depth--)
+        if (descend(decoder, sample->location_ids[depth - 1], profile, &descent) < 0)
             return -ENOMEM;
+    merged.stack = descent.node;
     return profile_add_labels(profile, labels, &merged.labels) < 0 ? -ENOMEM : profile_add_sample(profile, merged);
 }
 
@@ -296,9 +236,9 @@ int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, stru
     int result = unpack(&decoder, file);
     if (result < 0)
         return result;
-    if (profile->samples.count > 0 && profile->event != decoder.columns.event)
+    if (profile->samples.count > 0 && profile->event != decoder.values.event)
         return -EXDEV;
-    profile->event = decoder.columns.event;
+    profile->event = decoder.values.event;
 
     const Pprof__Profile *message = decoder.message;
     bool has_samples = false;
@@ -315,6 +255,6 @@ int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, stru
         result = profile_add_comment(profile, string_at(&decoder, message->comments[i]));
     if (has_samples)
         profile_cover(profile, (uint64_t)message->time_nanos,
-                      (uint64_t)message->time_nanos + (uint64_t)message->duration_nanos, decoder.columns.period);
+                      (uint64_t)message->time_nanos + (uint64_t)message->duration_nanos, decoder.values.period);
     return result;
 }

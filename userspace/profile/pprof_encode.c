@@ -173,8 +173,11 @@ int pprof_encode(const struct profile *profile, const struct pprof_part *part, s
         mapping_list[i] = &mappings[i];
     }
     static const char *const type_names[][2] = {
-        [EVENT_CPU] = {"samples", "cpu"},           [EVENT_WALL] = {"samples", "wall"},
-        [EVENT_ALLOC] = {"samples", "alloc_space"}, [EVENT_HEAP] = {"inuse_objects", "inuse_space"},
+        [EVENT_CPU] = {"samples", "cpu"},
+        [EVENT_WALL] = {"samples", "wall"},
+        [EVENT_ALLOC] = {"samples", "alloc_space"},
+        [EVENT_HEAP] = {"inuse_objects", "inuse_space"},
+        [EVENT_CONTENTION] = {"contentions", "delay"},
         [EVENT_UNKNOWN] = {"samples", ""},
     };
     Pprof__ValueType count = value_type(&encoder, type_names[profile->event][0], "count");

@@ -4,7 +4,8 @@
 
 const char *profile_event_title(enum profile_event event)
 {
-    static const char *const titles[] = {"CPU time", "Elapsed time", "Allocations", "Live objects", "Samples"};
+    static const char *const titles[] = {"CPU time",     "Elapsed time", "Allocations",
+                                         "Live objects", "Contention",   "Samples"};
     return titles[event];
 }
 
@@ -131,7 +132,7 @@ int profile_graft(struct profile *profile, const struct profile *other, bool is_
 
 static uint64_t amount_of_one_count(const struct profile *profile)
 {
-    return profile_is_in_bytes(profile) ? 1 : profile->period;
+    return profile_is_in_amounts(profile) ? 1 : profile->period;
 }
 
 static int merge_samples(struct profile *profile, const struct profile *other)
@@ -182,6 +183,19 @@ int profile_merge(struct profile *profile, const struct profile *other)
         if (profile_add_comment(profile, profile_string(other, *comment)) < 0)
             return -ENOMEM;
     return merge_samples(profile, other);
+}
+
+int profile_raise_decimals(struct profile *profile, unsigned decimals)
+{
+    for (; profile->decimals < decimals; profile->decimals++) {
+        if (profile->event != EVENT_UNKNOWN)
+            return -EDOM;
+        if (profile_count_samples(profile) > PROFILE_MAX_TOTAL / 10)
+            return -EFBIG;
+        ARRAY_FOREACH(sample, &profile->samples)
+            sample->count *= 10;
+    }
+    return 0;
 }
 
 void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64_t period)

@@ -30,7 +30,8 @@ enum profile_event {
     EVENT_WALL,
     EVENT_ALLOC,
     EVENT_HEAP,
-    EVENT_UNKNOWN, /* bare counts, as in folded text */
+    EVENT_CONTENTION, /* of another tool: counts of waits, and how long they were in all */
+    EVENT_UNKNOWN,    /* bare counts, as in folded text */
 };
 
 /* Text is held as ids of the profile's strings. */
@@ -57,6 +58,7 @@ struct profile {
     uint64_t start, end; /* in nanoseconds since 1970 */
     uint64_t period;     /* the nanoseconds of one sample; the least, if profiles of several rates were merged */
     bool has_mixed_rates;
+    unsigned decimals;                    /* bare counts with fractions have been multiplied by ten so many times */
     bool prefers_lines, prefers_services; /* as the command did whose capture it is */
     uint64_t weight_out_of_focus;         /* in a view: of the samples that were left out */
     struct string_table strings;
@@ -81,6 +83,9 @@ int profile_graft(struct profile *profile, const struct profile *other, bool is_
 /* Adds all of `other`. Bare counts take on the event and the rate of the other side. -EXDEV if the events differ,
  * -EFBIG past PROFILE_MAX_TOTAL. */
 int profile_merge(struct profile *profile, const struct profile *other);
+/* Multiplies the counts until it has at least that many decimals. -EDOM if they are not bare, -EFBIG past
+ * PROFILE_MAX_TOTAL. */
+int profile_raise_decimals(struct profile *profile, unsigned decimals);
 /* Widens the times, and notes the rate, for the samples of another profile that are added. */
 void profile_cover(struct profile *profile, uint64_t start, uint64_t end, uint64_t period);
 /* The number of samples with a managed frame that has no name. */
@@ -112,10 +117,16 @@ static inline bool profile_is_in_bytes(const struct profile *profile)
     return profile->event == EVENT_ALLOC || profile->event == EVENT_HEAP;
 }
 
-/* What a sample counts for in every view: its bytes, or else its count. */
+/* Whether its counts are out of proportion to what it measures. */
+static inline bool profile_is_in_amounts(const struct profile *profile)
+{
+    return profile_is_in_bytes(profile) || profile->event == EVENT_CONTENTION;
+}
+
+/* What a sample counts for in every view. */
 static inline uint64_t profile_weight(const struct profile *profile, const struct profile_sample *sample)
 {
-    return profile_is_in_bytes(profile) ? sample->amount : sample->count;
+    return profile_is_in_amounts(profile) ? sample->amount : sample->count;
 }
 
 static inline const char *profile_string(const struct profile *profile, uint32_t id)

@@ -185,7 +185,7 @@ static void print_row(const struct report *report, const struct row *row, enum m
     if (exhibit_is_comparison(report->exhibit)) {
         const double before = value_of(report, SIDE_BEFORE, row->function, measure);
         const char *sign = after > before ? "+" : "";
-        if (profile_is_in_bytes(report->stacks)) {
+        if (profile_is_in_amounts(report->stacks)) {
             print_weight(report, before, "");
             print_weight(report, after, "");
             print_weight(report, after - before, sign);
@@ -245,7 +245,7 @@ static void print_heading(const struct report *report, enum measure measure, int
         (void)fputs("   objects       bytes   total\n", report->out);
     else
         (void)fprintf(report->out, "%10s      self     total\n",
-                      profile_is_in_bytes(report->stacks) ? what : "samples");
+                      profile_is_in_amounts(report->stacks) ? what : "samples");
 }
 
 static int print_table(const struct report *report, enum measure measure, int direction, bool has_app_code)

@@ -212,6 +212,7 @@ int view_apply(const struct profile *profile, const struct view_options *options
         result = show_labels(&viewer, i, &label_sets[i]) < 0 ? -ENOMEM : show_roots(&viewer, i, &roots[i]);
 
     shown->event = profile->event;
+    shown->decimals = profile->decimals;
     profile_cover(shown, profile->start, profile->end, profile->period);
     ARRAY_FOREACH(comment, &profile->comments) {
         AUTO_TEXT struct text printable = {0};

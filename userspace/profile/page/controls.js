@@ -21,7 +21,7 @@ function swatch(variable) {
 }
 
 function describe({ frame, values }) {
-  const unit = model.isInBytes ? "" : " samples";
+  const unit = model.unit ? "" : " samples";
   let numbers = `${model.formatWeight(values[0])}${unit}, ${model.formatShare(values[0])}`;
   if (model.isComparison) numbers += `; before ${model.formatShare(values[1])}, ${model.formatChange(values)}`;
   byId("details").replaceChildren(element("b", numbers), " ", model.names[frame]);

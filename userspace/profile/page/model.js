@@ -136,10 +136,10 @@ class Model {
   }
 
   formatWeight(weight) {
-    if (!this.isInBytes) return Math.round(weight).toLocaleString("en-US");
-    const units = ["B", "KB", "MB", "GB", "TB"];
+    if (!this.unit) return Math.round(weight).toLocaleString("en-US");
+    const [step, ...units] = this.unit === "B" ? [1024, "B", "KB", "MB", "GB", "TB"] : [1000, "ns", "us", "ms", "s"];
     let unit = 0;
-    for (; Math.abs(weight) >= 1000 && unit + 1 < units.length; unit++) weight /= 1024;
+    for (; Math.abs(weight) >= 1000 && unit + 1 < units.length; unit++) weight /= step;
     return `${weight.toFixed(unit > 0 ? 1 : 0)} ${units[unit]}`;
   }
 
@@ -149,7 +149,7 @@ class Model {
 
   formatChange(values) {
     const change = values[0] - values[1];
-    const size = this.isInBytes ? this.formatWeight(change) : this.formatShare(change);
+    const size = this.unit ? this.formatWeight(change) : this.formatShare(change);
     return `${this.isNoise(values) ? "~" : ""}${change > 0 ? "+" : ""}${size}`;
   }
 }
