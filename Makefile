@@ -2,7 +2,7 @@
 # make deps     installs what the build needs (as root)
 # make demo     sets up, and profiles a sample service (as root)
 # make test     sets up, and runs all tests (as root)
-# make bench    compares dnprof with its peers, and measures each of its jobs (as root; 45 minutes)
+# make bench    compares dnprof with its peers, and measures each of its jobs (as root; an hour)
 # make fuzz     runs each fuzzer for FUZZ_SECONDS (as root)
 # make static   builds build/static/dnprof, which needs no library; `make arm64` cross-builds build/arm64/dnprof so
 # make install  installs the program, its unit, configuration and manual under PREFIX; `make deb` packages them
@@ -13,7 +13,7 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= compare scale views service
+BENCHES ?= harm compare scale views service
 FUZZ_SECONDS ?= 300
 TOOLS_DIR := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)
 ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86_64)
@@ -169,6 +169,7 @@ fuzz: test-set-up
 
 bench: test-set-up
 	scripts/install-packages bench
+	scripts/install-dotnet patches
 	$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 

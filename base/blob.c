@@ -171,3 +171,10 @@ struct cursor blob_up_to(struct blob *blob, uint64_t offset, uint64_t size)
 {
     return offset < blob->size ? blob_range(blob, offset, MIN(size, blob->size - offset)) : cursor_failed();
 }
+
+ssize_t blob_peek(const struct blob *blob, uint64_t offset, void *buffer, size_t size)
+{
+    if (offset >= blob->size)
+        return 0;
+    return blob->source.read(&blob->source, blob->source.origin + offset, buffer, MIN(size, blob->size - offset));
+}

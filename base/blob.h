@@ -42,5 +42,7 @@ void blob_forget(struct blob *blob);
 struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size);
 /* The same, cut at the blob's end. */
 struct cursor blob_up_to(struct blob *blob, uint64_t offset, uint64_t size);
+/* Copies a range without keeping it, for a search through many pages. The number of bytes, or a negative errno. */
+ssize_t blob_peek(const struct blob *blob, uint64_t offset, void *buffer, size_t size);
 /* The start of the blob's copy, for a library that wants the whole. Ranges that were not asked for read as zeros. */
 uint8_t *blob_bytes(struct blob *blob);

@@ -7,9 +7,12 @@ enum {
     RECORD_PAGE_BYTES = 4096,
 #ifdef __TARGET_ARCH_arm64
     RECORD_REGISTERS = 33, /* in DWARF's order: x0 to x30, sp, pc */
+    RECORD_SP = 31,
 #else
     RECORD_REGISTERS = 17, /* in DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip */
+    RECORD_SP = 7,
 #endif
+    RECORD_PC = RECORD_REGISTERS - 1,
     RECORD_CODE_BYTES = 32,
     RECORD_MAX_KERNEL_FRAMES = 127,
     RECORD_MAX_STACK_BYTES = 512 * 1024,
@@ -20,6 +23,13 @@ enum thread_activity {
     THREAD_RUNNING,
     THREAD_QUEUED, /* for a CPU */
     THREAD_BLOCKED,
+};
+
+/* The value for a watched process: where its runtime keeps a return address that it has replaced to stop a thread. All
+ * zero if that is not known. symbolizer/clr/hijack.h explains the fields. */
+struct hijack_record {
+    __u64 tls_module, tls_offset;
+    __u32 state_offset, saved_offset;
 };
 
 /* A sample in the ring buffer. `stack` holds `signal_stack_size` bytes of the alternate signal stack, if the thread is

@@ -19,6 +19,7 @@
 #define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define PROBES_PER_RUN 16
+#define THREAD_STATE_HIJACKED 0x80
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -35,7 +36,7 @@ struct {
     __uint(max_entries, RECORD_MAX_WATCHED);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, __u32);
-    __type(value, __u8);
+    __type(value, struct hijack_record);
 } watched SEC(".maps");
 
 struct {
@@ -77,6 +78,7 @@ struct sampled {
 struct stack_plan {
     __u64 start, top;
     __u64 signal_start, signal_pages;
+    __u64 hijacked_slot, hijacked_return; /* a return address that the runtime has replaced, and its real value */
 };
 
 /* The number of `pid` in dnprof's namespace, or 0. No helper gives it for a task in a nested namespace. */
@@ -134,6 +136,29 @@ static __always_inline __u64 find_interrupted_sp(const struct sampled *thread, _
     return 0;
 }
 
+/* glibc keeps a vector of each library's thread-local variables, in entries of two words, behind the thread pointer. */
+static __always_inline __u64 find_runtime_thread(const struct sampled *thread, const struct hijack_record *hijack)
+{
+    __u64 variables = thread_pointer(thread->task);
+    if (hijack->tls_module) {
+        const __u64 vector = read_user_word(thread, variables + sizeof(__u64));
+        variables = read_user_word(thread, vector + hijack->tls_module * 2 * sizeof(__u64));
+    }
+    return read_user_word(thread, variables + hijack->tls_offset);
+}
+
+/* The real address is kept only until the thread returns, which is why user space cannot read it. */
+static __always_inline void plan_hijack(const struct sampled *thread, struct stack_plan *plan)
+{
+    const __u32 pid = thread->pid;
+    const struct hijack_record *hijack = bpf_map_lookup_elem(&watched, &pid);
+    const __u64 runtime_thread = hijack && hijack->saved_offset ? find_runtime_thread(thread, hijack) : 0;
+    if (!runtime_thread || !(read_user_word(thread, runtime_thread + hijack->state_offset) & THREAD_STATE_HIJACKED))
+        return;
+    plan->hijacked_return = read_user_word(thread, runtime_thread + hijack->saved_offset);
+    plan->hijacked_slot = read_user_word(thread, runtime_thread + hijack->saved_offset + sizeof(__u64));
+}
+
 static __always_inline void plan_stack(const struct sampled *thread, struct stack_plan *plan)
 {
     struct task_struct *task = thread->task;
@@ -158,12 +183,13 @@ static __always_inline void plan_stack(const struct sampled *thread, struct stac
         top = first_sp;
     plan->top = top;
     plan->start -= RED_ZONE_BYTES;
+    plan_hijack(thread, plan);
 }
 
-__noinline int plan_current_stack(struct stack_plan *plan)
+__noinline int plan_current_stack(struct stack_plan *plan, __u32 pid)
 {
     if (plan)
-        plan_stack(&(struct sampled){.task = bpf_get_current_task_btf(), .is_current = true}, plan);
+        plan_stack(&(struct sampled){.task = bpf_get_current_task_btf(), .is_current = true, .pid = pid}, plan);
     return 0;
 }
 
@@ -244,6 +270,27 @@ static __always_inline void copy_stack(const struct sampled *thread, struct samp
     describe_pages(record, plan, room);
 }
 
+/* Gives where in the record's stacks the replaced return address is, or an offset beyond any. A thread that has just
+ * returned through it, into the runtime's stub, is shown where it would have been. */
+__noinline int locate_hijack(struct sample_record *record, const struct stack_plan *plan)
+{
+    if (!record || !plan || plan->hijacked_slot - record->stack_start >= record->stack_size)
+        return RECORD_MAX_STACK_BYTES;
+    if (plan->hijacked_slot + sizeof(__u64) == record->registers[RECORD_SP]) {
+        record->registers[RECORD_PC] = plan->hijacked_return;
+        record->code_size = 0;
+    }
+    return (int)(plan->hijacked_slot - record->stack_start + record->signal_stack_size);
+}
+
+static __always_inline void undo_hijack(struct sample_record *record, const struct stack_plan *plan, const __u64 room)
+{
+    __u64 offset = (__u32)locate_hijack(record, plan);
+    barrier_var(offset);
+    if (offset <= room - sizeof(__u64))
+        *(__u64 *)(record->stack + offset) = plan->hijacked_return;
+}
+
 static __always_inline __u64 count_switches(const struct task_struct *task)
 {
     return task->nvcsw + task->nivcsw;
@@ -301,8 +348,10 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
     else
         describe_thread(thread, record, room > 0);
     copy_kernel_stack(thread, record);
-    if (room > 0)
+    if (room > 0) {
         copy_stack(thread, record, plan, room);
+        undo_hijack(record, plan, room);
+    }
     if (!thread->is_current && (task->on_cpu || count_switches(task) != thread->switches)) {
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP); /* it woke up meanwhile, and the copy may be torn */
         return false;
@@ -324,7 +373,7 @@ static __always_inline bool emit_sample(const struct sampled *thread)
     if (is_kernel_only(thread->task))
         return emit(thread, &plan, 0);
     if (thread->is_current)
-        plan_current_stack(&plan);
+        plan_current_stack(&plan, thread->pid);
     else
         plan_stack(thread, &plan);
 
@@ -414,10 +463,10 @@ int follow_fork(struct bpf_raw_tracepoint_args *context)
         return 0;
     const __u32 parent_pid = visible_number((__u64)BPF_CORE_READ(parent, group_leader, thread_pid));
     __u32 pid = visible_number((__u64)BPF_CORE_READ(child, thread_pid));
-    const __u8 present = 1;
+    const struct hijack_record unknown = {0};
     if (!bpf_map_lookup_elem(&watched, &parent_pid))
         bpf_map_delete_elem(&watched, &pid); /* a stranger may have got the pid of a watched one */
-    else if (bpf_map_update_elem(&watched, &pid, &present, BPF_ANY) == 0)
+    else if (bpf_map_update_elem(&watched, &pid, &unknown, BPF_ANY) == 0)
         bpf_ringbuf_output(&births, &pid, sizeof(pid), BPF_RB_FORCE_WAKEUP);
     return 0;
 }

@@ -119,6 +119,14 @@ const struct clr_file *module_runtime(struct module *module)
     return module->is_runtime ? &module->runtime : NULL;
 }
 
+const struct hijack_code *module_hijack_code(struct module *module)
+{
+    if (!module->has_tried_hijack && module_runtime(module))
+        module->has_hijack = hijack_find_code(&module->native->file, &module->hijack);
+    module->has_tried_hijack = true;
+    return module->has_hijack ? &module->hijack : NULL;
+}
+
 struct assembly *module_assembly(struct module *module, uint64_t origin)
 {
     struct assembly *assembly = hash_map_pointer(&module->assembly_by_origin, origin);

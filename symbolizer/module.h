@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolizer/clr/assembly.h"
+#include "symbolizer/clr/hijack.h"
 #include "symbolizer/native/native_image.h"
 #include "symbolizer/pdb_finder.h"
 
@@ -14,6 +15,8 @@ struct module {
     bool has_tried_native, has_tried_runtime, is_runtime;
     struct native_image *native;
     struct clr_file runtime;
+    bool has_tried_hijack, has_hijack;
+    struct hijack_code hijack;
     struct hash_map assembly_by_origin;
 };
 
@@ -37,5 +40,6 @@ void module_cache_done(struct module_cache *cache);
 /* Each parses on first use, and gives NULL if the file is something else. */
 struct native_image *module_native(struct module *module);
 const struct clr_file *module_runtime(struct module *module);
+const struct hijack_code *module_hijack_code(struct module *module);
 /* `origin` is 0, or the offset of an assembly in a single-file application. */
 struct assembly *module_assembly(struct module *module, uint64_t origin);

@@ -16,7 +16,7 @@ struct process_view {
     bool lacks_descriptors;   /* a mapped file was not kept open for that reason. Whoever adds it again clears this */
     const char *refused_path; /* of the latest code whose names did not fit their allowance; "" for generated code */
 
-    const struct module *runtime_module; /* NULL if no .NET runtime is mapped */
+    struct module *runtime_module; /* NULL if no .NET runtime is mapped */
     struct clr_runtime runtime;
     struct clr_code_map code_map;
     struct loaded_assemblies assemblies;

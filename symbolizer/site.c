@@ -83,6 +83,10 @@ static bool find_native(const struct query *query, struct site *site)
     /* The code itself decides in an epilogue of the runtime, as the CFI of its assembly helpers is wrong in some, and
      * where there is no CFI, as in the PLT that lld writes. With no bounds, no direct jump passes for an exit. */
     const bool has_table = native_image_rule(image, address, &site->unwind.rule) == 0;
+    if (has_table && site->unwind.is_in_runtime)
+        hijack_correct_rule(query->view->target,
+                            query->address - address + eh_frame_function_start(&image->tables, address),
+                            &site->unwind.rule);
     if (query->is_interrupted && (!has_table || (site->unwind.is_in_runtime && !ARCHITECTURE_LINK_REGISTER)))
         (void)instructions_epilogue_rule(&query->code, 0, UINT64_MAX, &site->unwind.rule);
     site->unwind.follows_clone = query->is_interrupted && !has_table && instructions_follow_clone(&query->code);

@@ -4,12 +4,21 @@ import subprocess
 
 import pytest
 
-from harness import builds
+from harness import builds, profiles
 from harness.daemons import Daemon
 from harness.targets import Targets
 
 FIGURES = []
 os.umask(0o022)  # other users run what the tests build
+
+
+@pytest.fixture(autouse=True)
+def no_dnprof_is_left():
+    """A test that fails may leave one running or stopped."""
+    earlier = set(profiles.STARTED)
+    yield
+    for process in set(profiles.STARTED) - earlier:
+        process.kill()
 
 
 @pytest.fixture

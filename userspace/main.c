@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/message.h"
 
@@ -85,6 +86,7 @@ static int check_standard_output(int status)
 int main(int argc, char **argv)
 {
     fill_standard_streams();
+    clock_init();
     /* A failed write is an error to report, not a reason to die with a target's perf map still on. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);

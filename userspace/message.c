@@ -1,5 +1,6 @@
 #include "userspace/message.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -51,7 +52,9 @@ void message_divert(struct text *sink)
 
 void message_progress(const char *format, ...)
 {
-    if (!isatty(STDERR_FILENO))
+    /* After Ctrl-S a write would block, and sampling with it. */
+    struct pollfd terminal = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (!isatty(STDERR_FILENO) || poll(&terminal, 1, 0) <= 0)
         return;
     va_list arguments;
     va_start(arguments, format);

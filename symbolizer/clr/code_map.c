@@ -1,6 +1,7 @@
 #include "symbolizer/clr/code_map.h"
 
 #include "base/macros.h"
+#include "symbolizer/clr/nibble_map.h"
 
 enum {
     FLAG_COLLECTIBLE = 1,
@@ -11,15 +12,11 @@ enum {
     MAP_LEVELS = 5,
     MAP_FAN_OUT = 256,
     MAP_LEAF_SHIFT = 17,
-    LAST_STUB_KIND = 15,
-    BYTES_PER_NIBBLE = 32,
-    BYTES_PER_WORD = 8 * BYTES_PER_NIBBLE,
 
     /* Limits, each far above any real process. */
     MAX_LISTED_SECTIONS = 16384,
     MAX_FRAGMENTS_PER_LEAF = 64,
     MAX_SCAN_READS = 200000,
-    MAX_METHOD_BYTES = 16 << 20,
     MAX_VISITED_HEAP_BYTES = 1 << 20,
 };
 
@@ -99,9 +96,10 @@ static int read_section(const struct clr_runtime *runtime, uint64_t address, str
     } else if (flags & FLAG_CODE_HEAP) {
         const uint64_t heap = cursor_field(in, layout->section_heap, 8);
         section.kind = CLR_CODE_METHOD;
-        section.map_base = target_follow(target, heap, layout->heap_map_base);
-        section.nibble_map = target_follow(target, heap, layout->heap_nibble_map);
-        if (!section.map_base || !section.nibble_map)
+        section.heap = heap;
+        section.nibbles.base = target_follow(target, heap, layout->heap_map_base);
+        section.nibbles.words = target_follow(target, heap, layout->heap_nibble_map);
+        if (!section.nibbles.base || !section.nibbles.words)
             return -EBADMSG;
     } else if (flags & FLAG_RANGE_LIST && !layout->has_section_list) {
         const uint64_t range_list = cursor_field(in, layout->section_range_list, 8);
@@ -141,57 +139,18 @@ static int find_section(struct clr_code_map *map, uint64_t address, struct clr_s
     return 0;
 }
 
-/* The last start, at or before `limit`, that a word of the nibble map records. Both count from the map's base. */
-static bool start_in_word(uint32_t word, uint64_t word_index, uint64_t limit, uint64_t *ret_start)
-{
-    /* From .NET 10 on, a word that lies wholly inside a method points at the method's start. */
-    if ((word & 15) > 8) {
-        *ret_start = (word & ~15U) + 4 * ((word & 15) - 9);
-        return *ret_start <= limit;
-    }
-    for (int bucket = 7; word; bucket--, word >>= 4) {
-        *ret_start = word_index * BYTES_PER_WORD + (uint64_t)bucket * BYTES_PER_NIBBLE + 4 * (uint64_t)(word & 15) - 4;
-        if (word & 15 && *ret_start <= limit)
-            return true;
-    }
-    return false;
-}
-
-static int find_start(const struct target *target, const struct clr_section *section, uint64_t address,
-                      uint64_t *ret_start)
-{
-    if (address < section->map_base)
-        return -ENOENT;
-    const uint64_t limit = address - section->map_base;
-    uint64_t end = limit / BYTES_PER_WORD + 1;
-    while (end > 0 && limit / BYTES_PER_WORD + 1 - end < MAX_METHOD_BYTES / BYTES_PER_WORD) {
-        uint32_t words[256];
-        const uint64_t count = MIN(end, COUNT_OF(words));
-        end -= count;
-        if (target_read(target, section->nibble_map + end * sizeof(*words), words, count * sizeof(*words)) < 0)
-            return -EFAULT;
-        for (uint64_t i = count; i-- > 0;) {
-            if (start_in_word(words[i], end + i, limit, ret_start)) {
-                *ret_start += section->map_base;
-                return 0;
-            }
-        }
-    }
-    return -ENOENT;
-}
-
 static int find_in_heap(const struct target *target, const struct clr_section *section, uint64_t address,
                         struct clr_code *code)
 {
     uint64_t header;
-    const int result = find_start(target, section, address, &code->method_start);
+    const int result = nibble_map_find_start(target, section->nibbles, address, &code->method_start);
     if (result == -ENOENT) {
         code->kind = CLR_CODE_NONE;
         return 0;
     }
     if (result < 0 || target_read(target, code->method_start - sizeof(header), &header, sizeof(header)) < 0)
         return -EFAULT;
-    if (header <= LAST_STUB_KIND) {
+    if (header <= CLR_LAST_STUB_KIND) {
         code->kind = CLR_CODE_STUB;
         code->stub_kind = (unsigned)header;
     }
@@ -214,11 +173,9 @@ int clr_code_map_find(struct clr_code_map *map, uint64_t address, struct clr_cod
     return section.kind == CLR_CODE_METHOD ? find_in_heap(map->runtime->target, &section, address, ret_code) : 0;
 }
 
-/* A visit of every section that can be freed. A result other than 0 ends it. */
 struct scan {
     const struct clr_runtime *runtime;
-    int (*visit)(struct scan *scan, const struct clr_section *section);
-    clr_method_visitor_fn *visit_method;
+    clr_section_visitor_fn *visit;
     void *context;
     unsigned reads;
     uint64_t last_section; /* a section has a fragment for every 128 KB */
@@ -236,7 +193,7 @@ static int scan_section(struct scan *scan, uint64_t address)
     scan->last_section = address;
     struct clr_section section;
     const int result = read_section(scan->runtime, address, &section);
-    return result == 0 && section.is_collectible ? scan->visit(scan, &section) : result;
+    return result == 0 ? scan->visit(scan->context, &section) : result;
 }
 
 static int scan_fragments(struct scan *scan, uint64_t first)
@@ -263,62 +220,54 @@ static int scan_level(struct scan *scan, uint64_t node, int levels_left) // NOLI
     return result;
 }
 
-static int scan_sections(struct clr_runtime *runtime, struct scan *scan)
+int clr_code_map_visit_sections(struct clr_runtime *runtime, clr_section_visitor_fn *visit, void *context)
 {
     const uint64_t root = clr_runtime_code_root(runtime);
-    scan->runtime = runtime;
+    struct scan scan = {runtime, visit, .context = context};
     if (!root)
         return -EFAULT;
     if (!runtime->layout.has_section_list)
-        return scan_level(scan, root, MAP_LEVELS);
+        return scan_level(&scan, root, MAP_LEVELS);
 
     uint64_t section;
-    int result = scan_read(scan, root, &section, sizeof(section));
+    int result = scan_read(&scan, root, &section, sizeof(section));
     while (result == 0 && section) {
-        result = scan_section(scan, section);
+        result = scan_section(&scan, section);
         if (result == 0)
-            result = scan_read(scan, section + runtime->layout.section_next, &section, sizeof(section));
+            result = scan_read(&scan, section + runtime->layout.section_next, &section, sizeof(section));
     }
     return result;
 }
 
-/* Each collectible assembly has stubs of its own. Dynamic methods have only a heap. */
-static int is_of_collectible_assembly(struct scan *scan, const struct clr_section *section)
+struct freeable_visit {
+    const struct target *target;
+    clr_method_visitor_fn *visit;
+    void *context;
+    struct clr_code code;
+};
+
+static int visit_freeable_method(void *context, uint64_t start)
 {
-    (void)scan;
-    return section->kind == CLR_CODE_STUB;
+    struct freeable_visit *visit = context;
+    visit->code.method_start = start;
+    return !visit->visit(visit->context, &visit->code);
 }
 
-int clr_code_map_has_collectible_assembly(struct clr_code_map *map)
+static int visit_freeable_heap(void *context, const struct clr_section *section)
 {
-    struct scan scan = {.visit = is_of_collectible_assembly};
-    return scan_sections(map->runtime, &scan);
-}
-
-static int visit_heap(struct scan *scan, const struct clr_section *section)
-{
-    uint32_t words[MAX_VISITED_HEAP_BYTES / BYTES_PER_WORD];
-    if (section->kind != CLR_CODE_METHOD)
+    struct freeable_visit *visit = context;
+    if (section->kind != CLR_CODE_METHOD || !section->is_collectible)
         return 0;
-    const size_t count = MIN((section->end - section->map_base) / BYTES_PER_WORD, COUNT_OF(words));
-    const int result = scan_read(scan, section->nibble_map, words, count * sizeof(*words));
-    for (size_t i = 0; i < count && result == 0; i++) {
-        struct clr_code code = {.kind = CLR_CODE_METHOD, .is_collectible = true, .section_start = section->start};
-        uint64_t start = (i + 1) * BYTES_PER_WORD;
-        while (start > i * BYTES_PER_WORD && start_in_word(words[i], i, start - 1, &start) &&
-               start >= i * BYTES_PER_WORD) {
-            code.method_start = section->map_base + start;
-            if (!scan->visit_method(scan->context, &code))
-                return 1;
-        }
-    }
-    return result;
+    visit->code = (struct clr_code){.kind = CLR_CODE_METHOD, .is_collectible = true, .section_start = section->start};
+    return nibble_map_visit(visit->target, section->nibbles,
+                            MIN(section->end, section->nibbles.base + MAX_VISITED_HEAP_BYTES), visit_freeable_method,
+                            visit);
 }
 
 void clr_code_map_visit_freeable(struct clr_code_map *map, clr_method_visitor_fn *visit, void *context)
 {
-    struct scan scan = {.visit = visit_heap, .visit_method = visit, .context = context};
-    (void)scan_sections(map->runtime, &scan);
+    struct freeable_visit freeable = {map->runtime->target, visit, .context = context};
+    (void)clr_code_map_visit_sections(map->runtime, visit_freeable_heap, &freeable);
 }
 
 void clr_code_map_done(struct clr_code_map *map)

@@ -2,7 +2,11 @@
  * says where the method starts. The target keeps running, so every pointer and count is checked. */
 #pragma once
 
+#include "symbolizer/clr/nibble_map.h"
 #include "symbolizer/clr/runtime.h"
+
+/* The word before the start of a block of stubs is its kind, where a method has a pointer to its header. */
+#define CLR_LAST_STUB_KIND 15
 
 enum clr_code_kind {
     CLR_CODE_NONE, /* in no section, or in a part of a heap that holds nothing */
@@ -24,7 +28,8 @@ struct clr_section {
     uint64_t start, end;
     enum clr_code_kind kind;
     bool is_collectible;
-    uint64_t map_base, nibble_map;
+    uint64_t heap; /* the runtime's record of a code heap */
+    struct nibble_map nibbles;
     uint64_t module;
     unsigned stub_kind;
 };
@@ -37,11 +42,13 @@ struct clr_code_map {
 
 /* Returning false ends the visit. */
 typedef bool clr_method_visitor_fn(void *context, const struct clr_code *code);
+/* A result other than 0 ends the visit. */
+typedef int clr_section_visitor_fn(void *context, const struct clr_section *section);
 
 /* -EFAULT if the structures cannot be read, -EBADMSG if they make no sense. */
 int clr_code_map_find(struct clr_code_map *map, uint64_t address, struct clr_code *ret_code);
-/* 1 if a collectible assembly is loaded, else 0, or a negative errno. For .NET 8 and later. */
-int clr_code_map_has_collectible_assembly(struct clr_code_map *map);
+/* Gives what ended the visit, or 0. A section may be visited more than once. */
+int clr_code_map_visit_sections(struct clr_runtime *runtime, clr_section_visitor_fn *visit, void *context);
 /* Visits the dynamic and collectible methods, as far as they can be read. */
 void clr_code_map_visit_freeable(struct clr_code_map *map, clr_method_visitor_fn *visit, void *context);
 void clr_code_map_done(struct clr_code_map *map);

@@ -7,9 +7,9 @@
 #include "base/macros.h"
 
 #define EVERY_VERSION                                                                                                  \
-    .heap_map_base = 32, .heap_nibble_map = 40, .header_method_desc = 24, .header_function_count = 32,                 \
-    .header_functions = 36, .method_chunk_index = 2, .method_flags = 6, .chunk_token_range = 18, .chunk_size = 24,     \
-    .type_module = 24, .type_flags2 = 8, .pe_assembly_image = 8
+    .heap_used_end = 24, .heap_map_base = 32, .heap_nibble_map = 40, .header_method_desc = 24,                         \
+    .header_function_count = 32, .header_functions = 36, .method_chunk_index = 2, .method_flags = 6,                   \
+    .chunk_token_range = 18, .chunk_size = 24, .type_module = 24, .type_flags2 = 8, .pe_assembly_image = 8
 #define SECTION_LIST                                                                                                   \
     .has_section_list = true, .section_next = 24, .section_flags = 40, .section_module = 48, .section_heap = 48
 #define SECTION_MAP                                                                                                    \
@@ -92,6 +92,7 @@ static const struct described_field {
     {"RangeSection", "Flags", offsetof(struct clr_layout, section_flags)},
     {"RangeSection", "R2RModule", offsetof(struct clr_layout, section_module)},
     {"RangeSection", "HeapList", offsetof(struct clr_layout, section_heap)},
+    {"CodeHeapListNode", "EndAddress", offsetof(struct clr_layout, heap_used_end)},
     {"CodeHeapListNode", "MapBase", offsetof(struct clr_layout, heap_map_base)},
     {"CodeHeapListNode", "HeaderMap", offsetof(struct clr_layout, heap_nibble_map)},
     {"RealCodeHeader", "MethodDesc", offsetof(struct clr_layout, header_method_desc)},

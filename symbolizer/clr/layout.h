@@ -12,7 +12,7 @@ struct clr_layout {
     bool has_module_override; /* a type's module is the one that owns its memory, unless a further slot has another */
     uint16_t section_next, section_flags, section_module, section_heap, section_range_list;
     uint16_t range_list_kind;
-    uint16_t heap_map_base, heap_nibble_map;
+    uint16_t heap_used_end, heap_map_base, heap_nibble_map;
     uint16_t header_method_desc, header_function_count, header_functions;
     uint16_t patchpoint_local_count, patchpoint_size; /* the size without the locals */
     uint16_t method_chunk_index, method_flags, method_dynamic_name;

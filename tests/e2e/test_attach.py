@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import builds, profiles
-from harness.profiles import begin, finish, is_named, profile, reaches_entry
+from harness.profiles import SWITCHED_ON, begin, finish, is_named, profile, reaches_entry
 from harness.targets import RESUME_RUNTIME, wait_until
-
-SWITCHED_ON = "switched on for the profile"
 
 
 def assert_as_found(target):
@@ -33,7 +31,7 @@ def test_map_is_on_for_the_profile_only(targets, version, options):
     wait_until(lambda: target.open_name_files() == wanted, "the files are open")
     assert_right(finish(process))
     assert_as_found(target)
-    assert SWITCHED_ON in profile(target, *options, seconds=0.3).messages
+    assert SWITCHED_ON in profile(target, *options, seconds=0.7).messages
     assert_as_found(target)
 
 
@@ -175,7 +173,8 @@ def test_dnprof_inside_a_pid_namespace(targets, tmp_path):
 
 
 @pytest.mark.parametrize("hazard, version, reason", [
-    ("stubs", "10.0.0", "can hang"), *(("unload", version, "collectible assemblies") for version in builds.CURRENT),
+    ("stubs", "10.0.0", "can hang"), ("stubs", "8", "no perf map"),
+    *(("unload", version, "collectible assemblies") for version in builds.CURRENT),
 ])
 def test_hazardous_load_survives_20_profiles(targets, figure, hazard, version, reason):
     target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), hazard)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import builds
+from harness import builds, profiles
 from harness.call_graph import CallGraph
 from harness.profiles import begin, finish, profile
 
@@ -119,3 +119,21 @@ def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
                 assert not graph.is_exact(stack[:index] + stack[index + 1:]), stack
                 checked += 1
     assert checked > 100
+
+
+@pytest.mark.parametrize("version, options", [
+    ("6", []), ("8", ["--event", "wall"]), ("9", []), ("10.0.12", []), ("single file", [])])
+def test_return_addresses_that_a_collection_has_replaced(targets, tmp_path, figure, version, options):
+    if version == "single file":
+        target = targets.start(builds.single_file(builds.csharp("Strained"), "8", False, tmp_path), "collect")
+    else:
+        target = targets.strained("collect", version=version)
+    result = profile(target, *options, seconds=2, hz=1999)
+    chain = ("Strained.Calls", "Strained.Outer", "Strained.Middle", "Strained.Inner")
+
+    def is_exact(stack):
+        ours = tuple(frame for frame in stack if frame in chain)
+        return profiles.reaches_entry(stack) and ours == chain[:len(ours)] and (not ours or "Strained.Repeat" in str(stack))
+
+    assert result.under(*chain) > 50
+    figure(f"{result.assert_share(is_exact, 0.999):.2%} of {result.total} exact")

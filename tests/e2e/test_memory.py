@@ -155,7 +155,7 @@ def test_what_cannot_send_events(targets, command):
         assert (status, printed) == (1, "")
         return messages
 
-    assert "needs the diagnostics socket" in refusal(memory(targets, env={"DOTNET_EnableDiagnostics": "0"}))
+    assert "started with DOTNET_EnableDiagnostics=0" in refusal(memory(targets, env={"DOTNET_EnableDiagnostics": "0"}))
     assert "not a .NET process" in refusal(targets.start("sleep", 60, is_ready=False))
     paused = targets.start(builds.dotnet("8"), builds.csharp("Memory"), is_ready=False,
                            env={"DOTNET_DefaultDiagnosticPortSuspend": "1"})

@@ -2,6 +2,7 @@
 import os
 import re
 import subprocess
+import weakref
 
 from harness import builds
 
@@ -11,6 +12,9 @@ RELEASE = builds.BUILD / "dnprof"
 SUMMARY = re.compile(r"(?P<samples>\d+) samples in (?P<seconds>[\d.]+) s (?:at|for) .*: (?P<lost>\d+) lost, "
                      r"(?P<truncated>\d+) truncated, (?P<inexact>\d+) inexact, (?P<unnamed>\d+) unnamed")
 THREAD_ENTRY = re.compile(r"_start|clone3?|__clone3?|\[libc\.so\.6\]|\[(dotnet|pwsh|busy|mono-sgen)\]")
+SWITCHED_ON = "switched on for the profile"
+PIPE = subprocess.PIPE
+STARTED = weakref.WeakSet()
 UNNAMED_MANAGED = re.compile(r"\[(jit|dynamic|precompiled|.*\.dll)\]")
 
 
@@ -77,7 +81,9 @@ def is_named(stack):
 def start(*arguments, env=None, program=SANITIZED, wrapper=(), **options):
     environment = {"PATH": os.environ["PATH"], **(env or {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-    return subprocess.Popen(list(map(str, [*wrapper, program, *arguments])), env=environment, **options)
+    process = subprocess.Popen(list(map(str, [*wrapper, program, *arguments])), env=environment, **options)
+    STARTED.add(process)
+    return process
 
 
 def is_about_to_sample(pid):

@@ -22,6 +22,10 @@ def wait_until(condition, what, seconds=60):
     return value
 
 
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
 def in_mount_namespace(script):
     """What goes before a command, to run it after `script` in a mount namespace of its own."""
     return ["unshare", "-m", "sh", "-c", f'{script} && exec "$@"', "-"]
@@ -44,6 +48,10 @@ class Target:
     def tell(self, line):
         self.process.stdin.write(f"{line}\n".encode())
 
+    def ask(self, line):
+        self.tell(line)
+        return self.read_line()
+
     def assert_responsive(self):
         """For a Workloads program, which echoes its input by way of the JIT and the collector."""
         self.tell("ping")
@@ -56,14 +64,28 @@ class Target:
     def cpu_seconds(self):
         return (int(self.stat()[14]) + int(self.stat()[15])) / os.sysconf("SC_CLK_TCK")
 
-    def open_name_files(self):
+    def open_files(self):
         names = []
-        for descriptor in (self.proc / "fd").iterdir():
+        thread = next((thread for thread in (self.proc / "task").iterdir() if (thread / "exe").exists()), self.proc)
+        for descriptor in (thread / "fd").iterdir():
             try:
                 names.append(Path(os.readlink(descriptor)).name)
             except FileNotFoundError:
                 pass
-        return sorted(name for name in names if name.startswith(("perf-", "jit-")))
+        return names
+
+    def open_name_files(self):
+        return sorted(name for name in self.open_files() if name.startswith(("perf-", "jit-")))
+
+    def has_event_session(self):
+        """Each has a thread, with the name of the one that takes commands."""
+        names = []
+        for thread in (self.proc / "task").iterdir():
+            try:
+                names.append((thread / "comm").read_text())
+            except OSError:
+                pass
+        return names.count(".NET EventPipe\n") > 1
 
     def name_files(self, folder=Path("/tmp")):
         return sorted(path for pattern in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump")
@@ -84,9 +106,10 @@ class Target:
         connection.connect(str(self.socket_path()))
         return connection
 
-    def command(self, number, payload=b""):
+    def command(self, number, payload=b"", command_set=4):
         with self.connect() as connection:
-            connection.sendall(b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20 + len(payload), 4, number, 0) + payload)
+            header = struct.pack("<HBBH", 20 + len(payload), command_set, number, 0)
+            connection.sendall(b"DOTNET_IPC_V1\0" + header + payload)
             assert connection.recv(4096)[16:18] == b"\xff\x00"
 
     def enable_perf_map(self, kind):
@@ -135,6 +158,9 @@ class Targets:
 
     def workload(self, *arguments, version="8", **options):
         return self.start(builds.dotnet(version), builds.csharp("Workloads"), *arguments, **options)
+
+    def strained(self, *arguments, version="8", wrapper=(), **options):
+        return self.start(*wrapper, builds.dotnet(version), builds.csharp("Strained"), *arguments, **options)
 
     def in_container(self, *arguments, version="8", **options):
         """Pid 1 of its own namespaces, as another user, with its own /tmp and with paths that only it has."""

@@ -3,28 +3,47 @@
 #include "ipc/protocol.h"
 #include "userspace/capture/attach_policy.h"
 
-static void the_policy_over_every_combination_of_facts(void **state)
+static void only_a_running_runtime_of_8_or_later_is_spoken_to(void **state)
 {
-    static const struct clr_version versions[] = {{0, 0, 0},  {6, 0, 36},  {7, 0, 20},  {8, 0, 0}, {9, 0, 4},
-                                                  {10, 0, 0}, {10, 0, 11}, {10, 0, 12}, {11, 0, 0}};
-    static const char version_verdicts[] = "?--++!!++"; /* unknown, too old, safe, hangs */
-    for (unsigned bits = 0; bits < 32 * 3 * COUNT_OF(versions); bits++) {
-        const struct attach_facts facts = {
+    for (unsigned bits = 0; bits < 32 * 3; bits++) {
+        const struct attach_state seen = {
             .has_runtime = bits & 1,
             .has_started = bits & 2,
             .is_stopped = bits & 4,
-            .has_own_map = bits & 8,
-            .may_have_collectible_assembly = bits & 16,
-            .mode = bits / 32 % 3,
-            .version = versions[bits / 96],
+            .error = bits & 8 ? -EMFILE : 0,
+            .version.major = bits & 16 ? 7 : 8,
+            .mode = bits / 32,
         };
-        const char verdict = version_verdicts[bits / 96];
-        const bool is_possible = (bits & 15) == 3 && verdict != '-';
-        const bool is_safe = verdict == '+' && !facts.may_have_collectible_assembly;
-        const bool is_wanted = facts.mode == PERF_MAP_FORCE || (facts.mode == PERF_MAP_AUTO && is_safe);
-        const struct attach_decision decision = attach_policy_decide(&facts);
-        assert_int_equal(decision.action == ATTACH_ENABLE, is_possible && is_wanted);
-        assert_int_equal(decision.reason == NULL, is_possible && is_wanted && is_safe);
+        const struct attach_decision decision = attach_policy_may_speak(&seen);
+        assert_int_equal(decision.action == ATTACH_PROCEED, bits % 32 == 3 && seen.mode != PERF_MAP_NEVER);
+        assert_int_equal(decision.reason == NULL, decision.action == ATTACH_PROCEED);
+    }
+}
+
+static void the_policy_over_every_combination_of_risks(void **state)
+{
+    static const struct clr_version versions[] = {{0, 0, 0},   {8, 0, 0},   {9, 0, 23},  {10, 0, 0},
+                                                  {10, 0, 11}, {10, 0, 12}, {10, 1, 20}, {11, 0, 0}};
+    static const char version_verdicts[] = "?rr!!+!?"; /* unknown, safe at rest, not safe, safe */
+    for (unsigned bits = 0; bits < 64 * 6 * COUNT_OF(versions); bits++) {
+        const char verdict = version_verdicts[bits / 384];
+        const struct attach_state seen = {.mode = bits / 64 % 2 ? PERF_MAP_FORCE : PERF_MAP_AUTO,
+                                          .version = versions[bits / 384]};
+        const struct attach_risks risks = {
+            .is_known_version = verdict != '?',
+            .error = bits & 1 ? -EFAULT : 0,
+            .has_collectible_assembly = bits & 2,
+            .file_size_limit = bits & 16 ? MIB : (bits & 4 ? 1024 * MIB : UINT64_MAX),
+            .method_count = bits & 8 ? 5001 : 5000,
+            .room = bits & 32 ? 4 * MIB : 64 * MIB,
+            .stubs = bits / 128 % 3,
+        };
+        const bool is_possible = !(bits & 48);
+        const bool is_at_rest = !(bits & 8) && risks.stubs == STUBS_AT_REST;
+        const bool is_safe = !(bits & 7) && (verdict == '+' || (verdict == 'r' && is_at_rest));
+        const struct attach_decision decision = attach_policy_may_enable(&seen, &risks);
+        assert_int_equal(decision.action == ATTACH_PROCEED, is_possible && (is_safe || seen.mode == PERF_MAP_FORCE));
+        assert_int_equal(decision.reason == NULL, is_possible && is_safe);
     }
 }
 
@@ -65,7 +84,8 @@ static void process_info_is_decoded_from_utf_16(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_policy_over_every_combination_of_facts),
+        cmocka_unit_test(only_a_running_runtime_of_8_or_later_is_spoken_to),
+        cmocka_unit_test(the_policy_over_every_combination_of_risks),
         cmocka_unit_test(requests_and_replies),
         cmocka_unit_test(process_info_is_decoded_from_utf_16),
     };

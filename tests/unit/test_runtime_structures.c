@@ -1,6 +1,7 @@
 /* Damage that a real runtime cannot be made to show, in a small model of .NET 8's structures. */
 #include "tests/unit/support.h"
 
+#include "symbolizer/clr/code_census.h"
 #include "symbolizer/process_view.h"
 
 /* Where the model's parts are, from the start of its memory. */
@@ -139,7 +140,9 @@ static void cycles_and_huge_counts_end_quickly(void **state)
     fake_process_point(model.process, FRAGMENT + 16, CODE);
     assert_sample(&model, 15, 20, "[jit]");
     assert_in_range(model.process->read_count, 1, 120);
-    assert_int_equal(clr_code_map_has_collectible_assembly(&model.view->code_map), -EBADMSG);
+    struct code_census census;
+    assert_true(code_census_take(&model.view->runtime, 100, &census) < 0);
+    assert_in_range(model.process->read_count, 1, 250000);
 }
 
 static void random_damage_is_survived(void **state)
@@ -157,6 +160,8 @@ static void random_damage_is_survived(void **state)
             else
                 fake_process_put(model.process, place + random_below(&seed, 8), random_below(&seed, 256), 1);
         }
+        struct code_census census;
+        (void)code_census_take(&model.view->runtime, 100, &census);
         process_view_prepare(model.view);
         AUTO_TEXT struct text name = name_of_sample(&model, 5, 10);
         named += strcmp(text_string(&name), "[dynamic] A") == 0;

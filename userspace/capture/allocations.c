@@ -17,7 +17,7 @@ static const char *thread_name(struct allocations *allocations, uint64_t thread)
     uint32_t id = (uint32_t)known - 1;
     if (!known) {
         AUTO_TEXT struct text name = {0};
-        live_process_add_thread_name(allocations->stream.process, (pid_t)thread, &name);
+        live_process_add_thread_name(allocations->stream.diagnostics->process, (pid_t)thread, &name);
         if (string_table_intern(&allocations->thread_names, text_string(&name), &id) < 0 ||
             hash_map_set_number(&allocations->name_by_thread, thread, id + 1) < 0)
             return "";
@@ -32,7 +32,7 @@ static int take_event(void *context, const struct nettrace_event *event)
     const uint64_t bytes = gc_event_read_allocation(event, &type);
     allocations->event_count++;
     allocations->byte_count += bytes;
-    allocations->latest_time = MIN(event->time, clock_now());
+    allocations->latest_time = MIN(event->time - allocations->stream.diagnostics->process->clock_shift, clock_now());
     if (bytes == 0)
         return gc_summary_add(&allocations->collections, event);
     if (allocations->name_by_thread.count >= NETTRACE_MAX_IDS)
@@ -65,20 +65,25 @@ static void take_loss(void *context, uint64_t count)
     allocations->receiver.take(allocations->receiver.context, allocations->receiver.owner, &loss);
 }
 
-void allocations_init(struct allocations *allocations, const struct live_process *process)
+static void init_stream(struct allocations *allocations, struct diagnostics *diagnostics)
+{
+    event_stream_init(&allocations->stream, diagnostics, take_event, allocations);
+    allocations->stream.parser.note_loss = take_loss;
+}
+
+void allocations_init(struct allocations *allocations, struct diagnostics *diagnostics)
 {
     *allocations = (struct allocations){0};
-    event_stream_init(&allocations->stream, process, take_event, allocations);
-    allocations->stream.parser.note_loss = take_loss;
+    init_stream(allocations, diagnostics);
 }
 
 bool allocations_try_start(struct allocations *allocations, struct clr_version version)
 {
-    const struct live_process *process = allocations->stream.process;
+    const struct live_process *process = allocations->stream.diagnostics->process;
     if (allocations->stream.state != STREAM_IDLE || clock_now() < allocations->next_try)
         return false;
     allocations->next_try = clock_now() + TRY_INTERVAL;
-    if (live_process_is_stopped(process) || !diagnostics_has_started(process))
+    if (live_process_is_stopped(process) || diagnostics_has_started(process) <= 0)
         return false;
     const bool has_sampling = version.major >= FIRST_MAJOR_WITH_SAMPLING;
     const struct ipc_tracing tracing = {
@@ -89,6 +94,19 @@ bool allocations_try_start(struct allocations *allocations, struct clr_version v
     return event_stream_start(&allocations->stream, &tracing, PATIENCE) == 0;
 }
 
+void allocations_pause(struct allocations *allocations)
+{
+    struct event_stream *stream = &allocations->stream;
+    if (stream->state == STREAM_IDLE || stream->wants_stop || stream->trouble.length > 0)
+        return;
+    (void)event_stream_finish(stream, -1);
+    const uint64_t lost_events = stream->parser.lost_events;
+    event_stream_done(stream);
+    init_stream(allocations, stream->diagnostics);
+    stream->parser.lost_events = lost_events;
+    allocations->was_paused = true;
+}
+
 bool allocations_are_awaited(const struct allocations *allocations)
 {
     return allocations->next_try && allocations->stream.state == STREAM_IDLE;
@@ -97,14 +115,16 @@ bool allocations_are_awaited(const struct allocations *allocations)
 void allocations_report(const struct allocations *allocations)
 {
     const struct event_stream *stream = &allocations->stream;
-    const pid_t pid = stream->process->pid;
+    const pid_t pid = stream->diagnostics->process->pid;
     AUTO_TEXT struct text collections = {0};
     gc_summary_describe(&allocations->collections, &collections);
     if (stream->parser.has_header)
         message("pid %d: %s", pid, text_string(&collections));
-    if (stream->trouble)
-        warning("pid %d: allocations are missing: %s", pid, stream->trouble);
-    else if (!stream->parser.has_header)
+    if (allocations->was_paused)
+        warning("pid %d: allocations are missing for the time in which dnprof was suspended or blocked", pid);
+    if (stream->trouble.length > 0)
+        warning("pid %d: allocations are missing: %s", pid, text_string(&stream->trouble));
+    else if (!allocations->was_paused && !stream->parser.has_header)
         warning(
             "pid %d: allocations are missing: it is not a .NET process, or is stopped, or has not finished starting",
             pid);

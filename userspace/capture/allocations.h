@@ -25,6 +25,7 @@ struct allocations {
     struct gc_summary collections;
     struct allocation_receiver receiver; /* zero unless allocations are wanted */
     uint64_t next_try;
+    bool was_paused;
     struct string_table thread_names;
     struct hash_map name_by_thread;   /* id + 1 */
     uint64_t event_count, byte_count; /* that have come */
@@ -32,9 +33,11 @@ struct allocations {
 };
 
 /* It must not move afterwards. */
-void allocations_init(struct allocations *allocations, const struct live_process *process);
+void allocations_init(struct allocations *allocations, struct diagnostics *diagnostics);
 /* Starts the session if the runtime is up, and gives whether it has just done so. */
 bool allocations_try_start(struct allocations *allocations, struct clr_version version);
+/* Takes the events so far and ends the session, which allocations_try_start() then begins anew. It blocks. */
+void allocations_pause(struct allocations *allocations);
 /* Whether the session is to start as soon as the runtime is up. */
 bool allocations_are_awaited(const struct allocations *allocations);
 /* Tells the user of the collections, and of what is missing. */

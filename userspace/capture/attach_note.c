@@ -11,7 +11,10 @@ int attach_note_take(struct attach_note *note, const struct live_process *proces
 {
     /* The name is the same from every pid namespace that can see the process. */
     struct stat status;
-    if (fstatat(process->proc_fd, "ns/pid", &status, 0) < 0 || (mkdir(ATTACH_NOTE_FOLDER, 0700) < 0 && errno != EEXIST))
+    AUTO_CLOSE int namespace_fd = live_process_open_entry(process, "ns/pid", O_PATH);
+    if (namespace_fd < 0)
+        return namespace_fd;
+    if (fstat(namespace_fd, &status) < 0 || (mkdir(ATTACH_NOTE_FOLDER, 0700) < 0 && errno != EEXIST))
         return -errno;
     (void)snprintf(note->path, sizeof(note->path), ATTACH_NOTE_FOLDER "/%ju-%d-%ju", (uintmax_t)status.st_ino,
                    process->inner_pid, (uintmax_t)process->start_ticks);

@@ -2,13 +2,9 @@
  * sampling does not wait for it. */
 #pragma once
 
-#include "ipc/exchange.h"
-#include "symbolizer/process_view.h"
 #include "userspace/capture/attach_note.h"
-#include "userspace/capture/attach_policy.h"
-#include "userspace/capture/map_folder.h"
-
-#define ATTACHMENT_MAX_FILE_BYTES (64 * MIB)
+#include "userspace/capture/attach_survey.h"
+#include "userspace/capture/diagnostics.h"
 
 struct attach_options {
     enum perf_map_mode mode;
@@ -27,9 +23,18 @@ enum attachment_state {
     ATTACHMENT_DONE,
 };
 
+/* What the target does to switch its map on: the work of one thread, between two times. */
+struct enable_work {
+    pid_t thread;
+    uint64_t start, end;
+    uint64_t thread_cpu_time; /* at the last look */
+    uint64_t cpu_time;
+};
+
 struct attachment {
     struct attach_options options;
     const struct live_process *process;
+    struct diagnostics *diagnostics;
     struct process_view *view;
     enum attachment_state state;
     struct name_files files;
@@ -37,23 +42,32 @@ struct attachment {
     struct map_folder folder;
     struct ipc_exchange exchange;
     struct ipc_process_info info;
-    uint64_t next_decision, next_search, search_interval;
-    bool is_ending, is_runtime_gone;
-    bool was_on;           /* by the doing of this or another dnprof */
-    bool is_enable_unsure; /* no reply came, so the runtime may yet run the command */
+    struct stub_watch stubs;
+    struct enable_work work;
+    uint64_t next_decision, rest_interval; /* for which the stubs must stay as they are */
+    uint64_t next_search, search_interval;
+    uint64_t next_limit_check, checked_size, file_size_limit;
+    bool is_ending, is_pausing, is_runtime_gone;
+    bool was_on;                /* by the doing of this or another dnprof */
+    bool is_enable_unsure;      /* no reply came, so the runtime may yet run the command */
+    bool has_stopped_answering; /* since a command of ours, though it is running */
     struct text no_map_reason;
-    const char *trouble; /* what the user should know about the switching off */
+    struct text trouble; /* what the user should know about the switching off */
 };
 
 void attachment_init(struct attachment *attachment, const struct attach_options *options,
-                     const struct live_process *process, struct process_view *view);
+                     struct diagnostics *diagnostics, struct process_view *view);
 void attachment_advance(struct attachment *attachment);
 /* Starts to leave the target as it was found. Advance it until it is no longer busy. */
 void attachment_end(struct attachment *attachment, bool is_runtime_gone);
+/* The same, but it begins anew if it is advanced after that. */
+void attachment_pause(struct attachment *attachment);
 /* Blocks until it is no longer busy, which a time-out bounds. */
 void attachment_wait(struct attachment *attachment);
 /* Whether a reply is awaited. */
 bool attachment_is_busy(const struct attachment *attachment);
+/* Whether what that thread did at that time was to switch the map on, which is no part of the target's profile. */
+bool attachment_has_caused(const struct attachment *attachment, pid_t thread, uint64_t time);
 /* Appends what would become of the perf map, and gives whether there would be one. It sends nothing. */
 bool attachment_foresee(struct attachment *attachment, struct text *out);
 /* Appends what became of the perf map, and why. */

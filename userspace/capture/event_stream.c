@@ -10,13 +10,19 @@
 /* A target must not be able to keep dnprof by never ceasing to send. */
 #define MAX_FINISH_IN_PATIENCES 10
 
-void event_stream_init(struct event_stream *stream, const struct live_process *process, nettrace_handler_fn *handle,
+void event_stream_init(struct event_stream *stream, struct diagnostics *diagnostics, nettrace_handler_fn *handle,
                        void *context)
 {
-    *stream = (struct event_stream){.process = process,
+    *stream = (struct event_stream){.diagnostics = diagnostics,
                                     .events = IPC_EXCHANGE_IDLE,
                                     .stop = IPC_EXCHANGE_IDLE,
                                     .parser = {.handle = handle, .context = context}};
+}
+
+static void note_trouble(struct event_stream *stream, const char *trouble)
+{
+    if (trouble && stream->trouble.length == 0)
+        text_add(&stream->trouble, trouble);
 }
 
 static void close_stream(struct event_stream *stream, const char *trouble)
@@ -24,8 +30,7 @@ static void close_stream(struct event_stream *stream, const char *trouble)
     ipc_exchange_end(&stream->events);
     ipc_exchange_end(&stream->stop);
     stream->state = STREAM_CLOSED;
-    if (!stream->trouble)
-        stream->trouble = trouble;
+    note_trouble(stream, trouble);
 }
 
 int event_stream_start(struct event_stream *stream, const struct ipc_tracing *tracing, uint64_t patience)
@@ -34,10 +39,10 @@ int event_stream_start(struct event_stream *stream, const struct ipc_tracing *tr
     ipc_encode_tracing(tracing, &payload);
     stream->patience = patience;
     stream->state = STREAM_STARTING;
-    const int result = diagnostics_send(stream->process, IPC_COLLECT_TRACING,
+    const int result = diagnostics_send(stream->diagnostics, IPC_COLLECT_TRACING,
                                         cursor_over(payload.bytes, payload.length), patience, &stream->events);
     if (result < 0)
-        close_stream(stream, result == -ENOENT ? DIAGNOSTICS_MISSING : "the diagnostics socket cannot be used");
+        close_stream(stream, text_string(&stream->diagnostics->trouble));
     return result;
 }
 
@@ -48,23 +53,25 @@ void event_stream_stop(struct event_stream *stream)
         stream->state = STREAM_CLOSED;
     if (stream->state != STREAM_OPEN)
         return;
-    /* If this fails the runtime is on its way out, and ends the stream by itself. */
-    (void)diagnostics_send(stream->process, IPC_STOP_TRACING,
-                           cursor_over(&stream->session_id, sizeof(stream->session_id)), 0, &stream->stop);
+    const int result = diagnostics_send(stream->diagnostics, IPC_STOP_TRACING,
+                                        cursor_over(&stream->session_id, sizeof(stream->session_id)), 0, &stream->stop);
     stream->state = STREAM_STOPPING;
     stream->deadline = clock_now() + stream->patience;
+    /* After any other failure the runtime is on its way out, and ends the stream by itself. */
+    if (result == -EMFILE)
+        close_stream(stream, "there was no descriptor left with which to ask for the last events");
 }
 
 /* After damage the stream is still stopped and read to its end, so that the runtime closes the session in good order.
  */
 static void feed(struct event_stream *stream, struct cursor bytes)
 {
-    const int result = stream->trouble ? 0 : nettrace_feed(&stream->parser, bytes);
+    const int result = stream->trouble.length > 0 ? 0 : nettrace_feed(&stream->parser, bytes);
     stream->deadline = clock_now() + stream->patience;
     if (result == -EFBIG || result == -ENOMEM)
-        stream->trouble = "the events passed a limit of size, and were read up to there";
+        note_trouble(stream, "the events passed a limit of size, and were read up to there");
     else if (result < 0)
-        stream->trouble = "the event stream is malformed, and was read up to the damage";
+        note_trouble(stream, "the event stream is malformed, and was read up to the damage");
     if (result < 0 || stream->wants_stop)
         event_stream_stop(stream);
 }
@@ -86,6 +93,16 @@ static void take_reply(struct event_stream *stream)
                            IPC_HEADER_BYTES + payload.left));
 }
 
+static void give_up(struct event_stream *stream)
+{
+    const bool is_stopped = live_process_is_stopped(stream->diagnostics->process);
+    stream->has_stopped_answering = !stream->parser.has_ended && !is_stopped;
+    if (stream->has_stopped_answering)
+        note_trouble(stream,
+                     "the process has stopped answering since dnprof asked for its events: check that it works");
+    close_stream(stream, stream->parser.has_ended ? NULL : "the process is stopped, and did not send its last events");
+}
+
 bool event_stream_advance(struct event_stream *stream)
 {
     if (stream->state == STREAM_STARTING)
@@ -100,7 +117,7 @@ bool event_stream_advance(struct event_stream *stream)
         else if (count == 0 || errno != EAGAIN)
             close_stream(stream, stream->parser.has_ended ? NULL : "the event stream was cut short");
         else if (stream->state == STREAM_STOPPING && clock_now() >= stream->deadline)
-            close_stream(stream, stream->parser.has_ended ? NULL : "the process did not send its last events");
+            give_up(stream);
         else
             break;
     }
@@ -140,4 +157,5 @@ void event_stream_done(struct event_stream *stream)
 {
     close_stream(stream, NULL);
     nettrace_done(&stream->parser);
+    text_done(&stream->trouble);
 }

@@ -14,17 +14,18 @@ enum event_stream_state {
 };
 
 struct event_stream {
-    const struct live_process *process;
+    struct diagnostics *diagnostics;
     enum event_stream_state state;
     struct ipc_exchange events, stop;
     uint64_t session_id;
     uint64_t patience, deadline; /* for a reply, and for more bytes once it is stopping */
     bool wants_stop;
     struct nettrace parser;
-    const char *trouble; /* why the events are not all there, or NULL */
+    bool has_stopped_answering; /* since it was asked to end the session, though it is running */
+    struct text trouble;        /* why the events are not all there; empty if they are */
 };
 
-void event_stream_init(struct event_stream *stream, const struct live_process *process, nettrace_handler_fn *handle,
+void event_stream_init(struct event_stream *stream, struct diagnostics *diagnostics, nettrace_handler_fn *handle,
                        void *context);
 /* The runtime must have started. On failure the stream is closed, and has a trouble. */
 int event_stream_start(struct event_stream *stream, const struct ipc_tracing *tracing, uint64_t patience);

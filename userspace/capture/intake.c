@@ -68,6 +68,9 @@ bool intake_take_sample(void *context, const struct sample_record *sample)
     if (session->options.launch)
         roster_join(session, (pid_t)sample->pid);
     struct subject *subject = session_find(session, (pid_t)sample->pid);
+    if (subject && sample->state == THREAD_RUNNING &&
+        attachment_has_caused(&subject->attachment, (pid_t)sample->tid, sample->time))
+        return true;
     if (subject || session->options.launch) {
         const uint32_t index = subject ? subject->index : COUNTER_NO_SUBJECT;
         begin_count(session, subject, sample->time);

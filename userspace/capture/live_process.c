@@ -11,15 +11,67 @@
 #include "base/io.h"
 
 #define MAX_PROC_FILE_BYTES (64 * MIB)
+#define NANOSECONDS_PER_TICK (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK))
 
 enum {
     STAT_STATE = 3,
     STAT_START_TIME = 22,
 };
 
-static int read_proc(const struct live_process *process, const char *name, struct text *content)
+/* Another user's process counts as having it: to read more of it then fails with the true reason. */
+static bool has_memory(int thread_fd)
 {
-    return io_read_file(process->proc_fd, name, MAX_PROC_FILE_BYTES, content);
+    char first;
+    return readlinkat(thread_fd, "exe", &first, sizeof(first)) >= 0 || errno != ENOENT;
+}
+
+static int open_living_thread(const struct live_process *process)
+{
+    AUTO_CLOSEDIR DIR *threads = io_open_folder(process->proc_fd, "task");
+    if (!threads)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        /* /proc does not list threads, but has them, and unlike the folders under task/ they have map_files. */
+        char path[NAME_MAX + 8];
+        (void)snprintf(path, sizeof(path), "/proc/%s", entry->d_name);
+        AUTO_CLOSE int fd = is_digit(entry->d_name[0]) ? io_open(AT_FDCWD, path, O_PATH | O_DIRECTORY) : -ENOENT;
+        if (fd < 0 && fd != -ENOENT)
+            return fd;
+        if (fd >= 0 && has_memory(fd) && faccessat(dirfd(threads), entry->d_name, F_OK, 0) == 0)
+            return take_fd(&fd);
+    }
+    return -ENXIO;
+}
+
+/* A process goes on when its main thread has exited, but /proc/PID then shows no memory, files or folders. */
+static int open_proc(const struct live_process *process)
+{
+    return has_memory(process->proc_fd) ? io_open(process->proc_fd, ".", O_PATH) : open_living_thread(process);
+}
+
+int live_process_open_entry(const struct live_process *process, const char *name, int flags)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    return proc_fd < 0 ? proc_fd : io_open(proc_fd, name, flags);
+}
+
+int live_process_read_entry(const struct live_process *process, const char *name, struct text *content)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    return proc_fd < 0 ? proc_fd : io_read_file(proc_fd, name, MAX_PROC_FILE_BYTES, content);
+}
+
+int live_process_list_descriptors(const struct live_process *process, descriptor_handler_fn *handle, void *context)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    AUTO_CLOSEDIR DIR *descriptors = proc_fd < 0 ? NULL : io_open_folder(proc_fd, "fd");
+    if (!descriptors)
+        return proc_fd < 0 ? proc_fd : -errno;
+    int result = 0;
+    for (const struct dirent *entry; result == 0 && (entry = readdir(descriptors));)
+        if (is_digit(entry->d_name[0]))
+            result = handle(context, dirfd(descriptors), entry->d_name);
+    return result;
 }
 
 /* Fields count from 1, as in proc(5). The second, the name, may hold anything. */
@@ -60,7 +112,7 @@ static int list_mappings(const struct live_process *process, bool must_execute, 
                          void *context)
 {
     AUTO_TEXT struct text maps = {0};
-    const int result = read_proc(process, "maps", &maps);
+    const int result = live_process_read_entry(process, "maps", &maps);
     if (result < 0)
         return result;
     char *rest = maps.bytes;
@@ -117,7 +169,7 @@ static int open_range(const struct live_process *process, const struct mapping *
 {
     char name[64];
     (void)snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    return io_open(process->proc_fd, name, O_PATH);
+    return live_process_open_entry(process, name, O_PATH);
 }
 
 struct range_search_by_inode {
@@ -179,28 +231,47 @@ static uint64_t now(void *context)
 static int read_identity(struct live_process *process)
 {
     AUTO_TEXT struct text content = {0};
-    int result = read_proc(process, "status", &content);
+    int result = io_read_file(process->proc_fd, "status", MIB, &content);
     if (result < 0)
         return result;
     const pid_t asked = process->pid;
     process->pid = (pid_t)status_number(&content, "\nTgid:");
     process->inner_pid = (pid_t)status_number(&content, "\nNStgid:");
+    process->parent = (pid_t)status_number(&content, "\nPPid:");
     process->uid = (uid_t)status_number(&content, "\nUid:");
     if (process->pid != asked)
         return -ENOTDIR;
-    if (!strstr(content.bytes, "\nVmSize:"))
-        return -ENXIO;
 
-    result = read_proc(process, "stat", &content);
-    process->start_ticks = strtoull(stat_field(&content, STAT_START_TIME), NULL, 10);
+    /* The kernel shows the start by the clock of the reader's time namespace. */
+    result = io_read_file(process->proc_fd, "stat", MIB, &content);
+    const uint64_t shown = strtoull(stat_field(&content, STAT_START_TIME), NULL, 10) * NANOSECONDS_PER_TICK;
+    process->start_ticks = (shown - clock_own_shift.since_boot) / NANOSECONDS_PER_TICK;
     return result;
+}
+
+static int open_memory(struct live_process *process)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    if (proc_fd < 0)
+        return proc_fd;
+    process->memory_fd = io_open(proc_fd, "mem", O_RDONLY);
+    if (process->memory_fd < 0)
+        return process->memory_fd;
+    process->clock_shift = clock_read_shift(proc_fd, "timens_offsets").monotonic;
+    const int result = io_read_file(proc_fd, "environ", MAX_PROC_FILE_BYTES, &process->environment);
+    return result == -EMFILE || result == -ENFILE ? result : 0;
+}
+
+struct target live_process_target(const struct live_process *process)
+{
+    return (struct target){(void *)process, read_memory, open_mapped, open_path, add_mapped_path, now};
 }
 
 int live_process_open(struct live_process *process, pid_t pid)
 {
     *process = LIVE_PROCESS_CLOSED;
     process->pid = pid;
-    process->target = (struct target){process, read_memory, open_mapped, open_path, add_mapped_path, now};
+    process->target = live_process_target(process);
 
     char path[32];
     (void)snprintf(path, sizeof(path), "/proc/%d", pid);
@@ -209,11 +280,8 @@ int live_process_open(struct live_process *process, pid_t pid)
     if (result == 0) {
         /* If the pid were reused just now, the next open would fail, as it goes through the old directory. */
         process->pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-        process->memory_fd = process->pid_fd < 0 ? -errno : io_open(process->proc_fd, "mem", O_RDONLY);
-        result = MIN(process->memory_fd, 0);
+        result = process->pid_fd < 0 ? -errno : open_memory(process);
     }
-    if (result == 0)
-        (void)read_proc(process, "environ", &process->environment);
     return result == -ENOENT ? -ESRCH : result;
 }
 
@@ -232,31 +300,33 @@ bool live_process_has_exited(const struct live_process *process)
 
 uint64_t live_process_age(const struct live_process *process)
 {
-    struct timespec since_boot;
-    (void)clock_gettime(CLOCK_BOOTTIME, &since_boot);
-    return SECONDS(since_boot.tv_sec) + (uint64_t)since_boot.tv_nsec -
-           process->start_ticks * (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK));
+    return clock_read(CLOCK_BOOTTIME) - clock_own_shift.since_boot - process->start_ticks * NANOSECONDS_PER_TICK;
 }
 
 bool live_process_is_stopped(const struct live_process *process)
 {
     AUTO_TEXT struct text stat = {0};
-    return read_proc(process, "stat", &stat) == 0 && (stat_field(&stat, STAT_STATE)[0] | 0x20) == 't';
+    return live_process_read_entry(process, "stat", &stat) == 0 && (stat_field(&stat, STAT_STATE)[0] | 0x20) == 't';
 }
 
-/* Leaves in `content` that file of the first thread for which `is_wanted` holds. */
-static bool find_thread(const struct live_process *process, const char *file,
-                        bool (*is_wanted)(const struct text *content, const void *key), const void *key,
-                        struct text *content)
+/* The id of the oldest thread for which `is_wanted` holds, whose file is left in `content`; 0 if there is none. */
+static pid_t find_thread(const struct live_process *process, const char *file,
+                         bool (*is_wanted)(const struct text *content, const void *key), const void *key,
+                         struct text *content)
 {
     AUTO_CLOSEDIR DIR *threads = io_open_folder(process->proc_fd, "task");
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+    if (!threads)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
         char path[NAME_MAX + 16];
         (void)snprintf(path, sizeof(path), "%s/%s", entry->d_name, file);
-        if (is_digit(path[0]) && io_read_file(dirfd(threads), path, MIB, content) == 0 && is_wanted(content, key))
-            return true;
+        const int result = is_digit(path[0]) ? io_read_file(dirfd(threads), path, MIB, content) : -ENOENT;
+        if (result == 0 && is_wanted(content, key))
+            return (pid_t)strtol(path, NULL, 10);
+        if (result < 0 && result != -ENOENT && result != -ESRCH)
+            return result;
     }
-    return false;
+    return 0;
 }
 
 static bool has_name(const struct text *comm, const void *name)
@@ -265,10 +335,19 @@ static bool has_name(const struct text *comm, const void *name)
     return rest && strcmp(rest, "\n") == 0;
 }
 
-bool live_process_has_thread(const struct live_process *process, const char *name)
+pid_t live_process_find_thread(const struct live_process *process, const char *name)
 {
     AUTO_TEXT struct text comm = {0};
     return find_thread(process, "comm", has_name, name, &comm);
+}
+
+uint64_t live_process_thread_cpu_time(const struct live_process *process, pid_t thread)
+{
+    AUTO_TEXT struct text times = {0};
+    char path[40];
+    (void)snprintf(path, sizeof(path), "task/%d/schedstat", thread);
+    (void)io_read_file(process->proc_fd, path, KIB, &times);
+    return strtoull(text_string(&times), NULL, 10);
 }
 
 static bool has_inner_id(const struct text *status, const void *id)
@@ -281,8 +360,8 @@ void live_process_add_thread_name(const struct live_process *process, pid_t inne
     AUTO_TEXT struct text status = {0};
     char path[32];
     (void)snprintf(path, sizeof(path), "task/%d/status", inner_id);
-    if ((read_proc(process, path, &status) < 0 || !has_inner_id(&status, &inner_id)) &&
-        !find_thread(process, "status", has_inner_id, &inner_id, &status))
+    if ((live_process_read_entry(process, path, &status) < 0 || !has_inner_id(&status, &inner_id)) &&
+        find_thread(process, "status", has_inner_id, &inner_id, &status) <= 0)
         return;
     const char *name = string_after(status.bytes, "Name:\t");
     if (name)
@@ -316,7 +395,7 @@ const char *live_process_setting(const struct live_process *process, const char 
 void live_process_add_program_name(const struct live_process *process, struct text *out)
 {
     AUTO_TEXT struct text arguments = {0};
-    (void)read_proc(process, "cmdline", &arguments);
+    (void)live_process_read_entry(process, "cmdline", &arguments);
     const char *start = text_string(&arguments);
     const char *program = path_file_name(start);
     const bool is_host = strcmp(program, "dotnet") == 0 || string_after(program, "mono");
@@ -332,11 +411,14 @@ void live_process_add_program_name(const struct live_process *process, struct te
 int live_process_resolve(const struct live_process *process, const char *path, int flags)
 {
     AUTO_TEXT struct text absolute = {0};
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    if (proc_fd < 0)
+        return proc_fd;
     if (path[0] != '/') {
         char folder[PATH_MAX];
-        const ssize_t length = readlinkat(process->proc_fd, "cwd", folder, sizeof(folder));
+        const ssize_t length = readlinkat(proc_fd, "cwd", folder, sizeof(folder));
         text_printf(&absolute, "%.*s/", (int)MAX(length, 0), folder);
     }
     text_add(&absolute, path);
-    return io_open_in_root(process->proc_fd, "root", text_string(&absolute), O_PATH | flags);
+    return io_open_in_root(proc_fd, "root", text_string(&absolute), O_PATH | flags);
 }

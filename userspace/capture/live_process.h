@@ -10,8 +10,10 @@
 struct live_process {
     pid_t pid;
     pid_t inner_pid; /* in its own namespace, as in the names of its files */
+    pid_t parent;
     uid_t uid;
-    uint64_t start_ticks;
+    uint64_t start_ticks; /* since the boot, outside any time namespace */
+    uint64_t clock_shift; /* what its time namespace adds to clock_now() */
     int proc_fd, pid_fd, memory_fd;
     struct text environment; /* as it was at exec */
     struct target target;
@@ -20,6 +22,8 @@ struct live_process {
 #define LIVE_PROCESS_CLOSED ((struct live_process){.proc_fd = -1, .pid_fd = -1, .memory_fd = -1})
 
 typedef void mapping_handler_fn(void *context, const struct mapping *mapping);
+/* `name` is the link of a descriptor in the folder `folder_fd`. A result other than 0 ends the listing. */
+typedef int descriptor_handler_fn(void *context, int folder_fd, const char *name);
 
 /* `process` must not move afterwards, and must be closed after a failure too. -ESRCH: there is no such process.
  * -ENXIO: it has no user memory, as a kernel thread or a zombie. -ENOTDIR: `pid` is a thread, whose process is then in
@@ -27,11 +31,22 @@ typedef void mapping_handler_fn(void *context, const struct mapping *mapping);
 int live_process_open(struct live_process *process, pid_t pid);
 void live_process_close(struct live_process *process);
 
+/* The process itself, whereas `process->target` may lead through a recorder. */
+struct target live_process_target(const struct live_process *process);
+/* Both take the name of an entry of /proc/PID, and work when the main thread has exited too. */
+int live_process_open_entry(const struct live_process *process, const char *name, int flags);
+int live_process_read_entry(const struct live_process *process, const char *name, struct text *content);
+/* Gives what ended the listing, or 0. */
+int live_process_list_descriptors(const struct live_process *process, descriptor_handler_fn *handle, void *context);
+
 bool live_process_has_exited(const struct live_process *process);
 /* In nanoseconds. */
 uint64_t live_process_age(const struct live_process *process);
 bool live_process_is_stopped(const struct live_process *process);
-bool live_process_has_thread(const struct live_process *process, const char *name);
+/* The id of its oldest thread of that name, 0 if it has none, or a negative errno. */
+pid_t live_process_find_thread(const struct live_process *process, const char *name);
+/* In nanoseconds; 0 if it is not known. */
+uint64_t live_process_thread_cpu_time(const struct live_process *process, pid_t thread);
 /* `inner_id` is that in the process's own namespace. */
 void live_process_add_thread_name(const struct live_process *process, pid_t inner_id, struct text *out);
 /* Only the executable ones. */

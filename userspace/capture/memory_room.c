@@ -47,7 +47,7 @@ uint64_t memory_room_in_cgroups(const char *cgroups, const char *mount)
 uint64_t memory_room_of(const struct live_process *process)
 {
     AUTO_TEXT struct text cgroups = {0};
-    (void)io_read_file(process->proc_fd, "cgroup", MIB, &cgroups);
+    (void)live_process_read_entry(process, "cgroup", &cgroups);
     const uint64_t available = read_number("/proc", "meminfo", "MemAvailable:", UINT64_MAX / KIB) * KIB;
     const uint64_t allowed = memory_room_in_cgroups(text_string(&cgroups), "/sys/fs/cgroup");
     return MIN(available, allowed);

@@ -48,40 +48,48 @@ static void restart(const struct name_files *files, struct name_log *log, uint64
     recorder_names(files->recording, CAPTURE_NAMES_RESTARTED, log->format, 0, now, cursor_failed());
 }
 
-static bool follow(struct name_files *files, enum name_file_kind kind, int descriptors_fd, const char *descriptor)
+static int follow(struct name_files *files, enum name_file_kind kind, int descriptors_fd, const char *descriptor)
 {
     struct name_file *file = &files->files[kind];
     AUTO_CLOSE int fd = io_reopen_regular(io_open(descriptors_fd, descriptor, O_PATH));
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return false;
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &status) < 0)
+        return -errno;
     if (file->fd >= 0 && file->device == status.st_dev && file->inode == status.st_ino)
-        return true;
+        return 0;
     close_fd(&file->fd);
     *file = (struct name_file){.fd = take_fd(&fd), .device = status.st_dev, .inode = status.st_ino};
     if (kind != NAME_FILE_IMAGE_LIST)
         restart(files, &files->listed->logs[kind], clock_now());
-    return true;
+    return 0;
 }
 
-bool name_files_find(struct name_files *files)
-{
-    AUTO_CLOSEDIR DIR *descriptors = io_open_folder(files->process->proc_fd, "fd");
-    if (!descriptors)
-        return false;
+struct search {
+    struct name_files *files;
+    bool is_found;
+};
 
-    bool is_found = false;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        char path[PATH_MAX];
-        const ssize_t length = readlinkat(dirfd(descriptors), entry->d_name, path, sizeof(path) - 1);
-        if (length <= 0 || path[0] != '/')
-            continue;
-        path[length] = '\0';
-        const enum name_file_kind kind = kind_of_path(files, path);
-        if (kind != NAME_FILE_KINDS && follow(files, kind, dirfd(descriptors), entry->d_name))
-            is_found |= kind != NAME_FILE_IMAGE_LIST;
-    }
-    return is_found;
+static int try_descriptor(void *context, int descriptors_fd, const char *descriptor)
+{
+    struct search *search = context;
+    char path[PATH_MAX];
+    const ssize_t length = readlinkat(descriptors_fd, descriptor, path, sizeof(path) - 1);
+    if (length <= 0 || path[0] != '/')
+        return 0;
+    path[length] = '\0';
+    const enum name_file_kind kind = kind_of_path(search->files, path);
+    const int result = kind == NAME_FILE_KINDS ? -ENOENT : follow(search->files, kind, descriptors_fd, descriptor);
+    search->is_found |= result == 0 && kind != NAME_FILE_IMAGE_LIST;
+    return result == -ENOENT || result == -EBADFD ? 0 : result; /* closed just now, or no regular file */
+}
+
+int name_files_find(struct name_files *files)
+{
+    struct search search = {files, false};
+    const int result = live_process_list_descriptors(files->process, try_descriptor, &search);
+    return result < 0 ? result : search.is_found;
 }
 
 static bool has_same_tail(const struct name_file *file)
@@ -164,7 +172,13 @@ bool name_files_have_seen(const struct name_files *files, enum name_file_kind ki
 
 uint64_t name_files_size(const struct name_files *files)
 {
-    return files->files[NAME_FILE_PERF_MAP].size + files->files[NAME_FILE_JITDUMP].size;
+    uint64_t size = 0;
+    for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++) {
+        struct stat status;
+        if (files->files[format].fd >= 0 && fstat(files->files[format].fd, &status) == 0)
+            size += (uint64_t)status.st_size;
+    }
+    return size;
 }
 
 static const char *trouble(const struct name_file *file, const struct name_log *log)

@@ -35,8 +35,9 @@ struct name_files {
 };
 
 void name_files_init(struct name_files *files, const struct live_process *process, struct listed_names *listed);
-/* Looks through the target's descriptors, and returns whether it holds a perf map or a jitdump open now. */
-bool name_files_find(struct name_files *files);
+/* Looks through the target's descriptors. 1 if it holds a perf map or a jitdump open now, else 0 or a negative errno.
+ */
+int name_files_find(struct name_files *files);
 /* Reads what has been added, a bounded amount at a time. */
 void name_files_read(struct name_files *files);
 /* Reads to the end and closes them. */
@@ -44,6 +45,7 @@ void name_files_finish(struct name_files *files);
 bool name_files_are_open(const struct name_files *files);
 /* Whether the target has had the file open at some time. */
 bool name_files_have_seen(const struct name_files *files, enum name_file_kind kind);
+/* Of those that are open, as they are now. */
 uint64_t name_files_size(const struct name_files *files);
 void name_files_format_name(const struct name_files *files, enum name_file_kind kind, char name[NAME_FILE_MAX_NAME]);
 /* Tells the user of each file that did not give all its names. */

@@ -74,7 +74,7 @@ void process_labels_read(struct process_labels *labels, const struct live_proces
     struct utsname system;
     if (uname(&system) == 0)
         set_label(labels, LABEL_HOST, system.nodename, strlen(system.nodename));
-    if (io_read_file(process->proc_fd, "cgroup", MIB, &text) == 0)
+    if (live_process_read_entry(process, "cgroup", &text) == 0)
         process_labels_parse_cgroups(labels, text_string(&text));
 }
 

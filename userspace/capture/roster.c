@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "userspace/message.h"
 
-/* The note, the map's folder, and the map's files or the socket are opened some time after a process has joined. */
-#define DESCRIPTORS_TO_ATTACH 4
+/* The note, the map's folder, the socket and the map's files are opened some time after a process has joined. */
+#define DESCRIPTORS_TO_ATTACH 5
 
 struct subject *session_find(const struct session *session, pid_t pid)
 {
@@ -84,7 +84,7 @@ static int try_to_join(struct session *session, pid_t pid, uint64_t *start_ticks
     if (!has_descriptors_to_join(session) || (roster_prepare(session, subject) < 0 && subject->view->lacks_descriptors))
         return -EMFILE;
     (void)enrol(session, &owned);
-    return owned ? -ENOMEM : sampler_watch(session->sampler, pid);
+    return owned ? -ENOMEM : roster_watch(session, subject);
 }
 
 static bool has_new_owner(const struct skipped_process *skipped)
@@ -120,6 +120,18 @@ size_t roster_count_skipped(const struct session *session, enum skip_reason reas
     ARRAY_FOREACH(skipped, &session->skipped)
         count += skipped->reason == reason;
     return count;
+}
+
+int roster_watch(struct session *session, struct subject *subject)
+{
+    const struct process_view *view = subject->view;
+    const struct target target = live_process_target(&subject->process);
+    struct hijack_place place = {0};
+    const struct hijack_code *code = view->runtime_module ? module_hijack_code(view->runtime_module) : NULL;
+    subject->awaits_hijack =
+        !view->runtime_module || (code && hijack_locate(code, &target, view->runtime.load_bias, &place) == -EAGAIN);
+    const struct hijack_record record = {place.tls_module, place.tls_offset, place.state_offset, place.saved_offset};
+    return sampler_watch(session->sampler, subject->process.pid, &record);
 }
 
 void roster_join(struct session *session, pid_t pid)

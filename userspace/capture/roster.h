@@ -8,8 +8,10 @@
 
 /* As subject_new(). It is not sampled until it has been prepared. */
 int roster_add(struct session *session, pid_t pid, pid_t *ret_owner);
-/* Reads what is known of a process, and has it sampled from now on. */
+/* Reads what is known of a process. */
 int roster_prepare(struct session *session, struct subject *subject);
+/* Has it sampled. Call it again while `subject->awaits_hijack`, once the runtime is mapped. */
+int roster_watch(struct session *session, struct subject *subject);
 /* Adds a process while sampling is under way, unless it is there. It may have gone already, which is no error.
  * For lack of descriptors it is skipped, and the user is told. */
 void roster_join(struct session *session, pid_t pid);

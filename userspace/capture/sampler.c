@@ -227,10 +227,10 @@ void sampler_stop(struct sampler *sampler)
         (void)ioctl(timer->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-int sampler_watch(struct sampler *sampler, pid_t pid)
+int sampler_watch(struct sampler *sampler, pid_t pid, const struct hijack_record *hijack)
 {
-    const uint8_t present = 1;
-    return bpf_map_update_elem(bpf_map__fd(sampler->program->maps.watched), &pid, &present, BPF_ANY);
+    const struct hijack_record unknown = {0};
+    return bpf_map_update_elem(bpf_map__fd(sampler->program->maps.watched), &pid, hijack ? hijack : &unknown, BPF_ANY);
 }
 
 void sampler_unwatch(struct sampler *sampler, pid_t pid)

@@ -33,7 +33,8 @@ int sampler_set_rate(struct sampler *sampler, unsigned hz);
 bool sampler_misses_cpus(const struct sampler *sampler);
 /* No more samples are taken. Those in the ring stay. */
 void sampler_stop(struct sampler *sampler);
-int sampler_watch(struct sampler *sampler, pid_t pid);
+/* `hijack` may be NULL. */
+int sampler_watch(struct sampler *sampler, pid_t pid, const struct hijack_record *hijack);
 void sampler_unwatch(struct sampler *sampler, pid_t pid);
 /* Signalled when the ring is filling up, not for each sample. Poll it edge-triggered. */
 int sampler_fd(const struct sampler *sampler);

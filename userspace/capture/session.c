@@ -12,6 +12,7 @@
 #include "userspace/capture/roster.h"
 #include "userspace/capture/signals.h"
 #include "userspace/capture/upkeep.h"
+#include "userspace/capture/watchdog.h"
 #include "userspace/message.h"
 
 #define TICK MILLISECONDS(100)
@@ -79,9 +80,10 @@ int session_add(struct session *session, pid_t pid)
         return subject_explain_failure(result, pid, owner);
     if (check_descriptors() < 0)
         return -EMFILE;
-    const struct live_process *process = &session_find(session, pid)->process;
-    if (session->options.event == EVENT_ALLOC && diagnostics_has_started(process) && !diagnostics_has_socket(process))
-        return FAIL(-ENOENT, "no allocations of pid %d: " DIAGNOSTICS_MISSING, pid);
+    struct diagnostics *diagnostics = &session_find(session, pid)->diagnostics;
+    if (session->options.event == EVENT_ALLOC && diagnostics_has_started(diagnostics->process) > 0 &&
+        diagnostics_check(diagnostics, IPC_COLLECT_TRACING) < 0)
+        return FAIL(-ENOENT, "no allocations of pid %d: %s", pid, text_string(&diagnostics->trouble));
     return 0;
 }
 
@@ -112,14 +114,19 @@ static int start_sampler(struct session *session)
                         options->rules && options->rules->rules.count == 0, &session->recorder);
 }
 
+static int start_tracer(struct session *session)
+{
+    const int result =
+        tracer_new(session->options.launch, session->sampler, session->options.event != EVENT_CPU, &session->tracer);
+    return result < 0 ? result : session_poll_on(session, tracer_fd(session->tracer), EPOLLIN, NULL);
+}
+
 static int start_command(struct session *session)
 {
     struct launch *launch = session->options.launch;
-    int result = sampler_watch(session->sampler, launch->pid);
+    int result = sampler_watch(session->sampler, launch->pid, NULL);
     if (result == 0)
-        result = tracer_new(launch, session->sampler, session->options.event != EVENT_CPU, &session->tracer);
-    if (result == 0)
-        result = session_poll_on(session, tracer_fd(session->tracer), EPOLLIN, NULL);
+        result = start_tracer(session);
     if (result == 0)
         result = session_poll_on(session, launch->pid_fd, EPOLLIN, NULL);
     return result < 0 ? FAIL(result, "cannot follow the command: %s", strerror(-result)) : launch_release(launch);
@@ -132,6 +139,7 @@ int session_start(struct session *session)
     if (result < 0)
         return result;
     privileges_drop(session->options.launch != NULL, session->options.event == EVENT_WALL);
+    result = watchdog_start();
     for (size_t i = 0; i < session->subjects.count && result == 0; i++)
         result = roster_prepare(session, session->subjects.items[i]);
     roster_list_processes(session);
@@ -139,7 +147,7 @@ int session_start(struct session *session)
     session->started_at = session->waits_until = clock_now();
     session->hurry_until = session->started_at + HURRY_AT_START;
     for (size_t i = 0; i < session->subjects.count && result == 0; i++)
-        result = sampler_watch(session->sampler, session->subjects.items[i]->process.pid);
+        result = roster_watch(session, session->subjects.items[i]);
     if (result < 0) {
         session_stop(session);
         return FAIL(result, "cannot watch the processes: %s",
@@ -219,11 +227,41 @@ static void take_notice(struct session *session, struct tracer_notice notice)
     tracer_let_go(session->tracer, notice);
 }
 
+/* Takes back all that a target could wait on, or that must not go unwatched. Sampling goes on into the ring. */
+static void let_go(struct session *session, bool is_stopping)
+{
+    tracer_free(TAKE(session->tracer));
+    for (size_t i = 0; i < session->subjects.count && is_stopping; i++)
+        attachment_pause(&session->subjects.items[i]->attachment);
+    for (size_t i = 0; i < session->subjects.count; i++)
+        allocations_pause(&session->subjects.items[i]->allocations);
+    for (size_t i = 0; i < session->subjects.count && is_stopping; i++)
+        attachment_wait(&session->subjects.items[i]->attachment);
+}
+
+static void heed_watchdog(struct session *session)
+{
+    const bool is_stopping = watchdog_owes_stop();
+    if (watchdog_feed() || is_stopping) {
+        let_go(session, is_stopping);
+        if (is_stopping)
+            watchdog_pay_stop();
+        if (session->options.launch && !launch_has_ended(session->options.launch))
+            (void)start_tracer(session);
+    }
+    if (session->tracer)
+        watchdog_guard(tracer_fd(session->tracer));
+    ARRAY_FOREACH(subject, &session->subjects)
+        if ((*subject)->allocations.stream.events.fd >= 0)
+            watchdog_guard((*subject)->allocations.stream.events.fd);
+}
+
 bool session_step(struct session *session, uint64_t deadline)
 {
     struct epoll_event events[64];
     const int timeout = clock_milliseconds_until(MIN(deadline, next_tick(session)));
     const int count = epoll_wait(session->epoll_fd, events, COUNT_OF(events), timeout);
+    heed_watchdog(session);
     if (session->options.event == EVENT_WALL && clock_now() >= MIN(session->next_waits, deadline))
         intake_take_waits(session);
     const struct tracer_notice notice =
@@ -240,8 +278,11 @@ bool session_step(struct session *session, uint64_t deadline)
     if (session->is_interrupted || clock_now() >= deadline)
         return false;
 
-    ARRAY_FOREACH(subject, &session->subjects)
+    ARRAY_FOREACH(subject, &session->subjects) {
         subject_advance(*subject);
+        if ((*subject)->awaits_hijack && (*subject)->state == SUBJECT_SAMPLED && (*subject)->view->runtime_module)
+            (void)roster_watch(session, *subject);
+    }
     upkeep_advance(session);
     if (session->options.launch)
         return !launch_has_ended(session->options.launch);
@@ -291,6 +332,7 @@ void session_stop(struct session *session)
         attachment_wait(&(*subject)->attachment);
         subject_record_labels(*subject);
     }
+    watchdog_end();
 }
 
 int session_collect(struct session *session, struct profile *profile)
@@ -303,6 +345,7 @@ int session_collect(struct session *session, struct profile *profile)
 void session_done(struct session *session)
 {
     tracer_free(session->tracer);
+    watchdog_end();
     counter_done(&session->counter);
     ARRAY_FOREACH(subject, &session->subjects)
         subject_free(*subject);

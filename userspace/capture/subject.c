@@ -18,9 +18,10 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
         live_process_close(&subject->process);
         return result;
     }
-    attachment_init(&subject->attachment, options, &subject->process, subject->view);
+    subject->diagnostics = DIAGNOSTICS_OF(&subject->process);
+    attachment_init(&subject->attachment, options, &subject->diagnostics, subject->view);
     subject->attachment.files.recording = &subject->recording;
-    allocations_init(&subject->allocations, &subject->process);
+    allocations_init(&subject->allocations, &subject->diagnostics);
     subject->threads_fd = -1;
     process_labels_read(&subject->labels, &subject->process);
     *ret_subject = TAKE(subject);
@@ -62,6 +63,7 @@ void subject_free(struct subject *subject)
         return;
     attachment_done(&subject->attachment);
     allocations_done(&subject->allocations);
+    diagnostics_done(&subject->diagnostics);
     close_fd(&subject->threads_fd);
     process_view_free(subject->view);
     live_process_close(&subject->process);
@@ -136,6 +138,11 @@ void subject_advance(struct subject *subject)
     if (listed_names_trim(&view->listed))
         recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
+}
+
+bool subject_may_be_hung(const struct subject *subject)
+{
+    return subject->attachment.has_stopped_answering || subject->allocations.stream.has_stopped_answering;
 }
 
 const char *subject_service(const struct subject *subject)

@@ -16,6 +16,7 @@ enum subject_state {
 
 struct subject {
     struct live_process process;
+    struct diagnostics diagnostics;
     struct process_view *view;
     struct attachment attachment;
     struct allocations allocations;
@@ -27,6 +28,7 @@ struct subject {
     size_t files_at_last_look; /* for what it has unmapped */
     int threads_fd;            /* the sampler's way to its waiting threads, or -1 */
     enum subject_state state;
+    bool awaits_hijack; /* the sampler does not know yet where the runtime keeps replaced return addresses */
     bool is_reported, has_lacked_descriptors, has_lost_names; /* the user has been told */
 };
 
@@ -50,6 +52,8 @@ size_t subject_look_for_unmapped(struct subject *subject);
 void subject_read_names(struct subject *subject, uint64_t time);
 void subject_advance(struct subject *subject);
 const char *subject_service(const struct subject *subject);
+/* Whether it has stopped answering since a command of dnprof's. */
+bool subject_may_be_hung(const struct subject *subject);
 /* Fills in all but the thread. */
 void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT]);
 void subject_record_labels(const struct subject *subject);

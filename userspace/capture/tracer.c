@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "userspace/capture/crash_dumps.h"
 #include "userspace/message.h"
 
 struct tracer {
@@ -19,6 +20,7 @@ struct tracer {
     int loop_end, thread_end; /* notices pass to the loop, and pids to let go pass back */
     int child_signal_fd;
     pthread_t thread;
+    pid_t leaving; /* has been interrupted, to be traced no longer */
     bool is_running;
     bool tells_of_births;
 };
@@ -34,28 +36,50 @@ static bool tell(const struct tracer *tracer, pid_t pid, enum tracer_moment mome
     return send(tracer->thread_end, &notice, sizeof(notice), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
+/* A thread has one tracer at most, and the runtime's dump writer needs to be that of every thread. */
+static void make_way_for(struct tracer *tracer, pid_t child)
+{
+    const pid_t dumped = crash_dumps_find_dumped(child);
+    if (dumped && ptrace(PTRACE_DETACH, dumped, 0, 0) < 0 && ptrace(PTRACE_INTERRUPT, dumped, 0, 0) == 0)
+        tracer->leaving = dumped;
+}
+
+/* Making way is a race, and a crash dump is too precious to lose it. */
+static void let_go(pid_t pid)
+{
+    (void)ptrace(crash_dumps_are_enabled(pid) ? PTRACE_DETACH : PTRACE_CONT, pid, 0, 0);
+}
+
 static int take_birth(void *context, void *record, size_t size)
 {
-    const struct tracer *tracer = context;
+    struct tracer *tracer = context;
     const pid_t pid = *(const pid_t *)record;
     (void)size;
-    (void)seize(pid); /* it may have gone, or have a debugger */
+    make_way_for(tracer, pid);
+    if (!crash_dumps_are_enabled(pid))
+        (void)seize(pid); /* it may have gone, or have a debugger */
     if (tracer->tells_of_births)
         (void)tell(tracer, pid, TRACER_BIRTH);
     return 0;
 }
 
-static void take_stop(const struct tracer *tracer, pid_t pid, int status)
+static void take_stop(struct tracer *tracer, pid_t pid, int status)
 {
     const int event = status >> 16;
-    if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
+    const long signal = event ? 0 : WSTOPSIG(status);
+    if (pid == tracer->leaving) {
+        tracer->leaving = 0;
+        (void)ptrace(PTRACE_DETACH, pid, 0, signal);
+    } else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) {
         (void)ptrace(PTRACE_LISTEN, pid, 0, 0); /* job control has stopped it, and it stays so */
-    else if ((event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_EXIT) ||
-             !tell(tracer, pid, event == PTRACE_EVENT_EXEC ? TRACER_EXEC : TRACER_EXIT))
-        (void)ptrace(PTRACE_CONT, pid, 0, (long)(event ? 0 : WSTOPSIG(status)));
+    } else if (event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_EXIT) {
+        (void)ptrace(PTRACE_CONT, pid, 0, signal);
+    } else if (!tell(tracer, pid, event == PTRACE_EVENT_EXEC ? TRACER_EXEC : TRACER_EXIT)) {
+        let_go(pid);
+    }
 }
 
-static void take_changes(const struct tracer *tracer)
+static void take_changes(struct tracer *tracer)
 {
     struct signalfd_siginfo signal;
     (void)!read(tracer->child_signal_fd, &signal, sizeof(signal));
@@ -76,7 +100,7 @@ static void take_changes(const struct tracer *tracer)
 /* When this thread ends, the kernel lets go of all that it traces. */
 static void *trace(void *context)
 {
-    const struct tracer *tracer = context;
+    struct tracer *tracer = context;
     const int error = seize(tracer->launch->pid);
     (void)send(tracer->thread_end, &error, sizeof(error), MSG_NOSIGNAL);
     for (;;) {
@@ -91,7 +115,7 @@ static void *trace(void *context)
             continue;
         if (recv(tracer->thread_end, &pid, sizeof(pid), 0) <= 0)
             return NULL;
-        (void)ptrace(PTRACE_CONT, pid, 0, 0);
+        let_go(pid);
     }
 }
 

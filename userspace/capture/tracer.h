@@ -1,5 +1,6 @@
 /* Holds each process of a launched command just after an exec and just before its exit, so that its samples can be read
- * while its memory is there. Only main threads are traced. A thread of its own passes their signals on at once. */
+ * while its memory is there. Only main threads are traced. A thread of its own passes their signals on at once.
+ * A process of which a dump is or may be written is not traced, as the dump's writer needs ptrace too. */
 #pragma once
 
 #include "userspace/capture/launch.h"

@@ -121,12 +121,12 @@ static enum verdict check_names(struct subject *subject)
     return is_complete ? VERDICT_OK : FAIL(VERDICT_FAILED, "start it with DOTNET_PerfMapEnabled=3 to name JIT code");
 }
 
-static enum verdict check_socket(const struct subject *subject)
+static enum verdict check_socket(struct subject *subject)
 {
-    if (diagnostics_has_socket(&subject->process))
+    if (diagnostics_check(&subject->diagnostics, IPC_COLLECT_TRACING) == 0)
         return VERDICT_OK;
-    return FAIL(VERDICT_WARNING, "there is none, so `heap` and `--event alloc` cannot work: start the process without "
-                                 "DOTNET_EnableDiagnostics=0, and with a writable /tmp that nothing cleans");
+    return FAIL(VERDICT_WARNING, "`heap` and `--event alloc` cannot work: %s",
+                text_string(&subject->diagnostics.trouble));
 }
 
 static void check_process(struct doctor *doctor, pid_t pid)

@@ -6,6 +6,7 @@
 #include "userspace/capture/memory_room.h"
 #include "userspace/capture/signals.h"
 #include "userspace/capture/subject.h"
+#include "userspace/capture/watchdog.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/message.h"
@@ -72,18 +73,19 @@ static int take_walk(void *dump, const struct nettrace_event *event)
 }
 
 /* The runtime collects and walks as it starts the session, and only then takes the request to stop it. */
-static int walk_heap(const struct live_process *process, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
+static int walk_heap(struct diagnostics *diagnostics, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
 {
+    const struct live_process *process = diagnostics->process;
     AUTO(event_stream_done) struct event_stream stream;
-    event_stream_init(&stream, process, take_walk, &snapshot->dump);
+    event_stream_init(&stream, diagnostics, take_walk, &snapshot->dump);
     message_progress("collecting; pid %d stands still", process->pid);
     snapshot->taken_at = clock_now() + clock_wall_offset();
     (void)event_stream_start(&stream, &(struct ipc_tracing){KEYWORDS_HEAP_SNAPSHOT, LEVEL_VERBOSE, megabytes},
                              WALK_PATIENCE);
     const bool has_finished = event_stream_finish(&stream, signal_fd);
     message_end_progress();
-    if (stream.trouble)
-        text_add(&snapshot->flaw, stream.trouble);
+    if (stream.trouble.length > 0)
+        text_add(&snapshot->flaw, text_string(&stream.trouble));
     else if (stream.parser.lost_events > 0)
         text_printf(&snapshot->flaw,
                     "the runtime dropped %" PRIu64 " events, as they did not fit %u MB: raise --buffer-mb",
@@ -98,17 +100,17 @@ static int walk_heap(const struct live_process *process, unsigned megabytes, int
 /* A second session lies around that of the walk. It shows that the socket answers, so that no collection is left
  * waiting there. It makes the runtime forget which types it has named before. And it sees every pause: up to .NET 9,
  * the end of the walk's session forces another collection. */
-static int take_snapshot(const struct live_process *process, unsigned megabytes, int signal_fd,
-                         struct snapshot *snapshot)
+static int take_snapshot(struct diagnostics *diagnostics, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
 {
     AUTO(event_stream_done) struct event_stream outer;
-    event_stream_init(&outer, process, take_collection, &snapshot->collections);
+    event_stream_init(&outer, diagnostics, take_collection, &snapshot->collections);
     (void)event_stream_start(&outer, &(struct ipc_tracing){KEYWORD_GC, LEVEL_INFORMATION, OUTER_BUFFER_MEGABYTES},
                              OUTER_PATIENCE);
     (void)event_stream_await_reply(&outer, signal_fd);
     if (outer.state != STREAM_OPEN)
-        return FAIL(-EIO, "no snapshot of pid %d: %s", process->pid, outer.trouble ? outer.trouble : "it is exiting");
-    const int result = walk_heap(process, megabytes, signal_fd, snapshot);
+        return FAIL(-EIO, "no snapshot of pid %d: %s", diagnostics->process->pid,
+                    outer.trouble.length > 0 ? text_string(&outer.trouble) : "it is exiting");
+    const int result = walk_heap(diagnostics, megabytes, signal_fd, snapshot);
     outer.patience = WALK_PATIENCE;
     (void)event_stream_finish(&outer, signal_fd);
     return result;
@@ -121,7 +123,10 @@ static int check_runtime(const struct subject *subject)
         return FAIL(-ENOEXEC, "pid %d is not a .NET process: `dnprof ps` lists those", pid);
     if (live_process_is_stopped(&subject->process))
         return FAIL(-EBUSY, "pid %d is stopped: continue it with `kill -CONT %d`", pid, pid);
-    if (!diagnostics_has_started(&subject->process))
+    const int has_started = diagnostics_has_started(&subject->process);
+    if (has_started < 0)
+        return FAIL(has_started, "cannot look at the threads of pid %d: %s", pid, strerror(-has_started));
+    if (!has_started)
         return FAIL(-EBUSY, "the runtime of pid %d has not finished starting: try again later", pid);
     return 0;
 }
@@ -163,8 +168,11 @@ static int run(const struct request *request)
         request->buffer_megabytes ? request->buffer_megabytes : (unsigned)MIN(affordable, DEFAULT_BUFFER_MEGABYTES);
 
     result = check_runtime(subject);
-    if (result == 0)
-        result = take_snapshot(&subject->process, megabytes, signal_fd, &snapshot);
+    if (result < 0)
+        return result;
+    (void)watchdog_start(); /* a stop is put off until the snapshot has been read */
+    result = take_snapshot(&subject->diagnostics, megabytes, signal_fd, &snapshot);
+    watchdog_end();
     return result < 0 ? result : write_snapshot(request, subject, &snapshot);
 }
 

@@ -248,6 +248,10 @@ static int write_profile(const struct request *request, struct session *session)
         result = presentation_write(&request->presentation, &profile);
     if (result == 0)
         summary_print(session, &profile, text_string(&quality));
+    ARRAY_FOREACH(subject, &session->subjects)
+        if (subject_may_be_hung(*subject))
+            result = FAIL(-ETIMEDOUT, "ERROR: pid %d has stopped answering dnprof's commands, and may be hung",
+                          (*subject)->process.pid);
     return result < 0 ? result : recorded;
 }
 

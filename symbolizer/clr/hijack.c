@@ -1,0 +1,99 @@
+#include "symbolizer/clr/hijack.h"
+
+#define CHUNK_BYTES (64 * KIB)
+#define MAX_SEARCHED_BYTES (32 * MIB)
+#define ACCEPT(in, bytes) cursor_accept(in, bytes, sizeof(bytes) - 1)
+
+enum {
+    TLS_ACCESS_BYTES = 16,
+    LOCK_PREFIX = 0xf0,
+    LOCK_OFFSET = TLS_ACCESS_BYTES + 3,
+    SEQUENCE_BYTES = 48, /* at most */
+};
+
+static uint64_t read_displacement(struct cursor *in)
+{
+    return (uint64_t)(int64_t)(int32_t)cursor_u32(in);
+}
+
+/* The 16 bytes that leave the address of a thread-local variable in rax. The linker rewrites them for an executable. */
+static bool read_tls_access(struct cursor in, uint64_t address, struct hijack_code *code)
+{
+    if (ACCEPT(&in, "\x66\x48\x8d\x3d")) { /* lea rdi, [rip + index]; then a call of __tls_get_addr */
+        code->tls_index = address + 8 + read_displacement(&in);
+        return true;
+    }
+    if (!ACCEPT(&in, "\x64\x48\x8b\x04\x25\0\0\0\0\x48\x8d\x80")) /* mov rax, fs:0; lea rax, [rax + offset] */
+        return false;
+    code->tls_offset = read_displacement(&in);
+    return true;
+}
+
+static bool read_sequence(struct cursor in, uint64_t address, struct hijack_code *ret_code)
+{
+    struct hijack_code code = {0};
+    /* mov rax, [rax]; lock and dword [rax + state], ~0x80 */
+    if (!read_tls_access(cursor_split(&in, TLS_ACCESS_BYTES), address, &code) || !ACCEPT(&in, "\x48\x8b\x00\xf0\x81"))
+        return false;
+    if (ACCEPT(&in, "\x60"))
+        code.state_offset = cursor_u8(&in);
+    else if (!ACCEPT(&in, "\x20"))
+        return false;
+    if (!ACCEPT(&in, "\x7f\xff\xff\xff\x48\x8b\x88")) /* mov rcx, [rax + saved] */
+        return false;
+    code.saved_offset = cursor_u32(&in);
+    *ret_code = code;
+    return !in.failed;
+}
+
+static bool search_chunk(struct cursor chunk, uint64_t address, struct hijack_code *ret_code)
+{
+    const uint8_t *end = chunk.at + chunk.left;
+    for (const uint8_t *at = chunk.at + LOCK_OFFSET; at < end; at++) {
+        /* Few instructions have a lock prefix, and memchr() is several times quicker than memmem(). */
+        at = memchr(at, LOCK_PREFIX, (size_t)(end - at));
+        if (!at)
+            return false;
+        const size_t offset = (size_t)(at - chunk.at) - LOCK_OFFSET;
+        if (read_sequence(cursor_at(chunk, offset), address + offset, ret_code))
+            return true;
+    }
+    return false;
+}
+
+bool hijack_find_code(const struct elf_file *file, struct hijack_code *ret_code)
+{
+    Elf64_Shdr text;
+    if (!elf_file_find_section(file, ".text", &text))
+        return false;
+    for (uint64_t done = 0; done < MIN(text.sh_size, MAX_SEARCHED_BYTES); done += CHUNK_BYTES - SEQUENCE_BYTES) {
+        uint8_t chunk[CHUNK_BYTES];
+        const ssize_t size = blob_peek(file->bytes, text.sh_offset + done, chunk, sizeof(chunk));
+        if (size < SEQUENCE_BYTES)
+            return false;
+        if (search_chunk(cursor_over(chunk, (size_t)size), text.sh_addr + done, ret_code))
+            return true;
+    }
+    return false;
+}
+
+int hijack_locate(const struct hijack_code *code, const struct target *target, uint64_t load_bias,
+                  struct hijack_place *ret_place)
+{
+    uint64_t index[2] = {0, code->tls_offset};
+    if (code->tls_index && (target_read(target, load_bias + code->tls_index, index, sizeof(index)) < 0 || !index[0]))
+        return -EAGAIN;
+    *ret_place = (struct hijack_place){index[0], index[1], code->state_offset, code->saved_offset};
+    return 0;
+}
+
+void hijack_correct_rule(const struct target *target, uint64_t start, struct unwind_rule *rule)
+{
+    /* Compiled functions save rbp, which spares them the read. */
+    if (rule->cfa.base != REGISTER_SP || rule->cfa.offset < 16 || rule->fp.kind != PLACE_UNCHANGED)
+        return;
+    uint8_t bytes[16];
+    struct cursor prologue = target_read_up_to(target, start, bytes, sizeof(bytes));
+    if (ACCEPT(&prologue, "\x50\x55\x53\x41\x57\x41\x56\x41\x55\x41\x54")) /* push rax, rbp, rbx, and r15 to r12 */
+        rule->cfa.offset -= 8;
+}

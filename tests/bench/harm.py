@@ -1,0 +1,61 @@
+"""Attaches with the default options, thousands of times, to processes that are built to provoke the runtime's faults."""
+import os
+import select
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from measure import conclude, report
+
+from harness import builds, profiles
+from harness.targets import Targets
+
+PATCHES = {8: ["8.0.0", "8", "8.0.34"], 9: ["9", "9.0.23"], 10: ["10.0.0", "10.0.12", "10.0.15"]}
+ATTACHES = int(os.environ.get("DNPROF_ATTACHES", "1000"))
+SHARES = {"stubs": 0.5, "unload": 0.5, "bursts": 0.25, "compile": 0.25}
+ATTACHES_PER_PROCESS = 5  # soon after, `stubs` has so many methods that .NET 8 and 9 are never asked
+LANES = 3
+
+
+def is_alive(target):
+    """Whether it goes on to collect and to print. The first line may have been on its way."""
+    output = target.process.stdout
+    if select.select([output], [], [], 0)[0]:
+        os.read(output.fileno(), 1 << 20)
+    return all(select.select([output], [], [], 30)[0] and output.readline() for _ in range(2))
+
+
+def provoke(version, load):
+    counts = Counter()
+    with Targets() as targets:
+        target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), load)
+        time.sleep(0.1)
+        for _ in range(ATTACHES_PER_PROCESS):
+            status, _, messages = profiles.wait(profiles.start("profile", "--pid", target.pid, "--seconds", 0.35,
+                                                               program=profiles.RELEASE))
+            counts.update(attaches=1, on=profiles.SWITCHED_ON in messages, failed=status != 0)
+            if status != 0 or target.process.poll() is not None:
+                print(f".NET {version}, {load}: {messages}", flush=True)
+                break
+        counts.update(harmed=not is_alive(target))
+    return counts
+
+
+def main():
+    builds.csharp("Hazards")
+    for major, patches in PATCHES.items():
+        total = Counter()
+        for load, share in SHARES.items():
+            versions = [patches[i % len(patches)] for i in range(int(ATTACHES * share) // ATTACHES_PER_PROCESS)]
+            with ThreadPoolExecutor(LANES) as lanes:
+                counts = sum(lanes.map(provoke, versions, [load] * len(versions)), Counter())
+            print(f".NET {major}, {load}: {counts['attaches']} attaches, the map switched on in {counts['on']}", flush=True)
+            total += counts
+        report(f".NET {major}: hangs and crashes in {total['attaches']} attaches", total["harmed"], 0, "")
+        report(f".NET {major}: profiles that failed", total["failed"], 0, "")
+    return conclude()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
