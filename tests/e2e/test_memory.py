@@ -174,8 +174,9 @@ def test_a_process_that_unloads_assemblies_survives_both(targets):
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_dropped_allocation_events_are_counted_as_missing(targets, version, tmp_path, figure):
     target = targets.start(builds.dotnet(version), builds.csharp("Extremes"))
-    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map", "never",
-                             "--record", tmp_path / "capture", "-o", tmp_path / "live.pb.gz", program=profiles.RELEASE)
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
+                             "never", "--record", tmp_path / "capture", "-o", tmp_path / "live.pb.gz",
+                             program=profiles.RELEASE)
     wait_until(lambda: has_session(target), "the session is open")
     time.sleep(0.3)
     process.send_signal(signal.SIGSTOP)

@@ -158,7 +158,7 @@ int store_renew(const struct store *store, const char *path)
         return -ENOMEM;
     if (stat(folder.bytes, &named) < 0 ? errno != ENOENT : named.st_dev == held.st_dev && named.st_ino == held.st_ino)
         return 0;
-    AUTO(store_close) struct store fresh;
+    AUTO(store_close) struct store fresh = {.fd = -1};
     const int result = store_lock(&fresh, path);
     if (result < 0)
         return result;
