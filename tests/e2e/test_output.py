@@ -107,7 +107,7 @@ def test_metrics_go_into_no_trap(daemon, tmp_path, kind, reason):
 def test_a_store_behind_another_users_link_is_refused(daemon, tmp_path):
     (tmp_path / "etc").mkdir()
     status, _, messages = run("daemon", "--config", daemon.config, "--store", plant_link(tmp_path / "link", "etc"))
-    assert status == 1 and "as the store" in messages and not list((tmp_path / "etc").iterdir())
+    assert status == 1 and "another user's link" in messages and not list((tmp_path / "etc").iterdir())
 
 
 def test_a_fifo_gets_the_result_when_its_reader_comes(source, tmp_path):
@@ -161,3 +161,14 @@ def test_a_reader_that_has_had_enough_is_no_error(source, arguments):
     os.close(reading)
     with open(writing, "w") as pipe:
         assert run(*arguments, stdout=pipe, cwd=source.parent) == (0, "", "")
+
+
+def test_a_capture_shares_its_place_with_nothing(tmp_path):
+    (tmp_path / "link").symlink_to("out")
+    for options in (["--record", "/dev/fd/1"], ["--record", tmp_path / "link", "-o", tmp_path / "out"]):
+        status, _, messages = run("profile", *options, "--", "true")
+        assert status == 2 and "the same file" in messages
+    with open(tmp_path / "capture", "w") as capture:
+        status, _, messages = run("profile", "--record", "/dev/fd/1", "-o", tmp_path / "out", "--", "echo", "its own",
+                                  stdout=capture)
+    assert status == 0 and "its own" in messages and (tmp_path / "capture").read_bytes().startswith(CAPTURE_MAGIC)

@@ -2,6 +2,7 @@
 import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,24 @@ def test_a_pid_has_only_its_own_windows(targets, daemon):
     daemon.stop()
     own = sum(f"pid:[{late.pid}]" in go_pprof("-raw", window) for window in daemon.windows())
     assert f" in {own} window" in daemon.query("--pid", late.pid).messages and own < len(daemon.windows())
+
+
+def test_a_process_has_its_own_length_and_not_its_windows(targets, daemon):
+    targets.workload("split", env=daemon.env("steady"))
+    assembly = builds.csharp("Workloads")
+    daemon.start("--window", 3600)
+    time.sleep(1)
+    born = time.monotonic()
+    brief = targets.start(builds.dotnet("8"), assembly, "split", env=daemon.env("brief"))
+    wait_until(lambda: brief.cpu_seconds() > 1, "it has run for a second")
+    brief.process.kill()
+    brief.process.wait()
+    life = time.monotonic() - born
+    time.sleep(2)
+    daemon.stop()
+
+    def length(*options):
+        return float(re.search(r"over ([\d.]+) s", daemon.run_query(*options, "--format", "text")[1])[1])
+
+    assert 0.5 < length("--pid", brief.pid) == length("--service", "*brief") < life + 1
+    assert length("--service", "*steady") > life + 2

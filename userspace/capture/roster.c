@@ -225,6 +225,7 @@ void roster_end(struct session *session, struct subject *subject, enum subject_s
         if (!session->options.launch) /* whose processes stay watched through an exec */
             sampler_unwatch(session->sampler, subject->process.pid);
         subject->state = state;
+        subject->ended_at = clock_now();
     }
     close_fd(&subject->threads_fd);
     event_stream_stop(&subject->allocations.stream);

@@ -198,6 +198,9 @@ static void find_labels(void *context, uint32_t index, const char *labels[LABEL_
 
 int session_name_samples(struct session *session)
 {
+    ARRAY_FOREACH(subject, &session->subjects)
+        counter_note_process(&session->counter, (uint32_t)(*subject)->process.pid, (*subject)->opened_at,
+                             (*subject)->state == SUBJECT_SAMPLED ? clock_now() : (*subject)->ended_at);
     const int result = counter_name(&session->counter, find_labels, session);
     sampler_forget_waits(session->sampler);
     recorder_forget_frames(session->recorder);

@@ -23,7 +23,7 @@ struct subject {
     struct process_labels labels;
     struct recording recording;
     uint32_t index; /* among the subjects of its session */
-    uint64_t opened_at, names_read_at;
+    uint64_t opened_at, ended_at, names_read_at;
     uint64_t sample_count;
     size_t files_at_last_look; /* for what it has unmapped */
     int threads_fd;            /* the sampler's way to its waiting threads, or -1 */

@@ -170,8 +170,8 @@ static int settle_request(struct request *request)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
     if (request->session.event == EVENT_ALLOC && request->session.hz)
         return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
-    if (request->session.capture_path && request->presentation.path &&
-        strcmp(request->session.capture_path, request->presentation.path) == 0)
+    if (request->session.capture_path &&
+        output_file_is_same(recorder_file_path(request->session.capture_path), request->presentation.path))
         return FAIL(-EINVAL, "--record and -o name the same file: give each its own");
     request->session.may_thin_waits = !request->session.hz;
     if (!request->session.hz)
@@ -279,7 +279,10 @@ static int run(const struct request *request)
 static int run_command(struct request *request)
 {
     AUTO(launch_done) struct launch launch;
-    if (launch_prepare(&launch, request->command, output_file_is_standard(request->presentation.path)) < 0)
+    const char *capture = request->session.capture_path;
+    const bool uses_output = output_file_is_standard(request->presentation.path) ||
+                             (capture && output_file_is_standard(recorder_file_path(capture)));
+    if (launch_prepare(&launch, request->command, uses_output) < 0)
         return STATUS_FAILURE;
     request->session.launch = &launch;
     const int result = run(request);

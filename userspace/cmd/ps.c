@@ -49,8 +49,8 @@ int command_ps(int argc, char **argv)
     discovery_list_processes(list_process, &listing);
     discovery_done(&listing.discovery);
     module_cache_done(&listing.modules);
-    const bool is_written = fflush(stdout) == 0 || errno == EPIPE;
+    (void)fflush(stdout); /* the table comes before the message */
     if (geteuid() != 0)
         message("without sudo, other users' processes may be missing");
-    return is_written ? STATUS_OK : FAIL(STATUS_FAILURE, "cannot write to standard output");
+    return STATUS_OK;
 }

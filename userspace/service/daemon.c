@@ -7,6 +7,7 @@
 #include "userspace/capture/leftovers.h"
 #include "userspace/capture/session.h"
 #include "userspace/message.h"
+#include "userspace/profile/trusted_path.h"
 #include "userspace/service/archiver.h"
 
 #define MIN_CLOCK_STEP MILLISECONDS(2000)
@@ -50,9 +51,9 @@ static int lock_store(struct store *store, const char *path)
         store_close(store);
     if (result == -EWOULDBLOCK)
         return FAIL(result, "another daemon is writing to the store %s: stop it, or choose another with --store", path);
-    return result < 0
-               ? FAIL(result, "cannot use %s as the store: %s; choose another with --store", path, strerror(-result))
-               : 0;
+    return result < 0 ? FAIL(result, "cannot use %s as the store: %s; choose another with --store", path,
+                             trusted_path_strerror(result))
+                      : 0;
 }
 
 static int start_archiver(struct daemon *daemon)
