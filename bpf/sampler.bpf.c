@@ -19,12 +19,13 @@
 #define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define PROBES_PER_RUN 16
+#define LARGE_STACK_BYTES (64 * 1024)
 #define THREAD_STATE_HIJACKED 0x80
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 pid_namespace_inode;
-const volatile __u64 wake_up_bytes;
+const volatile __u64 wake_up_bytes, room_for_large_stacks;
 const volatile __u64 period;
 __u64 lost_samples;
 /* For each pass of the thread iterator: the periods since the last, and a number that changes when user space has
@@ -337,7 +338,10 @@ __noinline int describe_current_thread(struct sample_record *record, __u32 pid, 
 /* `room` must be a constant, as the size of a reservation is. Gives whether the sample is in the ring. */
 static __always_inline bool emit(const struct sampled *thread, const struct stack_plan *plan, const __u64 room)
 {
-    struct sample_record *record = bpf_ringbuf_reserve(&samples, sizeof(*record) + room, 0);
+    /* The ring's last part is for ordinary stacks, so that a process with huge ones loses only its own samples. */
+    const bool fits =
+        room < LARGE_STACK_BYTES || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) + room <= room_for_large_stacks;
+    struct sample_record *record = fits ? bpf_ringbuf_reserve(&samples, sizeof(*record) + room, 0) : NULL;
     if (!record) {
         __sync_fetch_and_add(&lost_samples, thread->weight);
         return false;

@@ -303,7 +303,8 @@ void process_view_walk(struct process_view *view, const struct thread_state *thr
     limit_sites(view);
     struct site_search search = {.view = view, .thread = thread, .memory_at_start = allowance_total()};
     walker_run(thread, find_site, &search, walk);
-    walk->is_truncated |= search.has_stopped;
+    if (search.has_stopped)
+        walk->cut = CUT_BY_BUDGET;
 }
 
 void process_view_name_addresses(struct process_view *view, uint64_t time, struct cursor addresses, struct walk *walk)
@@ -313,9 +314,11 @@ void process_view_name_addresses(struct process_view *view, uint64_t time, struc
         .view = view, .thread = &(struct thread_state){.time = time}, .memory_at_start = allowance_total()};
     const struct frame *funclet_of = NULL;
     walk->frames.count = 0;
-    walk->is_truncated = walk->is_inexact = false;
-    while (addresses.left >= sizeof(uint64_t) && !walk->is_truncated) {
+    walk->cut = CUT_NONE;
+    walk->is_inexact = false;
+    while (addresses.left >= sizeof(uint64_t) && !walk->cut) {
         const struct unwind_site *site = find_site(&search, cursor_u64(&addresses), false);
-        walk->is_truncated = !site || walk_add(walk, site, &funclet_of) < 0;
+        if (!site || walk_add(walk, site, &funclet_of) < 0)
+            walk->cut = CUT_UNKNOWN_CODE;
     }
 }

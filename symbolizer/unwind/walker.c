@@ -186,6 +186,26 @@ static bool is_at_entry(const struct walker *walker)
            (walker->site.rule.kind == UNWIND_NO_TABLE && below_first_sp <= WORD_BYTES);
 }
 
+static enum walk_cut explain_failed_step(const struct walker *walker)
+{
+    const struct thread_state *thread = walker->thread;
+    if (walker->site.rule.kind == UNWIND_NO_TABLE)
+        return CUT_NO_TABLE;
+    const bool has_left_copy = walker->registers[REGISTER_CFA] >= thread->stack.start + thread->stack.bytes.left;
+    return thread->is_stack_cut && has_left_copy ? CUT_TOO_LARGE : CUT_NO_CALLER;
+}
+
+const char *walk_cut_reason(enum walk_cut cut)
+{
+    static const char *const reasons[CUT_COUNT] = {
+        [CUT_TOO_LARGE] = "stack too large",    [CUT_NO_TABLE] = "no unwind table",
+        [CUT_NO_CALLER] = "no valid caller",    [CUT_UNKNOWN_CODE] = "unknown code",
+        [CUT_NO_PROCESS] = "process had gone",  [CUT_BY_RUNTIME] = "runtime's limit of frames",
+        [CUT_NO_FRAMES] = "no frames reported", [CUT_BY_BUDGET] = "dnprof's memory budget",
+    };
+    return reasons[cut];
+}
+
 int walk_add(struct walk *walk, const struct unwind_site *site, const struct frame **funclet_of)
 {
     /* A method calls its own finally block. To a reader that is one frame, not a recursion. */
@@ -200,19 +220,21 @@ void walker_run(const struct thread_state *thread, site_finder_fn *find_site, vo
     struct walker walker = {.thread = thread, .find_site = find_site, .context = context, .known = ALL_REGISTERS};
     memcpy(walker.registers, thread->registers, sizeof(thread->registers));
     walk->frames.count = 0;
-    walk->is_truncated = true;
     walk->is_inexact = false;
 
     const struct frame *funclet_of = NULL;
     bool has_frame = enter(&walker, find_site(context, thread->registers[REGISTER_PC], true), true);
+    walk->cut = has_frame ? CUT_TOO_LARGE : CUT_UNKNOWN_CODE;
     for (unsigned depth = 0; has_frame && depth < WALK_MAX_DEPTH; depth++) {
         if (walk_add(walk, &walker.site, &funclet_of) < 0)
             break;
         if (is_at_entry(&walker)) {
-            walk->is_truncated = false;
+            walk->cut = CUT_NONE;
             break;
         }
         has_frame = step(&walker);
+        if (!has_frame)
+            walk->cut = explain_failed_step(&walker);
     }
     walk->is_inexact |= walker.is_inexact;
 }

@@ -20,6 +20,7 @@ struct thread_state {
     uint64_t registers[REGISTER_COUNT];
     uint64_t first_sp; /* the main thread's, at the process's first instruction */
     struct stack_copy stack, signal_stack;
+    bool is_stack_cut;  /* the copy ends at a limit, and not at the thread's entry */
     struct cursor code; /* at the pc; may be empty */
 };
 
@@ -45,12 +46,28 @@ struct unwind_site {
  * pc that was about to run from a return address. */
 typedef const struct unwind_site *site_finder_fn(void *context, uint64_t pc, bool is_interrupted);
 
-struct walk {
-    ARRAY(struct frame *) frames; /* leaf first */
-    bool is_truncated;            /* it did not reach the thread's entry */
-    bool is_inexact;              /* a step rests on a guess */
+/* Why a walk did not reach the thread's entry. */
+enum walk_cut {
+    CUT_NONE,
+    CUT_TOO_LARGE,
+    CUT_NO_TABLE,
+    CUT_NO_CALLER,
+    CUT_UNKNOWN_CODE,
+    CUT_NO_PROCESS,
+    CUT_BY_BUDGET,
+    CUT_BY_RUNTIME, /* of a stack that the runtime has walked */
+    CUT_NO_FRAMES,
+    CUT_COUNT,
 };
 
+struct walk {
+    ARRAY(struct frame *) frames; /* leaf first */
+    enum walk_cut cut;
+    bool is_inexact; /* a step rests on a guess */
+};
+
+/* Such as "no unwind table". */
+const char *walk_cut_reason(enum walk_cut cut);
 /* Appends a caller. `*funclet_of` is NULL at the leaf, and carries what the next call needs. */
 int walk_add(struct walk *walk, const struct unwind_site *site, const struct frame **funclet_of);
 /* Replaces `walk`, whose array is reused. */

@@ -37,6 +37,13 @@ def test_children_are_followed_and_strangers_are_not(targets):
     result.assert_share(profiles.is_named, 1)
 
 
+def test_short_lived_children_are_whole(figure):
+    script = "for i in $(seq 500); do /bin/true; x=$(echo a); done"
+    result = profiles.finish(launch("sh", "-c", script, options=["--by", "service"]))
+    assert {"sh", "true"} <= result.roots() and result.matching(r"^true;.*(ld-linux|_dl_)") > 20
+    figure(f"{result.assert_share(lambda stack: '[truncated]' not in stack, 0.99):.2%} of {result.total} whole")
+
+
 def test_dotnet_run(tmp_path, figure):
     shutil.copy(builds.SOURCES / "Workloads.cs", tmp_path)
     (tmp_path / "nuget.config").write_text("<configuration><packageSources><clear/></packageSources></configuration>")

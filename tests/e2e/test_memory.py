@@ -53,7 +53,7 @@ def test_allocations_by_stack_and_type(targets, version, figure):
 
 def test_a_stack_that_the_runtime_cut_is_marked(targets):
     result, _ = while_allocating(memory(targets), "deep", options=["--by", "thread"])
-    assert result.under("dotnet", "[truncated]", "Memory.Recurse") == result.under("Memory.Recurse") > 0
+    assert result.under("dotnet", "[truncated]", "[cut] runtime's limit of frames", "Memory.Recurse") == result.under("Memory.Recurse") > 0
 
 
 def test_the_session_of_a_killed_run_ends(targets):
@@ -122,7 +122,7 @@ def test_a_broken_stream_gives_what_was_read(targets, tmp_path, tail, trouble):
     ask(target, f"impersonate 0 {target.socket_path()} {tmp_path / 'reply'}")
     status, folded, messages = profiles.wait(profiles.start(
         "profile", "--pid", target.pid, "--event", "alloc", "--seconds", 0.3, "--perf-map", "never"))
-    assert (status, folded) == (0, "[truncated];A 102421\n") and trouble in messages
+    assert (status, folded) == (0, "[truncated];[cut] unknown code;A 102421\n") and trouble in messages
     status, folded, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "--format", "folded"))
     assert status == 1 and "partial;List<A> 48\n" in folded and trouble in messages
 

@@ -20,7 +20,7 @@ def check_churn(result, figure):
         for caller, callee in zip(stack, stack[1:]):
             if mark := re.fullmatch(r"Marks\.((Long|Short)\d)", callee):
                 total[mark[2]] += count
-                if caller not in ("[dynamic]", "[truncated]"):
+                if caller not in ("[dynamic]", "[cut] no unwind table", "[cut] no valid caller"):
                     assert re.fullmatch(rf"(\[dynamic\] |Made\.Outer\.Inner\.){mark[1]}_\d+", caller), stack
                     named[mark[2]] += count
     assert total["Long"] > 1000 and total["Short"] > 100

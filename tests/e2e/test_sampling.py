@@ -53,7 +53,8 @@ def test_stack_of_1500_frames_is_whole(targets, version):
 def test_stack_beyond_the_limit_says_so(targets):
     result = profile(targets.workload("deep", 100000), seconds=1, hz=49)
     in_leaf = {stack for stack in result.stacks if "Workloads.Burn" in stack}
-    assert in_leaf and all(stack[0] == "[truncated]" and stack.count("Workloads.Recurse") > 5000 for stack in in_leaf)
+    assert in_leaf and all(stack[:2] == ("[truncated]", "[cut] stack too large") and
+                           stack.count("Workloads.Recurse") > 5000 for stack in in_leaf)
 
 
 def test_thread_that_starts_later(targets):

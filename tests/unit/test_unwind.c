@@ -125,7 +125,7 @@ static void assert_walk(const char *words, const char *expected)
     AUTO_TEXT struct text found = {0};
     ARRAY_FOREACH(frame, &walk.frames)
         text_printf(&found, "%td", *frame - frames);
-    text_add(&found, walk.is_truncated ? "!" : "");
+    text_add(&found, walk.cut ? "!" : "");
     ARRAY_DONE(&walk.frames);
     assert_string_equal(text_string(&found), expected);
 }

@@ -33,7 +33,7 @@ static void walk_sample(struct process_view *view, const struct sample_record *s
 {
     if (!view || !sample->has_user_stack) {
         walk->frames.count = 0;
-        walk->is_truncated = sample->has_user_stack;
+        walk->cut = sample->has_user_stack ? CUT_NO_PROCESS : CUT_NONE;
         walk->is_inexact = false;
         return;
     }
@@ -42,6 +42,7 @@ static void walk_sample(struct process_view *view, const struct sample_record *s
         .first_sp = sample->first_sp,
         .signal_stack = {sample->signal_stack_start, cursor_over(stack, sample->signal_stack_size)},
         .stack = {sample->stack_start, cursor_over(stack + sample->signal_stack_size, sample->stack_size)},
+        .is_stack_cut = sample->signal_stack_size + sample->stack_size >= RECORD_MAX_STACK_BYTES,
         .code = cursor_over(sample->code, sample->code_size),
     };
     /* The copy is cold, and each step of the walk would wait for the next of its lines in turn. */
@@ -117,7 +118,8 @@ void counter_add_allocation(struct counter *counter, uint32_t subject, struct pr
         return;
     }
     process_view_name_addresses(view, allocation->time, allocation->addresses, &counter->walk);
-    counter->walk.is_truncated |= allocation->is_cut;
+    if (allocation->is_cut && !counter->walk.cut)
+        counter->walk.cut = allocation->addresses.left > 0 ? CUT_BY_RUNTIME : CUT_NO_FRAMES;
     const struct tally_stack stack = {subject, allocation->thread_name, &counter->walk,
                                       .leaf =
                                           frame_set_get_text(&counter->type_frames, describe_type, allocation->type)};

@@ -15,6 +15,10 @@
 bool intake_wants_event(void *context, const struct task_event *event)
 {
     const struct session *session = context;
+    if (session->options.launch) /* whose they are shows only once they are in order */
+        return true;
+    if (event->kind == TASK_EVENT_FORK || event->kind == TASK_EVENT_EXIT)
+        return false;
     return session_find(session, event->pid) || (session->options.rules && event->kind == TASK_EVENT_MAPPING &&
                                                  discovery_may_be_runtime(&session->discovery, &event->mapping));
 }
@@ -22,6 +26,8 @@ bool intake_wants_event(void *context, const struct task_event *event)
 static void apply_task_events(struct session *session, uint64_t time)
 {
     for (const struct task_event *event; (event = task_events_next(session->task_events, time));) {
+        if (session->options.launch && !lineage_apply(&session->lineage, event) && event->kind == TASK_EVENT_EXIT)
+            continue;
         if (event->kind == TASK_EVENT_LOSS)
             session->has_lost_events = true;
         else
@@ -66,7 +72,7 @@ bool intake_take_sample(void *context, const struct sample_record *sample)
     advance_to(session, sample->time);
     /* A launched process is held at its exit, so it need not be opened until it has a sample. */
     if (session->options.launch)
-        roster_join(session, (pid_t)sample->pid);
+        roster_join_sampled(session, sample);
     struct subject *subject = session_find(session, (pid_t)sample->pid);
     if (subject && sample->state == THREAD_RUNNING &&
         attachment_has_caused(&subject->attachment, (pid_t)sample->tid, sample->time))

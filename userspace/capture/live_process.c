@@ -16,6 +16,7 @@
 enum {
     STAT_STATE = 3,
     STAT_START_TIME = 22,
+    STAT_FIRST_SP = 28,
 };
 
 /* Another user's process counts as having it: to read more of it then fails with the true reason. */
@@ -200,6 +201,8 @@ static int find_mapped_file(const struct live_process *process, const struct map
     close_fd(&fd);
 
     fd = live_process_resolve(process, mapping->path, 0);
+    if (fd < 0 && process->is_descendant)
+        fd = io_open_in_root(AT_FDCWD, "/", mapping->path, O_PATH);
     if (has_inode(fd, mapping->inode))
         return take_fd(&fd);
 
@@ -283,6 +286,16 @@ int live_process_open(struct live_process *process, pid_t pid)
         result = process->pid_fd < 0 ? -errno : open_memory(process);
     }
     return result == -ENOENT ? -ESRCH : result;
+}
+
+void live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp)
+{
+    AUTO_TEXT struct text stat = {0};
+    if (live_process_open(process, pid) < 0 || live_process_read_entry(process, "stat", &stat) < 0 ||
+        strtoull(stat_field(&stat, STAT_FIRST_SP), NULL, 10) != first_sp)
+        live_process_close(process);
+    process->pid = pid;
+    process->is_descendant = true;
 }
 
 void live_process_close(struct live_process *process)

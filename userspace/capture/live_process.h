@@ -15,6 +15,7 @@ struct live_process {
     uint64_t start_ticks; /* since the boot, outside any time namespace */
     uint64_t clock_shift; /* what its time namespace adds to clock_now() */
     int proc_fd, pid_fd, memory_fd;
+    bool is_descendant;      /* of dnprof, whose root then stands in for its own once it has gone */
     struct text environment; /* as it was at exec */
     struct target target;
 };
@@ -29,6 +30,9 @@ typedef int descriptor_handler_fn(void *context, int folder_fd, const char *name
  * -ENXIO: it has no user memory, as a kernel thread or a zombie. -ENOTDIR: `pid` is a thread, whose process is then in
  * `process->pid`. */
 int live_process_open(struct live_process *process, pid_t pid);
+/* Opens a descendant of dnprof, if it still runs the program whose first stack pointer that was. If not, `process` is
+ * left without descriptors, and gives nothing but its files. */
+void live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp);
 void live_process_close(struct live_process *process);
 
 /* The process itself, whereas `process->target` may lead through a recorder. */

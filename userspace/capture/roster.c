@@ -33,6 +33,8 @@ static int enrol(struct session *session, struct subject **owned)
         hash_map_set_pointer(&session->subject_by_pid, (uint64_t)subject->process.pid, subject) < 0)
         return -ENOMEM;
     session->subjects.items[session->subjects.count++] = TAKE(*owned);
+    if (subject->process.pid_fd < 0)
+        return 0;
     return session_poll_on(session, subject->process.pid_fd, EPOLLIN | EPOLLONESHOT, subject);
 }
 
@@ -148,6 +150,25 @@ void roster_join(struct session *session, pid_t pid)
     }
 }
 
+void roster_join_sampled(struct session *session, const struct sample_record *sample)
+{
+    const pid_t pid = (pid_t)sample->pid;
+    if (session_find(session, pid))
+        return;
+    const struct lineage_entry *entry = lineage_find(&session->lineage, pid);
+    if (!entry || !has_descriptors_to_join(session)) {
+        roster_join(session, pid);
+        return;
+    }
+    AUTO(subject_free_pointer) struct subject *owned = NULL;
+    if (subject_recall(entry, sample, &session->options.attach, &session->modules, &owned) < 0)
+        return;
+    struct subject *subject = owned;
+    (void)roster_prepare(session, subject);
+    if (enrol(session, &owned) == 0 && subject->process.pid_fd >= 0)
+        (void)roster_watch(session, subject);
+}
+
 static void join_if_chosen(void *context, pid_t pid)
 {
     struct session *session = context;
@@ -199,6 +220,13 @@ void roster_retry_skipped(struct session *session)
 void roster_apply(struct session *session, const struct task_event *event)
 {
     struct subject *subject = session_find(session, event->pid);
+    if (event->kind == TASK_EVENT_EXIT && subject && subject->process.pid_fd < 0)
+        roster_end(session, subject, SUBJECT_EXITED);
+    /* The tracer does this too, but only for those that it has caught. */
+    if (event->kind == TASK_EVENT_EXIT && kill(event->pid, 0) < 0 && errno == ESRCH)
+        sampler_unwatch(session->sampler, event->pid);
+    if (event->kind == TASK_EVENT_EXIT || event->kind == TASK_EVENT_FORK)
+        return;
     if (!subject) {
         if (session->options.rules && event->kind == TASK_EVENT_MAPPING &&
             discovery_chooses(&session->discovery, event->pid, &event->mapping))

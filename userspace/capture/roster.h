@@ -15,6 +15,8 @@ int roster_watch(struct session *session, struct subject *subject);
 /* Adds a process while sampling is under way, unless it is there. It may have gone already, which is no error.
  * For lack of descriptors it is skipped, and the user is told. */
 void roster_join(struct session *session, pid_t pid);
+/* The same for a process of a launched command, as it was at that sample, even if it has gone or has exec'd since. */
+void roster_join_sampled(struct session *session, const struct sample_record *sample);
 /* Lets each process join that the session's rules choose. */
 void roster_list_processes(struct session *session);
 /* Sets how many descriptors the processes' files must leave free. */

@@ -74,6 +74,7 @@ static void configure(struct sampler_bpf *program, const struct sampler_options 
     program->rodata->pid_namespace_inode = pid_namespace;
     program->rodata->period = SECONDS(1) / options->hz;
     program->rodata->wake_up_bytes = ring_bytes(options->hz) / 3;
+    program->rodata->room_for_large_stacks = ring_bytes(options->hz) / 4 * 3;
     (void)bpf_map__set_max_entries(program->maps.samples, (uint32_t)ring_bytes(options->hz));
     (void)bpf_program__set_autoload(program->progs.follow_fork, options->follows_forks);
     (void)bpf_map__set_autocreate(program->maps.births, options->follows_forks);

@@ -126,6 +126,8 @@ static int start_command(struct session *session)
     struct launch *launch = session->options.launch;
     int result = sampler_watch(session->sampler, launch->pid, NULL);
     if (result == 0)
+        result = lineage_add_root(&session->lineage, launch->pid);
+    if (result == 0)
         result = start_tracer(session);
     if (result == 0)
         result = session_poll_on(session, launch->pid_fd, EPOLLIN, NULL);
@@ -355,6 +357,7 @@ void session_done(struct session *session)
     ARRAY_DONE(&session->subjects);
     ARRAY_DONE(&session->skipped);
     hash_map_done(&session->subject_by_pid);
+    lineage_done(&session->lineage);
     discovery_done(&session->discovery);
     module_cache_done(&session->modules);
     recorder_free(session->recorder);

@@ -36,7 +36,8 @@ struct session {
     int epoll_fd, signal_fd;
     struct sampler *sampler;
     struct task_events *task_events;
-    struct tracer *tracer; /* of a launched command */
+    struct tracer *tracer;  /* of a launched command */
+    struct lineage lineage; /* likewise */
     struct recorder *recorder;
     struct module_cache modules;
     struct discovery discovery;

@@ -3,19 +3,15 @@
 #include "base/clock.h"
 #include "userspace/message.h"
 
-int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
-                struct subject **ret_subject, pid_t *ret_owner)
+/* Completes a subject whose process has been opened, or frees it. */
+static int complete(struct subject *subject, int result, const struct attach_options *options,
+                    struct module_cache *modules, struct subject **ret_subject)
 {
-    AUTO_FREE struct subject *subject = calloc(1, sizeof(*subject));
-    if (!subject)
-        return -ENOMEM;
-    subject->opened_at = clock_now();
-    int result = live_process_open(&subject->process, pid);
-    *ret_owner = subject->process.pid;
     if (result == 0)
         result = process_view_new(&subject->process.target, modules, &subject->view);
     if (result < 0) {
         live_process_close(&subject->process);
+        free(subject);
         return result;
     }
     subject->diagnostics = DIAGNOSTICS_OF(&subject->process);
@@ -24,8 +20,35 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
     allocations_init(&subject->allocations, &subject->diagnostics);
     subject->threads_fd = -1;
     process_labels_read(&subject->labels, &subject->process);
-    *ret_subject = TAKE(subject);
+    *ret_subject = subject;
     return 0;
+}
+
+int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
+                struct subject **ret_subject, pid_t *ret_owner)
+{
+    struct subject *subject = calloc(1, sizeof(*subject));
+    if (!subject)
+        return -ENOMEM;
+    subject->opened_at = clock_now();
+    const int result = live_process_open(&subject->process, pid);
+    *ret_owner = subject->process.pid;
+    return complete(subject, result, options, modules, ret_subject);
+}
+
+int subject_recall(const struct lineage_entry *entry, const struct sample_record *sample,
+                   const struct attach_options *options, struct module_cache *modules, struct subject **ret_subject)
+{
+    struct subject *subject = calloc(1, sizeof(*subject));
+    if (!subject)
+        return -ENOMEM;
+    subject->opened_at = sample->time;
+    subject->recalled = entry;
+    live_process_recall(&subject->process, entry->pid, sample->has_user_stack ? sample->first_sp : 0);
+    const int result = complete(subject, 0, options, modules, ret_subject);
+    if (result == 0 && (*ret_subject)->labels.values[LABEL_SERVICE].length == 0)
+        text_add(&(*ret_subject)->labels.values[LABEL_SERVICE], entry->name);
+    return result;
 }
 
 int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, pid_t *ret_owner)
@@ -112,7 +135,11 @@ size_t subject_look_for_unmapped(struct subject *subject)
 
 int subject_prepare(struct subject *subject)
 {
-    subject_read_mappings(subject);
+    const struct lineage_entry *recalled = TAKE(subject->recalled);
+    for (size_t i = 0; recalled && i < recalled->mappings.count; i++)
+        subject_add_mapping(subject, &recalled->mappings.items[i]);
+    if (!recalled)
+        subject_read_mappings(subject);
     if (subject->view->lacks_descriptors)
         return -EMFILE;
     subject->files_at_last_look = subject->view->modules.count;

@@ -3,6 +3,7 @@
 
 #include "userspace/capture/allocations.h"
 #include "userspace/capture/attachment.h"
+#include "userspace/capture/lineage.h"
 #include "userspace/capture/process_labels.h"
 
 #define OUT_OF_DESCRIPTORS "dnprof is out of file descriptors; raise its limit (ulimit -n, or LimitNOFILE= in a unit)"
@@ -22,7 +23,8 @@ struct subject {
     struct allocations allocations;
     struct process_labels labels;
     struct recording recording;
-    uint32_t index; /* among the subjects of its session */
+    const struct lineage_entry *recalled; /* its first mappings, until it has been prepared; or NULL */
+    uint32_t index;                       /* among the subjects of its session */
     uint64_t opened_at, ended_at, names_read_at;
     uint64_t sample_count;
     size_t files_at_last_look; /* for what it has unmapped */
@@ -35,7 +37,11 @@ struct subject {
 /* As live_process_open(). `ret_owner` is the process of a thread id. */
 int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
                 struct subject **ret_subject, pid_t *ret_owner);
-/* The same for a process that is only looked at, not sampled: its mappings are read at once. */
+/* A process as it was at a sample. If it has gone or has exec'd since, only its files are known, and `process.pid_fd`
+ * is -1. Prepare it before `entry` changes. */
+int subject_recall(const struct lineage_entry *entry, const struct sample_record *sample,
+                   const struct attach_options *options, struct module_cache *modules, struct subject **ret_subject);
+/* As subject_new(), for a process that is only looked at, not sampled: its mappings are read at once. */
 int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, pid_t *ret_owner);
 /* Tells the user why either has failed, and gives `error`. */
 int subject_explain_failure(int error, pid_t pid, pid_t owner);

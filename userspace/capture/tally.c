@@ -6,6 +6,12 @@ static void describe_truncated(const struct frame *frame, struct frame_name *nam
     frame_name_set_placeholder(name, FRAME_MARKER, "truncated");
 }
 
+static void describe_cut(const struct frame *frame, struct frame_name *name)
+{
+    name->kind = FRAME_MARKER;
+    text_printf(&name->display, "[cut] %s", walk_cut_reason((enum walk_cut)frame->key));
+}
+
 static int descend(struct tally *tally, uint32_t *node, struct frame *const *frames, size_t depth)
 {
     while (depth > 0) {
@@ -37,11 +43,14 @@ static int find_source(struct tally *tally, uint32_t subject, const char *thread
 int tally_find(struct tally *tally, const struct tally_stack *stack, uint32_t *ret_entry)
 {
     const struct walk *user = stack->user;
-    struct frame *const marker = &tally->truncated_frame;
-    marker->describe = describe_truncated;
-    const bool needs_marker = user->is_truncated || (user->frames.count + stack->kernel_depth == 0 && !stack->leaf);
+    const bool is_empty = user->frames.count + stack->kernel_depth == 0 && !stack->leaf;
+    const enum walk_cut cut = is_empty && !user->cut ? CUT_NO_FRAMES : user->cut;
+    struct frame *const markers[] = {&tally->cut_frames[cut], &tally->truncated_frame};
+    markers[0]->describe = describe_cut;
+    markers[0]->key = cut;
+    markers[1]->describe = describe_truncated;
     struct tally_entry entry = {0};
-    if (descend(tally, &entry.node, &marker, needs_marker) < 0 ||
+    if (descend(tally, &entry.node, markers, cut ? COUNT_OF(markers) : 0) < 0 ||
         descend(tally, &entry.node, user->frames.items, user->frames.count) < 0 ||
         descend(tally, &entry.node, stack->kernel, stack->kernel_depth) < 0 ||
         descend(tally, &entry.node, &stack->leaf, stack->leaf != NULL) < 0 ||
@@ -53,7 +62,7 @@ int tally_find(struct tally *tally, const struct tally_stack *stack, uint32_t *r
     if (!found && (ARRAY_PUSH(&tally->entries, entry) < 0 ||
                    hash_map_set_number(&tally->entry_index, key, found = tally->entries.count) < 0))
         return -ENOMEM;
-    tally->entries.items[found - 1].is_truncated = needs_marker;
+    tally->entries.items[found - 1].is_truncated = cut != CUT_NONE;
     tally->entries.items[found - 1].is_inexact = user->is_inexact;
     *ret_entry = (uint32_t)found - 1;
     return 0;

@@ -34,7 +34,7 @@ struct tally {
     struct hash_map source_index; /* + 1 */
     ARRAY(struct tally_entry) entries;
     struct hash_map entry_index; /* by source and node; + 1 */
-    struct frame truncated_frame;
+    struct frame truncated_frame, cut_frames[CUT_COUNT];
 };
 
 /* Fills in the labels of a subject, all but the thread's. */

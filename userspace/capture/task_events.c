@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "base/array.h"
@@ -32,24 +33,44 @@ static void read_mapping(struct cursor *in, struct mapping *mapping)
     mapping->path = cursor_string(in);
 }
 
+/* False for a record that is of no interest, such as that of a thread. */
+static bool read_record(const struct perf_event_header *header, struct task_event *event)
+{
+    struct cursor in = cursor_over(header + 1, header->size - sizeof(*header));
+    event->time = cursor_field(in, in.left - 8, 8);
+    event->pid = (pid_t)cursor_u32(&in);
+    const pid_t second_id = (pid_t)cursor_u32(&in);
+    switch (header->type) {
+    case PERF_RECORD_LOST:
+        event->kind = TASK_EVENT_LOSS;
+        return true;
+    case PERF_RECORD_MMAP2:
+        event->kind = TASK_EVENT_MAPPING;
+        read_mapping(&in, &event->mapping);
+        return event->mapping.path != NULL;
+    case PERF_RECORD_COMM:
+        event->kind = TASK_EVENT_EXEC;
+        (void)snprintf(event->name, sizeof(event->name), "%.*s", (int)in.left, (const char *)in.at);
+        return header->misc & PERF_RECORD_MISC_COMM_EXEC;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        event->kind = header->type == PERF_RECORD_FORK ? TASK_EVENT_FORK : TASK_EVENT_EXIT;
+        event->parent = second_id;
+        return (pid_t)cursor_u32(&in) == event->pid;
+    default:
+        return false;
+    }
+}
+
 static enum bpf_perf_event_ret queue_record(void *context, int cpu, struct perf_event_header *header)
 {
     struct task_events *events = context;
+    struct task_event event = {0};
     (void)cpu;
-    struct cursor in = cursor_over(header + 1, header->size - sizeof(*header));
-    struct task_event event = {.kind = TASK_EVENT_LOSS, .time = cursor_field(in, in.left - 8, 8)};
-    if (header->type != PERF_RECORD_LOST) {
-        const bool is_exec = header->type == PERF_RECORD_COMM && header->misc & PERF_RECORD_MISC_COMM_EXEC;
-        event.kind = is_exec ? TASK_EVENT_EXEC : TASK_EVENT_MAPPING;
-        event.pid = (pid_t)cursor_u32(&in);
-        cursor_skip(&in, 4); /* tid */
-        if (header->type == PERF_RECORD_MMAP2)
-            read_mapping(&in, &event.mapping);
-        if ((!is_exec && !event.mapping.path) || !events->is_wanted(events->context, &event))
-            return LIBBPF_PERF_EVENT_CONT;
-        if (!is_exec && !(event.mapping.path = strdup(event.mapping.path)))
-            event.kind = TASK_EVENT_LOSS;
-    }
+    if (!read_record(header, &event) || (event.kind != TASK_EVENT_LOSS && !events->is_wanted(events->context, &event)))
+        return LIBBPF_PERF_EVENT_CONT;
+    if (event.mapping.path && !(event.mapping.path = strdup(event.mapping.path)))
+        event.kind = TASK_EVENT_LOSS;
     if (ARRAY_PUSH(&events->queue, event) < 0)
         free((char *)event.mapping.path);
     return LIBBPF_PERF_EVENT_CONT;
@@ -77,6 +98,7 @@ int task_events_new(task_filter_fn *is_wanted, void *context, struct task_events
         .sample_id_all = 1,
         .mmap = 1,
         .mmap2 = 1,
+        .task = 1,
         .comm = 1,
         .comm_exec = 1,
         .use_clockid = 1,

@@ -1,13 +1,18 @@
-/* The kernel's notices of new executable mappings and of exec, from all CPUs, put in order of time. */
+/* The kernel's notices of new executable mappings, and of each process's fork, exec and exit, from all CPUs, put in
+ * order of time. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "symbolizer/target.h"
 
+#define TASK_NAME_BYTES 16
+
 enum task_event_kind {
     TASK_EVENT_MAPPING,
     TASK_EVENT_EXEC,
+    TASK_EVENT_FORK,
+    TASK_EVENT_EXIT, /* of the main thread */
     TASK_EVENT_LOSS, /* some events, of any process, have been dropped */
 };
 
@@ -15,6 +20,8 @@ struct task_event {
     enum task_event_kind kind;
     uint64_t time;
     pid_t pid;
+    pid_t parent;               /* of a fork */
+    char name[TASK_NAME_BYTES]; /* of the program, at an exec */
     struct mapping mapping;
 };
 

@@ -102,7 +102,7 @@ void category_guess_kind(struct frame_name *name)
         name->kind = FRAME_KERNEL;
     } else if (string_after(text, "[stub]")) {
         name->kind = FRAME_STUB;
-    } else if (STARTS_WITH_ANY(text, "[truncated", "[hidden]", "[unknown]", "[root] ", "[wait] ")) {
+    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ")) {
         name->kind = FRAME_MARKER;
     } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]") || string_ends_with(text, ".dll]")) {
         name->kind = FRAME_MANAGED;
