@@ -37,7 +37,7 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 KINDS := release sanitized fuzz
 C_FILES := $(shell find base bpf ipc symbolizer userspace vmlinux tests -name '*.[ch]')
 SCRIPTS := .ci/run $(wildcard scripts/* tests/guest/* packaging/debian/p* packaging/*.bash)
-PAGE := $(wildcard userspace/profile/page/*)
+PAGE := $(wildcard userspace/formats/page/*)
 NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
@@ -56,13 +56,13 @@ $(BUILD)/bpf/sampler.bpf.o: bpf/sampler.bpf.c $(wildcard bpf/*.h vmlinux/*.h)
 $(SKELETON): $(BUILD)/bpf/sampler.bpf.o
 	$(BPFTOOL) gen skeleton $< name sampler_bpf > $@
 
-$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/profile/%.proto
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/formats/%.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
-$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/capture/sampler.o): $(SKELETON)
-$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/profile/pprof_,encode.o decode.o values.o)): $(PROTO).h
-$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/profile/page.o): $(PAGE)
+$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/kernel/sampler.o): $(SKELETON)
+$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/formats/pprof_,encode.o decode.o values.o)): $(PROTO).h
+$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/formats/page.o): $(PAGE)
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
 
 $(BUILD)/release/%.o: %.c

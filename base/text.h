@@ -28,6 +28,9 @@ void text_truncate(struct text *text, size_t length);
 void text_consume(struct text *text, size_t length);
 void text_done(struct text *text);
 
+/* For a function that may not print: appends why it fails to `why`, and gives `result`, in a return statement. */
+#define EXPLAIN(why, result, ...) (text_printf(why, __VA_ARGS__), (result))
+
 static inline void text_add(struct text *text, const char *string)
 {
     text_append(text, string, strlen(string));

@@ -1,7 +1,7 @@
 #include "symbolizer/jit_methods.h"
 
 #include "base/clock.h"
-#include "symbolizer/clr/display_name.h"
+#include "symbolizer/names/display_name.h"
 
 /* Where addresses are being reused, readings this far apart could have missed a whole method between two alike. */
 #define MAX_READING_GAP MILLISECONDS(120)

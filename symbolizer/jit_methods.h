@@ -6,6 +6,7 @@
 #pragma once
 
 #include "symbolizer/clr/code_map.h"
+#include "symbolizer/clr/method_body.h"
 #include "symbolizer/listed_names.h"
 #include "symbolizer/loaded_assemblies.h"
 

@@ -1,6 +1,6 @@
 #include "symbolizer/listed_names.h"
 
-#include "symbolizer/clr/display_name.h"
+#include "symbolizer/names/display_name.h"
 
 #define GROWTH_BEFORE_TRIM (2 * MIB)
 #define STUB_KEY_BIT ((uint64_t)1 << 63)

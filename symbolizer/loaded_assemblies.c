@@ -1,8 +1,8 @@
 #include "symbolizer/loaded_assemblies.h"
 
-#include "symbolizer/clr/display_name.h"
 #include "symbolizer/clr/emitted_module.h"
 #include "symbolizer/jit/name_table.h"
+#include "symbolizer/names/display_name.h"
 
 #define MAX_MODULES 16384
 

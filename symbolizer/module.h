@@ -1,8 +1,9 @@
 /* The files that processes map. What is parsed of a file is shared by every process that maps it. */
 #pragma once
 
-#include "symbolizer/clr/assembly.h"
+#include "symbolizer/assembly/assembly.h"
 #include "symbolizer/clr/hijack.h"
+#include "symbolizer/clr/runtime.h"
 #include "symbolizer/native/native_image.h"
 #include "symbolizer/pdb_finder.h"
 

@@ -2,8 +2,10 @@
  * Each is looked for once, however many processes have the assembly. Set `folders`, and leave the rest zero. */
 #pragma once
 
-#include "symbolizer/clr/assembly.h"
-#include "symbolizer/clr/portable_pdb.h"
+#include "base/array.h"
+#include "symbolizer/assembly/assembly.h"
+#include "symbolizer/assembly/portable_pdb.h"
+#include "symbolizer/target.h"
 
 #define PDB_FINDER_MAX_NOTES 10
 

@@ -1,11 +1,11 @@
 #include "symbolizer/site.h"
 
-#include "symbolizer/clr/display_name.h"
+#include "symbolizer/names/display_name.h"
 #include "symbolizer/source_lines.h"
 #include "symbolizer/unwind/instructions.h"
 
 struct query {
-    struct process_view *view;
+    struct process_model *model;
     const struct region *region;
     uint64_t time;
     uint64_t address; /* inside the instruction in question: for a return address, the call before it */
@@ -20,7 +20,7 @@ static void read_code(struct query *query, const struct thread_state *thread, ui
 {
     const struct region *region = query->region;
     const uint64_t start = pc - MIN(pc - region->start, CODE_BYTES_BEFORE);
-    struct cursor in = target_read_up_to(query->view->target, start, query->code_bytes, sizeof(query->code_bytes));
+    struct cursor in = target_read_up_to(query->model->target, start, query->code_bytes, sizeof(query->code_bytes));
     query->is_unmapped = in.failed;
     if (in.failed && region->module)
         in = blob_up_to(region->module->bytes, region_file_offset(region, start), sizeof(query->code_bytes));
@@ -42,16 +42,16 @@ static void describe_unreadable(const struct frame *frame, struct frame_name *na
     frame_name_set_placeholder(name, FRAME_NATIVE, path_file_name(frame->owner));
 }
 
-static struct frame *fixed_frame(struct process_view *view, frame_describe_fn *describe, const char *text)
+static struct frame *fixed_frame(struct process_model *model, frame_describe_fn *describe, const char *text)
 {
-    return frame_set_get(&view->fixed_frames, describe, (void *)text, (uintptr_t)text);
+    return frame_set_get(&model->fixed_frames, describe, (void *)text, (uintptr_t)text);
 }
 
 static void set_stub(const struct query *query, const char *kind, struct site *site)
 {
-    struct process_view *view = query->view;
-    site->unwind.frame =
-        kind ? fixed_frame(view, describe_stub, kind) : listed_names_address_frame(&view->listed, query->address, true);
+    struct process_model *model = query->model;
+    site->unwind.frame = kind ? fixed_frame(model, describe_stub, kind)
+                              : listed_names_address_frame(&model->listed, query->address, true);
     /* A stub that has made a call has a frame of some size. */
     site->unwind.rule.kind = query->is_interrupted ? UNWIND_STUB : UNWIND_NO_TABLE;
 }
@@ -77,14 +77,14 @@ static bool find_native(const struct query *query, struct site *site)
     if (!image || !elf_file_code_address(&image->file, region_file_offset(query->region, query->address), &address))
         return false;
     site->unwind.frame = native_image_frame(image, address);
-    site->unwind.is_in_runtime = module == query->view->runtime_module;
-    native_image_find_debug_file(image, query->view->target, query->region->path);
+    site->unwind.is_in_runtime = module == query->model->runtime_module;
+    native_image_find_debug_file(image, query->model->target, query->region->path);
 
     /* The code itself decides in an epilogue of the runtime, as the CFI of its assembly helpers is wrong in some, and
      * where there is no CFI, as in the PLT that lld writes. With no bounds, no direct jump passes for an exit. */
     const bool has_table = native_image_rule(image, address, &site->unwind.rule) == 0;
     if (has_table && site->unwind.is_in_runtime)
-        hijack_correct_rule(query->view->target,
+        hijack_correct_rule(query->model->target,
                             query->address - address + eh_frame_function_start(&image->tables, address),
                             &site->unwind.rule);
     if (query->is_interrupted && (!has_table || (site->unwind.is_in_runtime && !ARCHITECTURE_LINK_REGISTER)))
@@ -104,7 +104,7 @@ static void set_precompiled(const struct query *query, struct assembly *assembly
     }
     set_managed(query, &function, site);
     site->unwind.line_frame =
-        source_lines_of_precompiled(query->view, assembly, base, query->address, site->unwind.frame);
+        source_lines_of_precompiled(query->model, assembly, base, query->address, site->unwind.frame);
 }
 
 static bool find_precompiled_file(const struct query *query, struct site *site)
@@ -129,7 +129,7 @@ static void read_for_name(const struct frame *frame)
 /* In a single-file application. */
 static bool find_precompiled_module(const struct query *query, uint64_t module, struct site *site)
 {
-    const struct loaded_assembly *loaded = loaded_assemblies_get(&query->view->assemblies, module);
+    const struct loaded_assembly *loaded = loaded_assemblies_get(&query->model->assemblies, module);
     if (!loaded || !loaded->assembly)
         return false;
     set_precompiled(query, loaded->assembly, loaded->base, site);
@@ -145,7 +145,7 @@ static bool set_jit_method(const struct query *query, struct jit_method *method,
         return false;
     set_managed(query, &function, site);
     site->unwind.frame = &method->frame;
-    site->unwind.line_frame = source_lines_of_jit_method(query->view, method, query->address);
+    site->unwind.line_frame = source_lines_of_jit_method(query->model, method, query->address);
     site->method = method;
     site->life = method->lease ? SITE_FREEABLE : SITE_LASTING;
     return true;
@@ -154,8 +154,8 @@ static bool set_jit_method(const struct query *query, struct jit_method *method,
 /* Where a runtime from the future has moved its code map, the perf map still tells where a method starts. */
 static bool find_listed_start(const struct query *query, struct clr_code *ret_code)
 {
-    const struct name_entry *entry = listed_names_newest(&query->view->listed, query->address);
-    if (query->view->runtime.is_known_version || !entry || string_after(entry->text, "stub"))
+    const struct name_entry *entry = listed_names_newest(&query->model->listed, query->address);
+    if (query->model->runtime.is_known_version || !entry || string_after(entry->text, "stub"))
         return false;
     *ret_code = (struct clr_code){
         .kind = CLR_CODE_METHOD, .is_collectible = listed_names_is_dynamic_method(entry), .method_start = entry->start};
@@ -171,25 +171,25 @@ static bool was_freed(const struct query *query, const struct clr_code *code, co
     if (code->is_collectible || query->region->path)
         return code->is_collectible;
     return query->is_unmapped || (!query->is_interrupted && site->unwind.arrival == ARRIVAL_AFTER_CALL) ||
-           listed_names_is_dynamic_method(listed_names_newest(&query->view->listed, query->address));
+           listed_names_is_dynamic_method(listed_names_newest(&query->model->listed, query->address));
 }
 
 static bool find_in_runtime(const struct query *query, struct site *site)
 {
-    struct process_view *view = query->view;
-    struct jit_method *known = jit_methods_find(&view->methods, query->address);
-    if (known && jit_methods_is_current(&view->methods, known, query->time))
+    struct process_model *model = query->model;
+    struct jit_method *known = jit_methods_find(&model->methods, query->address);
+    if (known && jit_methods_is_current(&model->methods, known, query->time))
         return set_jit_method(query, known, site);
 
     struct clr_code code = {0};
-    const int result = clr_code_map_find(&view->code_map, query->address, &code);
+    const int result = clr_code_map_find(&model->code_map, query->address, &code);
     if ((result < 0 || code.kind == CLR_CODE_NONE) && !find_listed_start(query, &code) && result < 0)
         return set_jit_method(query, known, site);
 
     if (code.kind == CLR_CODE_PRECOMPILED)
         return find_precompiled_module(query, code.module, site);
     struct jit_method *method;
-    if (code.kind == CLR_CODE_METHOD && jit_methods_read(&view->methods, &code, query->address, &method) == 0)
+    if (code.kind == CLR_CODE_METHOD && jit_methods_read(&model->methods, &code, query->address, &method) == 0)
         return set_jit_method(query, method, site);
     if ((known && code.kind != CLR_CODE_STUB) || was_freed(query, &code, site)) {
         site->life = SITE_FREEABLE;
@@ -206,21 +206,21 @@ static bool find_in_runtime(const struct query *query, struct site *site)
 /* Code of another JIT, such as Mono's, or of a runtime whose memory has gone. */
 static void set_listed(const struct query *query, struct site *site)
 {
-    struct process_view *view = query->view;
-    const struct name_entry *entry = listed_names_newest(&view->listed, query->address);
+    struct process_model *model = query->model;
+    const struct name_entry *entry = listed_names_newest(&model->listed, query->address);
     site->life = SITE_PROVISIONAL;
-    if (view->runtime_module && listed_names_is_dynamic_method(entry)) {
+    if (model->runtime_module && listed_names_is_dynamic_method(entry)) {
         site->life = SITE_FREEABLE;
         return;
     }
-    site->unwind.frame = entry ? listed_names_entry_frame(&view->listed, entry)
-                               : listed_names_address_frame(&view->listed, query->address, false);
+    site->unwind.frame = entry ? listed_names_entry_frame(&model->listed, entry)
+                               : listed_names_address_frame(&model->listed, query->address, false);
     site->unwind.is_guess = true;
-    if (!entry || view->runtime_module)
+    if (!entry || model->runtime_module)
         return;
 
     uint8_t bytes[32];
-    const struct cursor prologue = target_read_up_to(view->target, entry->start, bytes, sizeof(bytes));
+    const struct cursor prologue = target_read_up_to(model->target, entry->start, bytes, sizeof(bytes));
     if (!query->is_interrupted ||
         !instructions_epilogue_rule(&query->code, entry->start, entry->start + entry->size, &site->unwind.rule))
         (void)instructions_prologue_rule(prologue, query->code.pc - entry->start, &site->unwind.rule);
@@ -231,20 +231,20 @@ static void classify(const struct query *query, struct site *site)
     const struct region *region = query->region;
     if (region->module && (find_native(query, site) || find_precompiled_file(query, site)))
         return;
-    if (query->view->runtime_module && find_in_runtime(query, site))
+    if (query->model->runtime_module && find_in_runtime(query, site))
         return;
-    if (region->path && !listed_names_newest(&query->view->listed, query->address))
-        site->unwind.frame = fixed_frame(query->view, describe_unreadable, region->path);
+    if (region->path && !listed_names_newest(&query->model->listed, query->address))
+        site->unwind.frame = fixed_frame(query->model, describe_unreadable, region->path);
     else
         set_listed(query, site);
 }
 
-bool site_find(struct process_view *view, const struct thread_state *thread, uint64_t pc, bool is_interrupted,
+bool site_find(struct process_model *model, const struct thread_state *thread, uint64_t pc, bool is_interrupted,
                struct site *ret_site)
 {
     struct query query = {
-        .view = view, .time = thread->time, .address = pc - !is_interrupted, .is_interrupted = is_interrupted};
-    query.region = address_space_find(&view->space, query.address);
+        .model = model, .time = thread->time, .address = pc - !is_interrupted, .is_interrupted = is_interrupted};
+    query.region = address_space_find(&model->space, query.address);
     if (!query.region)
         return false;
     const uint64_t refusals = allowance_refusals();
@@ -254,10 +254,10 @@ bool site_find(struct process_view *view, const struct thread_state *thread, uin
     if (query.code.before.left > 0)
         site.unwind.arrival = instructions_follow_call(&query.code) ? ARRIVAL_AFTER_CALL : ARRIVAL_NOT_AFTER_CALL;
     classify(&query, &site);
-    if (query.region->module && view->module_cache->names_at_once)
+    if (query.region->module && model->module_cache->names_at_once)
         read_for_name(site.unwind.frame);
     if (allowance_refusals() != refusals)
-        view->refused_path = query.region->path ? query.region->path : "";
+        model->refused_path = query.region->path ? query.region->path : "";
     if (instructions_return_from_signal(&query.code))
         site.unwind.rule.kind = UNWIND_SIGNAL;
     *ret_site = site;

@@ -1,7 +1,8 @@
 /* Works out, for one pc of a process, what kind of code it is in, its frame, and its unwind rule. */
 #pragma once
 
-#include "symbolizer/process_view.h"
+#include "symbolizer/process_model.h"
+#include "symbolizer/unwind/walker.h"
 
 enum site_life {
     SITE_LASTING,     /* until its file is unmapped */
@@ -17,5 +18,5 @@ struct site {
 };
 
 /* False if the pc is not in executable code. */
-bool site_find(struct process_view *view, const struct thread_state *thread, uint64_t pc, bool is_interrupted,
+bool site_find(struct process_model *model, const struct thread_state *thread, uint64_t pc, bool is_interrupted,
                struct site *ret_site);

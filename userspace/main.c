@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "userspace/cmd/commands.h"
-#include "userspace/message.h"
+#include "userspace/support/message.h"
 
 #define VERSION "0.1.0"
 

@@ -1,7 +1,7 @@
 #include "symbolizer/clr/emitted_module.h"
 
-#include "symbolizer/clr/display_name.h"
-#include "symbolizer/clr/signature.h"
+#include "symbolizer/assembly/signature.h"
+#include "symbolizer/names/display_name.h"
 
 enum {
     /* These are the same in every version, as debuggers read them too. */

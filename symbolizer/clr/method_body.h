@@ -4,14 +4,6 @@
 #include "symbolizer/clr/runtime.h"
 #include "symbolizer/unwind/unwind_info.h"
 
-/* The body or a funclet that holds some pc, in JIT or precompiled code. */
-struct managed_function {
-    uint64_t start, end; /* of the code that jumps may stay within */
-    uint32_t executed;   /* how far the pc is into the code that `unwind_info` describes */
-    struct cursor unwind_info;
-    bool is_funclet;
-};
-
 struct method_body {
     uint64_t start;
     uint32_t size;

@@ -26,3 +26,11 @@ bool unwind_info_is_chained(struct cursor info, struct runtime_function *ret_par
 /* The rule once `executed` bytes of the function have run. It does not hold in an epilogue.
  * -EBADMSG if the data is malformed, -ENOTSUP for a version or an operation that no known runtime uses. */
 int unwind_info_rule(struct cursor info, uint32_t executed, struct unwind_rule *ret_rule);
+
+/* The body or a funclet that holds some pc, in JIT or precompiled code. */
+struct managed_function {
+    uint64_t start, end; /* of the code that jumps may stay within */
+    uint32_t executed;   /* how far the pc is into the code that `unwind_info` describes */
+    struct cursor unwind_info;
+    bool is_funclet;
+};

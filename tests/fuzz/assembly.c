@@ -1,8 +1,8 @@
 /* PE, metadata, signatures, ReadyToRun tables and their unwind and debug data, and an embedded PDB. */
 #include "tests/fuzz/fuzz.h"
 
-#include "symbolizer/clr/assembly.h"
-#include "symbolizer/clr/portable_pdb.h"
+#include "symbolizer/assembly/assembly.h"
+#include "symbolizer/assembly/portable_pdb.h"
 
 #define MAX_TRIED 64U
 

@@ -1,7 +1,7 @@
 /* Folded text, and every writer. */
 #include "tests/fuzz/fuzz.h"
 
-#include "userspace/profile/folded_reader.h"
+#include "userspace/formats/folded_reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 #include "userspace/profile/exhibit.h"
-#include "userspace/profile/view.h"
+#include "userspace/profile/model.h"
 
 #define MAX_SHOWN_NODES 3000 /* folded text grows with the square of a stack's depth */
 
@@ -22,10 +22,10 @@ static inline void fuzz_show(const struct profile *profile)
     out = out ? out : fopen("/dev/null", "we");
     AUTO(profile_done) struct profile shown = {0};
     AUTO(profile_done) struct profile raw = {0};
-    const struct view_options options = {
+    const struct model_options options = {
         .roots = {LABEL_PID}, .root_count = 1, .has_raw_names = true, .lines = VIEW_LINES_IN_NAMES};
-    if (profile->tree.nodes.count > MAX_SHOWN_NODES || view_apply(profile, &options, &raw) < 0 ||
-        view_apply(profile, &(struct view_options){.kept_labels = ~0U, .lines = VIEW_LINES_KEPT}, &shown) < 0)
+    if (profile->tree.nodes.count > MAX_SHOWN_NODES || model_apply(profile, &options, &raw) < 0 ||
+        model_apply(profile, &(struct model_options){.kept_labels = ~0U, .lines = VIEW_LINES_KEPT}, &shown) < 0)
         return;
     for (int is_comparison = 0; is_comparison <= 1; is_comparison++) {
         AUTO(exhibit_done) struct exhibit exhibit;

@@ -1,7 +1,7 @@
 /* Portable PDBs. The input is the id that is asked for, and the file. */
 #include "tests/fuzz/fuzz.h"
 
-#include "symbolizer/clr/portable_pdb.h"
+#include "symbolizer/assembly/portable_pdb.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

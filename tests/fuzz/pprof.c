@@ -1,7 +1,7 @@
 /* pprof, the merging of profiles, and every writer. */
 #include "tests/fuzz/fuzz.h"
 
-#include "userspace/profile/pprof.h"
+#include "userspace/formats/pprof.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "symbolizer/clr/display_name.h"
-#include "userspace/message.h"
-#include "userspace/service/config.h"
-#include "userspace/service/times.h"
+#include "symbolizer/names/display_name.h"
+#include "userspace/daemon/config.h"
+#include "userspace/support/message.h"
+#include "userspace/support/times.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

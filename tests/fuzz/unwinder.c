@@ -2,8 +2,9 @@
  * registers, its code map, generated code and a stack are all in it, so that small numbers are pointers. */
 #include "tests/fuzz/fuzz.h"
 
-#include "symbolizer/clr/debug_info.h"
-#include "symbolizer/process_view.h"
+#include "symbolizer/assembly/debug_info.h"
+#include "symbolizer/clr/jit_debug_info.h"
+#include "symbolizer/process_walk.h"
 
 enum {
     DAC_TABLE = 8,
@@ -30,26 +31,26 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cursor memory = cursor_over(data, size);
     const struct target target = {.context = &memory, .read_memory = read_memory, .now = now};
     struct module_cache modules = {0};
-    struct process_view *view;
-    if (size == 0 || process_view_new(&target, &modules, &view) < 0)
+    struct process_model *model;
+    if (size == 0 || process_model_new(&target, &modules, &model) < 0)
         return 0;
     static const struct module runtime_module;
-    clr_runtime_init(&view->runtime, &target, &(struct clr_file){{data[0] % 16, 0, 0}, DAC_TABLE, DESCRIPTOR}, 0);
-    view->runtime_module = data[0] & 16 ? NULL : &runtime_module;
-    (void)process_view_add_mapping(view, &(struct mapping){.end = size, .path = ""});
-    process_view_prepare(view);
+    clr_runtime_init(&model->runtime, &target, &(struct clr_file){{data[0] % 16, 0, 0}, DAC_TABLE, DESCRIPTOR}, 0);
+    model->runtime_module = data[0] & 16 ? NULL : &runtime_module;
+    (void)process_model_add_mapping(model, &(struct mapping){.end = size, .path = ""});
+    process_model_prepare(model);
 
     struct thread_state thread = {.time = 1, .stack.bytes = memory};
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         thread.registers[number] = cursor_field(memory, REGISTERS + 8 * number, 8);
     struct walk walk = {0};
-    process_view_walk(view, &thread, &walk);
+    process_walk_copy(model, &thread, &walk);
     for (size_t i = 0; i < MIN(walk.frames.count, 64); i++)
         fuzz_describe(walk.frames.items[i]);
     uint32_t il_offset;
-    ARRAY_FOREACH(method, &view->methods.methods)
-        (void)debug_info_find_in_memory(&view->runtime, (*method)->body.debug_info, 16, &il_offset);
+    ARRAY_FOREACH(method, &model->methods.methods)
+        (void)jit_debug_info_find(&model->runtime, (*method)->body.debug_info, 16, &il_offset);
     ARRAY_DONE(&walk.frames);
-    process_view_free(view);
+    process_model_free(model);
     return 0;
 }

@@ -6,22 +6,22 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "symbolizer/clr/display_name.h"
+#include "symbolizer/names/display_name.h"
 #include "symbolizer/site.h"
-#include "userspace/capture/subject.h"
+#include "userspace/session/subject.h"
 
 struct counts {
     unsigned precompiled, compiled, dynamic, freed, different;
 };
 
-static void judge(struct process_view *view, const struct name_entry *entry, uint64_t address, struct counts *counts)
+static void judge(struct process_model *model, const struct name_entry *entry, uint64_t address, struct counts *counts)
 {
     AUTO(frame_name_done) struct frame_name expected = {0};
     AUTO(frame_name_done) struct frame_name found = {0};
     display_name_set_listed(&expected, entry->text);
     const struct thread_state thread = {.time = clock_now()};
     struct site site = {0};
-    if (site_find(view, &thread, address, true, &site) && site.unwind.frame)
+    if (site_find(model, &thread, address, true, &site) && site.unwind.frame)
         frame_describe(site.unwind.frame, &found);
 
     const bool is_dynamic = strstr(entry->text, "dynamicClass::");
@@ -55,12 +55,12 @@ int main(int argc, char **argv)
         if (string_after(entry->text, "stub") || name_table_newest(&log.table, entry->start) != entry)
             continue;
         const unsigned different = counts.different;
-        judge(subject->view, entry, entry->start, &counts);
+        judge(subject->model, entry, entry->start, &counts);
 
         /* Its funclets come last, and must get the same name. */
         struct counts at_end = {0};
         if (entry->size > 8 && counts.different == different && !strstr(entry->text, "dynamicClass::"))
-            judge(subject->view, entry, entry->start + entry->size - 1, &at_end);
+            judge(subject->model, entry, entry->start + entry->size - 1, &at_end);
         counts.different += at_end.different;
     }
     printf("precompiled %u compiled %u dynamic %u freed %u different %u\n", counts.precompiled, counts.compiled,

@@ -1,7 +1,7 @@
 #include "tests/unit/support.h"
 
 #include "ipc/protocol.h"
-#include "userspace/capture/attach_policy.h"
+#include "userspace/attach/attach_policy.h"
 
 static void only_a_running_runtime_of_8_or_later_is_spoken_to(void **state)
 {

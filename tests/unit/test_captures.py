@@ -17,7 +17,10 @@ def fields_of(name, wanted):
 @pytest.mark.parametrize("name", captures.KEPT)
 def test_a_capture_gives_the_profile_that_was_made_with_it(name):
     path = captures.KEPT_FOLDER / name
-    assert profiles.wait(profiles.start("report", f"{path}.gz")) == (0, path.with_suffix(".folded").read_text(), "")
+    status, folded, messages = profiles.wait(profiles.start("report", f"{path}.gz"))
+    assert (status, folded) == (0, path.with_suffix(".folded").read_text())
+    lost = f"dnprof: {path}.gz lacks samples: 195 lost, 0 truncated, 0 inexact, 0 unnamed\n"
+    assert messages == (lost if name == "cpu" else "")
 
 
 def test_the_captures_have_every_record_of_version_1():

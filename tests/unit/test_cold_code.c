@@ -2,7 +2,7 @@
  * part of the first with a cold funclet. */
 #include "tests/unit/support.h"
 
-#include "symbolizer/clr/assembly.h"
+#include "symbolizer/assembly/assembly.h"
 
 enum {
     CLI = 0x400,

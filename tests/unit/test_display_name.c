@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "symbolizer/clr/display_name.h"
+#include "symbolizer/names/display_name.h"
 
 static const char *const cases[][2] = {
     {"instance class [System.Collections]System.Collections.Generic.List`1<class Shop.Product> [Shop] "

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "ipc/gc_events.h"
-#include "symbolizer/clr/debug_info.h"
-#include "symbolizer/clr/display_name.h"
-#include "userspace/capture/memory_room.h"
+#include "symbolizer/assembly/debug_info.h"
+#include "symbolizer/names/display_name.h"
+#include "userspace/process/memory_room.h"
 #include "userspace/profile/retention.h"
 
 static void types_read_as_in_c_sharp(void **state)

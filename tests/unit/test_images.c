@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "symbolizer/clr/assembly.h"
+#include "symbolizer/assembly/assembly.h"
 #include "symbolizer/native/native_image.h"
 
 struct census {

@@ -2,7 +2,7 @@
 
 #include <regex.h>
 
-#include "userspace/pattern.h"
+#include "userspace/support/pattern.h"
 
 static int match(const char *expression, const char *text)
 {

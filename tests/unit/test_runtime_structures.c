@@ -2,7 +2,7 @@
 #include "tests/unit/support.h"
 
 #include "symbolizer/clr/code_census.h"
-#include "symbolizer/process_view.h"
+#include "symbolizer/process_walk.h"
 
 /* Where the model's parts are, from the start of its memory. */
 enum {
@@ -24,7 +24,7 @@ struct model {
     struct fake_process *process;
     struct module_cache modules;
     struct module runtime_module;
-    struct process_view *view;
+    struct process_model *known;
 };
 
 static void build_structures(struct fake_process *process)
@@ -61,18 +61,18 @@ static void model_init(struct model *model)
 {
     *model = (struct model){.process = fake_process_new()};
     build_structures(model->process);
-    assert_int_equal(process_view_new(&model->process->target, &model->modules, &model->view), 0);
+    assert_int_equal(process_model_new(&model->process->target, &model->modules, &model->known), 0);
     const struct mapping code = {
         .start = FAKE_MEMORY_START + CODE, .end = FAKE_MEMORY_START + CODE + 0x1000, .path = ""};
-    assert_int_equal(process_view_add_mapping(model->view, &code), 0);
-    clr_runtime_init(&model->view->runtime, &model->process->target,
+    assert_int_equal(process_model_add_mapping(model->known, &code), 0);
+    clr_runtime_init(&model->known->runtime, &model->process->target,
                      &(struct clr_file){.version = {8, 0, 0}, .dac_table = DAC_TABLE}, FAKE_MEMORY_START);
-    model->view->runtime_module = &model->runtime_module;
+    model->known->runtime_module = &model->runtime_module;
 }
 
 static void model_done(struct model *model)
 {
-    process_view_free(model->view);
+    process_model_free(model->known);
     free(model->process);
 }
 
@@ -83,7 +83,7 @@ static struct text name_of_sample(struct model *model, uint64_t taken, uint64_t 
     struct walk walk = {0};
     AUTO(frame_name_done) struct frame_name name = {0};
     model->process->time = unwound;
-    process_view_walk(model->view, &thread, &walk);
+    process_walk_copy(model->known, &thread, &walk);
     if (walk.frames.count > 0)
         frame_describe(walk.frames.items[0], &name);
     ARRAY_DONE(&walk.frames);
@@ -113,7 +113,7 @@ static void reading_ahead_names_the_first_sample(void **state)
 {
     AUTO(model_done) struct model model;
     model_init(&model);
-    process_view_prepare(model.view);
+    process_model_prepare(model.known);
     assert_sample(&model, 5, 10, "[dynamic] A");
 }
 
@@ -121,8 +121,8 @@ static void a_map_that_has_stopped_is_not_believed(void **state)
 {
     AUTO(model_done) struct model model;
     model_init(&model);
-    name_log_feed(&model.view->listed.logs[NAME_LOG_PERF_MAP], BYTES("0x7f0000008040 3c0 void [X] dynamicClass::A()\n"),
-                  0, 1);
+    name_log_feed(&model.known->listed.logs[NAME_LOG_PERF_MAP],
+                  BYTES("0x7f0000008040 3c0 void [X] dynamicClass::A()\n"), 0, 1);
     assert_sample(&model, 5, 10, "[dynamic] A");
     fake_process_put(model.process, NAME, 'B', 1);
     assert_sample(&model, 15, 20, "[dynamic]");
@@ -141,7 +141,7 @@ static void cycles_and_huge_counts_end_quickly(void **state)
     assert_sample(&model, 15, 20, "[jit]");
     assert_in_range(model.process->read_count, 1, 120);
     struct code_census census;
-    assert_true(code_census_take(&model.view->runtime, 100, &census) < 0);
+    assert_true(code_census_take(&model.known->runtime, 100, &census) < 0);
     assert_in_range(model.process->read_count, 1, 250000);
 }
 
@@ -161,8 +161,10 @@ static void random_damage_is_survived(void **state)
                 fake_process_put(model.process, place + random_below(&seed, 8), random_below(&seed, 256), 1);
         }
         struct code_census census;
-        (void)code_census_take(&model.view->runtime, 100, &census);
-        process_view_prepare(model.view);
+        (void)code_census_take(&model.known->runtime, 100, &census);
+        assert_in_range(model.process->read_count, 1, 250000);
+        model.process->read_count = 0;
+        process_model_prepare(model.known);
         AUTO_TEXT struct text name = name_of_sample(&model, 5, 10);
         named += strcmp(text_string(&name), "[dynamic] A") == 0;
         assert_in_range(model.process->read_count, 1, 250000);

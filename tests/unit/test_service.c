@@ -1,11 +1,11 @@
 #include "tests/unit/support.h"
 
 #include "base/clock.h"
-#include "userspace/capture/process_labels.h"
-#include "userspace/profile/gzip.h"
-#include "userspace/profile/pprof.h"
+#include "userspace/formats/pprof.h"
+#include "userspace/process/process_labels.h"
 #include "userspace/profile/view.h"
-#include "userspace/service/times.h"
+#include "userspace/support/gzip.h"
+#include "userspace/support/times.h"
 
 #define NOW 1774749600 /* 2026-03-29 04:00 in Berlin, where clocks went forward at 02:00 that night */
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -1,10 +1,10 @@
 /* dnprof daemon: profiles every .NET process, all the time. */
-#include "userspace/service/daemon.h"
+#include "userspace/daemon/daemon.h"
 
-#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
-#include "userspace/message.h"
-#include "userspace/service/store.h"
+#include "userspace/store/store.h"
+#include "userspace/support/arguments.h"
+#include "userspace/support/message.h"
 
 static const char help[] =
     "Usage: dnprof daemon [OPTION...]\n"

@@ -1,8 +1,8 @@
 /* dnprof diff: shows what changed between two profiles. */
 #include "userspace/cmd/commands.h"
+#include "userspace/cmd/input_file.h"
 #include "userspace/cmd/presentation.h"
-#include "userspace/message.h"
-#include "userspace/profile/input_file.h"
+#include "userspace/support/message.h"
 
 static const char help[] =
     "Usage: dnprof diff BEFORE AFTER [OPTION...]\n"
@@ -63,7 +63,7 @@ static int run(const struct request *request)
         return -EBADMSG;
     if (before.event != after.event && before.event != EVENT_UNKNOWN && after.event != EVENT_UNKNOWN)
         return FAIL(-EXDEV, "the two measure different things (%s, %s): compare profiles of one kind",
-                    profile_event_title(before.event), profile_event_title(after.event));
+                    event_kinds[before.event].title, event_kinds[after.event].title);
     input_file_tell_decimals(&after);
     return presentation_compare(&request->presentation, &before, &after, request->scale);
 }

@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#include "userspace/capture/diagnostics.h"
-#include "userspace/capture/privileges.h"
-#include "userspace/capture/sampler.h"
-#include "userspace/capture/subject.h"
-#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
-#include "userspace/message.h"
+#include "userspace/kernel/sampler.h"
+#include "userspace/process/diagnostics.h"
+#include "userspace/session/subject.h"
+#include "userspace/support/arguments.h"
+#include "userspace/support/message.h"
+#include "userspace/support/privileges.h"
 
 static const char help[] =
     "Usage: dnprof doctor [--pid PID]\n"
@@ -101,12 +101,12 @@ static void check_machine(struct doctor *doctor)
 
 static enum verdict check_runtime(const struct subject *subject)
 {
-    const struct process_view *view = subject->view;
-    if (!view->runtime_module)
+    const struct process_model *model = subject->model;
+    if (!model->runtime_module)
         return FAIL(VERDICT_FAILED,
                     "none is loaded, so only native frames are named: `dnprof ps` lists .NET processes");
     message(".NET %s", text_string(&subject->labels.values[LABEL_RUNTIME]));
-    if (!view->runtime.is_known_version)
+    if (!model->runtime.is_known_version)
         return FAIL(VERDICT_WARNING, "this dnprof does not know that version: upgrade it");
     if (live_process_is_stopped(&subject->process))
         return FAIL(VERDICT_WARNING, "the process is stopped: continue it with `kill -CONT %d`", subject->process.pid);
@@ -141,7 +141,7 @@ static void check_process(struct doctor *doctor, pid_t pid)
     if (result < 0)
         return;
     (void)conclude(doctor, "runtime", check_runtime(subject));
-    if (subject->view->runtime_module) {
+    if (subject->model->runtime_module) {
         (void)conclude(doctor, "names", check_names(subject));
         (void)conclude(doctor, "diagnostics socket", check_socket(subject));
     }

@@ -3,14 +3,14 @@
 
 #include "base/clock.h"
 #include "ipc/gc_events.h"
-#include "userspace/capture/memory_room.h"
-#include "userspace/capture/signals.h"
-#include "userspace/capture/subject.h"
-#include "userspace/capture/watchdog.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
-#include "userspace/message.h"
+#include "userspace/process/memory_room.h"
 #include "userspace/profile/retention.h"
+#include "userspace/session/subject.h"
+#include "userspace/support/message.h"
+#include "userspace/support/signals.h"
+#include "userspace/support/watchdog.h"
 
 #define DEFAULT_BUFFER_MEGABYTES 2048U
 #define MAX_BUFFER_MEGABYTES 1000000U
@@ -119,7 +119,7 @@ static int take_snapshot(struct diagnostics *diagnostics, unsigned megabytes, in
 static int check_runtime(const struct subject *subject)
 {
     const pid_t pid = subject->process.pid;
-    if (!subject->view->runtime_module)
+    if (!subject->model->runtime_module)
         return FAIL(-ENOEXEC, "pid %d is not a .NET process: `dnprof ps` lists those", pid);
     if (live_process_is_stopped(&subject->process))
         return FAIL(-EBUSY, "pid %d is stopped: continue it with `kill -CONT %d`", pid, pid);

@@ -2,9 +2,9 @@
 
 #include <signal.h>
 
-#include "userspace/capture/signals.h"
-#include "userspace/message.h"
-#include "userspace/profile/output_file.h"
+#include "userspace/support/message.h"
+#include "userspace/support/output_file.h"
+#include "userspace/support/signals.h"
 
 enum format_index {
     FORMAT_FOLDED,

@@ -1,9 +1,9 @@
 /* The options that say how a profile is shown and where it goes, and the writing of it. */
 #pragma once
 
-#include "userspace/cmd/arguments.h"
 #include "userspace/profile/exhibit.h"
 #include "userspace/profile/view.h"
+#include "userspace/support/arguments.h"
 
 enum presentation_option {
     OPTION_FORMAT = 256,

@@ -5,13 +5,13 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "userspace/capture/session.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/cmd/summary.h"
-#include "userspace/http.h"
-#include "userspace/message.h"
-#include "userspace/profile/output_file.h"
+#include "userspace/session/session.h"
+#include "userspace/support/http.h"
+#include "userspace/support/message.h"
+#include "userspace/support/output_file.h"
 #include "userspace/symbols/remote_symbols.h"
 #include "userspace/symbols/symbol_server.h"
 
@@ -99,7 +99,7 @@ static int take_event(struct request *request, const char *value)
 {
     static const char *const names[] = {[EVENT_CPU] = "cpu", [EVENT_WALL] = "wall", [EVENT_ALLOC] = "alloc"};
     const int event = arguments_choice("--event", value, names, COUNT_OF(names));
-    request->session.event = (enum profile_event)MAX(event, 0);
+    request->session.event = (enum event_kind)MAX(event, 0);
     return MIN(event, 0);
 }
 

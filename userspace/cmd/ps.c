@@ -1,11 +1,11 @@
 /* dnprof ps: lists the .NET processes. It sends them nothing. */
 #include <stdio.h>
 
-#include "userspace/capture/discovery.h"
-#include "userspace/capture/subject.h"
-#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
-#include "userspace/message.h"
+#include "userspace/process/discovery.h"
+#include "userspace/session/subject.h"
+#include "userspace/support/arguments.h"
+#include "userspace/support/message.h"
 
 #define ROW "%7s  %-24s  %-8s  %-12.12s  %s\n"
 

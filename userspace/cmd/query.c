@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
-#include "userspace/message.h"
-#include "userspace/service/inventory.h"
-#include "userspace/service/times.h"
+#include "userspace/store/inventory.h"
+#include "userspace/support/message.h"
+#include "userspace/support/times.h"
 
 #define DEFAULT_SPAN SECONDS(3600)
 #define MAX_WINDOWS_FOR_HINT 100

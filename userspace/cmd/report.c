@@ -1,8 +1,8 @@
 /* dnprof report: merges and converts profiles. */
 #include "userspace/cmd/commands.h"
+#include "userspace/cmd/input_file.h"
 #include "userspace/cmd/presentation.h"
-#include "userspace/message.h"
-#include "userspace/profile/input_file.h"
+#include "userspace/support/message.h"
 
 static const char help[] =
     "Usage: dnprof report [FILE...] [OPTION...]\n"
@@ -31,7 +31,7 @@ static int add_file(struct profile *profile, const char *path)
     const int result = profile_merge(profile, &next);
     if (result == -EXDEV)
         return FAIL(result, "%s measures something else (%s) than the files before it (%s): report them apart",
-                    input_file_name(path), profile_event_title(next.event), profile_event_title(profile->event));
+                    input_file_name(path), event_kinds[next.event].title, event_kinds[profile->event].title);
     if (result == -EFBIG)
         return FAIL(result, "with %s the counts add up to more than 63 bits hold", input_file_name(path));
     return result < 0 ? FAIL(result, "out of memory") : 0;

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "userspace/message.h"
+#include "userspace/support/message.h"
 
 #define MAX_REPORTED_SUBJECTS 20
 
-static void report_fate(const struct subject *subject, enum profile_event event)
+static void report_fate(const struct subject *subject, enum event_kind event)
 {
     const pid_t pid = subject->process.pid;
     if (subject->state != SUBJECT_RELEASED)
@@ -26,7 +26,7 @@ void summary_report_subjects(const struct session *session)
     ARRAY_FOREACH(subject, &session->subjects) {
         /* Between its fork and its exec, any child of a .NET process looks like one. */
         const bool is_mere_fork = (*subject)->state == SUBJECT_REPLACED && (*subject)->sample_count == 0;
-        if (session->options.launch && (!(*subject)->view->runtime_module || is_mere_fork))
+        if (session->options.launch && (!(*subject)->model->runtime_module || is_mere_fork))
             continue;
         if (count++ >= MAX_REPORTED_SUBJECTS)
             continue;

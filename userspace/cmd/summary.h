@@ -1,7 +1,7 @@
 /* What `dnprof profile` tells the user at the end. */
 #pragma once
 
-#include "userspace/capture/session.h"
+#include "userspace/session/session.h"
 
 /* Where each process's names came from, and what is missing. */
 void summary_report_subjects(const struct session *session);

@@ -2,13 +2,6 @@
 
 #include <fnmatch.h>
 
-const char *profile_event_title(enum profile_event event)
-{
-    static const char *const titles[] = {"CPU time",     "Elapsed time", "Allocations",
-                                         "Live objects", "Contention",   "Samples"};
-    return titles[event];
-}
-
 const char *label_name(enum label label)
 {
     static const char *const names[LABEL_COUNT] = {"service", "pid",       "thread", "host",
@@ -85,6 +78,15 @@ int profile_add_sample(struct profile *profile, struct profile_sample sample)
     if (ARRAY_PUSH(&profile->samples, sample) < 0)
         return -ENOMEM;
     return hash_map_set_number(&profile->sample_index, key, profile->samples.count);
+}
+
+int profile_add_sample_at(struct profile *profile, struct profile_sample sample, uint64_t time)
+{
+    if (ARRAY_RESERVE(&profile->moments, profile->moments.count + 1) < 0 || profile_add_sample(profile, sample) < 0)
+        return -ENOMEM;
+    const uint64_t found = hash_map_number(&profile->sample_index, (uint64_t)sample.labels << 32 | sample.stack);
+    return ARRAY_PUSH(&profile->moments,
+                      (struct profile_moment){time, sample.amount, (uint32_t)found - 1, (uint32_t)sample.count});
 }
 
 int profile_add_comment(struct profile *profile, const char *text)
@@ -271,6 +273,7 @@ void profile_done(struct profile *profile)
     ARRAY_DONE(&profile->functions);
     ARRAY_DONE(&profile->label_sets);
     ARRAY_DONE(&profile->samples);
+    ARRAY_DONE(&profile->moments);
     ARRAY_DONE(&profile->comments);
     process_table_done(&profile->processes);
     stack_tree_done(&profile->tree);

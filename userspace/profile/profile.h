@@ -4,6 +4,7 @@
 
 #include "base/string_table.h"
 #include "symbolizer/frame.h"
+#include "userspace/profile/event_kind.h"
 #include "userspace/profile/process_table.h"
 #include "userspace/profile/quality.h"
 #include "userspace/profile/stack_tree.h"
@@ -25,15 +26,6 @@ enum label {
     LABEL_COUNT,
 };
 
-enum profile_event {
-    EVENT_CPU,
-    EVENT_WALL,
-    EVENT_ALLOC,
-    EVENT_HEAP,
-    EVENT_CONTENTION, /* of another tool: counts of waits, and how long they were in all */
-    EVENT_UNKNOWN,    /* bare counts, as in folded text */
-};
-
 /* Text is held as ids of the profile's strings. */
 struct profile_function {
     uint32_t name, raw_name, module;
@@ -53,8 +45,16 @@ struct profile_sample {
     uint64_t amount; /* the nanoseconds or bytes that they stand for */
 };
 
+/* When a part of a sample was taken. */
+struct profile_moment {
+    uint64_t time; /* in nanoseconds since 1970 */
+    uint64_t amount;
+    uint32_t sample; /* an index of `samples` */
+    uint32_t count;
+};
+
 struct profile {
-    enum profile_event event;
+    enum event_kind event;
     uint64_t start, end; /* in nanoseconds since 1970 */
     uint64_t period;     /* the nanoseconds of one sample; the least, if profiles of several rates were merged */
     bool has_mixed_rates;
@@ -65,6 +65,7 @@ struct profile {
     ARRAY(struct profile_function) functions;
     ARRAY(struct profile_labels) label_sets;
     ARRAY(struct profile_sample) samples; /* one for each pair of labels and stack */
+    ARRAY(struct profile_moment) moments; /* empty if times are not kept; else they add up to the samples */
     ARRAY(uint32_t) comments;             /* what the reader should know of its quality */
     struct quality quality;               /* these two are set by sampling; a file has them as comments */
     struct process_table processes;
@@ -76,6 +77,8 @@ struct profile {
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id);
 int profile_add_labels(struct profile *profile, const char *const values[LABEL_COUNT], uint32_t *ret_id);
 int profile_add_sample(struct profile *profile, struct profile_sample sample);
+/* The same for a sample that was taken at one time. */
+int profile_add_sample_at(struct profile *profile, struct profile_sample sample, uint64_t time);
 int profile_add_comment(struct profile *profile, const char *text);
 /* Adds the functions and stacks of `other`, but not its samples. `nodes` gets the node here for each node there. With
  * `is_by_name`, a function is that of the same name and line, whatever else is known of the two. */
@@ -97,9 +100,6 @@ uint64_t profile_count_samples(const struct profile *profile);
 void profile_sort_samples(struct profile *profile);
 void profile_done(struct profile *profile);
 
-/* Such as "CPU time". */
-const char *profile_event_title(enum profile_event event);
-
 const char *label_name(enum label label);
 /* LABEL_COUNT if there is none of that name. */
 enum label label_find(const char *name);
@@ -114,13 +114,13 @@ static inline uint32_t label_pid(const char *value)
 
 static inline bool profile_is_in_bytes(const struct profile *profile)
 {
-    return profile->event == EVENT_ALLOC || profile->event == EVENT_HEAP;
+    return event_kinds[profile->event].unit == UNIT_BYTES;
 }
 
 /* Whether its counts are out of proportion to what it measures. */
 static inline bool profile_is_in_amounts(const struct profile *profile)
 {
-    return profile_is_in_bytes(profile) || profile->event == EVENT_CONTENTION;
+    return profile_is_in_bytes(profile) || event_kinds[profile->event].unit == UNIT_NANOSECONDS;
 }
 
 /* What a sample counts for in every view. */

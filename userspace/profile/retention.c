@@ -1,6 +1,6 @@
 #include "userspace/profile/retention.h"
 
-#include "symbolizer/clr/display_name.h"
+#include "symbolizer/names/display_name.h"
 
 #define MAX_PATH_DEPTH 100
 #define NOT_FOUND UINT32_MAX

@@ -2,8 +2,8 @@
  * function, and the labels that were asked for are frames at the root. Counts are at one rate. */
 #pragma once
 
-#include "userspace/pattern.h"
 #include "userspace/profile/profile.h"
+#include "userspace/support/pattern.h"
 
 enum view_lines {
     VIEW_LINES_DROPPED,

@@ -1,8 +1,8 @@
 #include "userspace/replay/recorder.h"
 
 #include "base/clock.h"
-#include "userspace/message.h"
-#include "userspace/profile/output_file.h"
+#include "userspace/support/message.h"
+#include "userspace/support/output_file.h"
 
 struct recorder {
     const char *path;

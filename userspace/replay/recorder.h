@@ -2,8 +2,8 @@
  * recording does nothing for NULL. Call the one for a step just after the step. */
 #pragma once
 
-#include "userspace/capture/counter.h"
 #include "userspace/replay/format.h"
+#include "userspace/stacks/counter.h"
 
 struct recorder;
 

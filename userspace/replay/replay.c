@@ -6,7 +6,7 @@
 
 struct replayed_subject {
     struct played_process process;
-    struct process_view *view;
+    struct process_model *model;
     const char *labels[LABEL_COUNT + 1]; /* the last takes the unknown ones */
 };
 
@@ -55,7 +55,7 @@ static int add_subject(struct replay *replay)
     if (!subject || ARRAY_RESERVE(&replay->subjects, replay->subjects.count + 1) < 0)
         return -ENOMEM;
     answers_play(&replay->answers, (uint32_t)replay->subjects.count, &subject->process);
-    const int result = process_view_new(&subject->process.target, &replay->modules, &subject->view);
+    const int result = process_model_new(&subject->process.target, &replay->modules, &subject->model);
     return result < 0 ? result : ARRAY_PUSH(&replay->subjects, subject);
 }
 
@@ -69,7 +69,7 @@ static int take_labels(struct replay *replay, struct replayed_subject *subject, 
     return in.failed ? -EBADMSG : 0;
 }
 
-static int take_mapping(struct process_view *view, struct cursor in)
+static int take_mapping(struct process_model *model, struct cursor in)
 {
     struct mapping mapping;
     mapping.start = cursor_u64(&in);
@@ -79,7 +79,7 @@ static int take_mapping(struct process_view *view, struct cursor in)
     mapping.path = cursor_string(&in);
     if (!mapping.path)
         return -EBADMSG;
-    (void)process_view_add_mapping(view, &mapping);
+    (void)process_model_add_mapping(model, &mapping);
     return 0;
 }
 
@@ -116,7 +116,7 @@ static void note_time(struct replay *replay, uint64_t time)
     replay->end = MAX(replay->end, time + replay->wall_offset);
 }
 
-static int take_sample(struct replay *replay, uint32_t subject, struct process_view *view, struct cursor in)
+static int take_sample(struct replay *replay, uint32_t subject, struct process_model *model, struct cursor in)
 {
     struct sample_record *sample = replay->sample;
     sample->time = cursor_u64(&in);
@@ -140,11 +140,11 @@ static int take_sample(struct replay *replay, uint32_t subject, struct process_v
     if (in.failed || (sample->has_user_stack && sample->signal_stack_size > in.left))
         return -EBADMSG;
     note_time(replay, sample->time);
-    counter_add_sample(&replay->counter, subject, view, sample, in.at);
+    counter_add_sample(&replay->counter, subject, model, sample, in.at);
     return 0;
 }
 
-static int take_allocation(struct replay *replay, uint32_t subject, struct process_view *view, struct cursor in)
+static int take_allocation(struct replay *replay, uint32_t subject, struct process_model *model, struct cursor in)
 {
     struct allocation allocation = {.time = cursor_u64(&in)};
     allocation.bytes = cursor_u64(&in);
@@ -155,7 +155,7 @@ static int take_allocation(struct replay *replay, uint32_t subject, struct proce
     if (in.failed)
         return -EBADMSG;
     note_time(replay, allocation.time);
-    counter_add_allocation(&replay->counter, subject, view, &allocation);
+    counter_add_allocation(&replay->counter, subject, model, &allocation);
     return 0;
 }
 
@@ -184,16 +184,16 @@ static int take_subject_step(struct replay *replay, uint32_t type, struct cursor
     case CAPTURE_LABELS:
         return take_labels(replay, subject, in);
     case CAPTURE_MAPPING:
-        return take_mapping(subject->view, in);
+        return take_mapping(subject->model, in);
     case CAPTURE_PREPARE:
-        process_view_prepare(subject->view);
+        process_model_prepare(subject->model);
         return 0;
     case CAPTURE_NAMES:
-        return take_names(&subject->view->listed, in);
+        return take_names(&subject->model->listed, in);
     case CAPTURE_SAMPLE:
-        return take_sample(replay, index, subject->view, in);
+        return take_sample(replay, index, subject->model, in);
     case CAPTURE_ALLOCATION:
-        return take_allocation(replay, index, subject->view, in);
+        return take_allocation(replay, index, subject->model, in);
     default:
         return -EBADMSG;
     }
@@ -300,7 +300,7 @@ void replay_done(struct replay *replay)
 {
     counter_done(&replay->counter);
     ARRAY_FOREACH(subject, &replay->subjects)
-        process_view_free((*subject)->view);
+        process_model_free((*subject)->model);
     ARRAY_DONE(&replay->subjects);
     module_cache_done(&replay->modules);
     pdb_finder_done(&replay->pdbs);

@@ -2,8 +2,8 @@
  * of any size, and needs no privileges, process or file. A zeroed replay is at the start, and must not move. */
 #pragma once
 
-#include "userspace/capture/counter.h"
 #include "userspace/replay/answers.h"
+#include "userspace/stacks/counter.h"
 
 struct replayed_subject;
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/io.h"
-#include "userspace/lazy_library.h"
+#include "userspace/support/lazy_library.h"
 
 static struct {
     LAZY_FUNCTION(debuginfod_begin);

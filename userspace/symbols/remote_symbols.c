@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "userspace/message.h"
+#include "userspace/support/message.h"
 #include "userspace/symbols/debuginfod.h"
 #include "userspace/symbols/symbol_server.h"
 

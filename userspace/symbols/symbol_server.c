@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "userspace/http.h"
-#include "userspace/profile/output_file.h"
+#include "userspace/support/http.h"
+#include "userspace/support/output_file.h"
 
 enum {
     HTTP_NOT_FOUND = 404,

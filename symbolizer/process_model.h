@@ -1,0 +1,55 @@
+/* Everything that is known of one process's code: its mappings, its runtime, its methods and their names.
+ * process_walk.h turns its samples into frames with that. */
+#pragma once
+
+#include "base/string_table.h"
+#include "symbolizer/jit_methods.h"
+
+struct process_model {
+    const struct target *target;
+    struct module_cache *module_cache;
+    struct hash_map modules; /* a reference to each that has been mapped, as frames may outlast a mapping */
+    struct string_table paths;
+    struct address_space space;
+    unsigned mapping_count;
+    size_t freeable_after_trim;
+    bool lacks_descriptors;   /* a mapped file was not kept open for that reason. Whoever adds it again clears this */
+    const char *refused_path; /* of the latest code whose names did not fit their allowance; "" for generated code */
+
+    struct module *runtime_module; /* NULL if no .NET runtime is mapped */
+    struct clr_runtime runtime;
+    struct clr_code_map code_map;
+    struct loaded_assemblies assemblies;
+    struct listed_names listed;
+    struct jit_methods methods;
+
+    struct frame_set fixed_frames; /* those that stand for a kind of stub or an unreadable file */
+    struct frame_set line_frames;
+    struct hash_map site_by_pc;
+    struct arena sites;
+};
+
+/* `target` and `module_cache` must outlive the model, and the model its frames. */
+int process_model_new(const struct target *target, struct module_cache *module_cache, struct process_model **ret_model);
+void process_model_free(struct process_model *model);
+/* Makes it as new. No frame of it may be in use. */
+void process_model_clear(struct process_model *model);
+/* Its memory, without that of its modules, which other processes may share. */
+size_t process_model_bytes(const struct process_model *model);
+/* For a message: what has lost names as they did not fit an allowance, or NULL. */
+const char *process_model_refused_source(const struct process_model *model);
+
+/* Opens the mapped file now, while it is there. */
+int process_model_add_mapping(struct process_model *model, const struct mapping *mapping);
+/* For when the mappings are known and sampling is about to start. */
+void process_model_prepare(struct process_model *model);
+/* Forgets what has piled up in a process that keeps making and freeing code. No frame of it may be in use. */
+void process_model_trim(struct process_model *model);
+/* Compares it with `current`, a list of the mappings that was made by `time`. Gives the number of files that it holds
+ * and that are no longer mapped. */
+size_t process_model_note_unmapped(struct process_model *model, const struct address_space *current, uint64_t time);
+/* Lets go of the regions that were gone by `time`, and of the files that no region has any more. No frame of it may be
+ * in use, and no sample from before `time` may still come. */
+void process_model_drop_unmapped(struct process_model *model, uint64_t time);
+/* Empties the cache of what is known of each pc. No walk may be under way. */
+void process_model_forget_sites(struct process_model *model);

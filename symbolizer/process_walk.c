@@ -1,0 +1,111 @@
+#include "symbolizer/process_walk.h"
+
+#include "symbolizer/site.h"
+
+#define INTERRUPTED_KEY_BIT ((uint64_t)1 << 63)
+#define MAX_CACHED_SITES 500000
+
+struct site_search {
+    struct process_model *model;
+    const struct thread_state *thread;
+    struct unwind_site settled;
+    uint64_t memory_at_start; /* of all allowances */
+    bool has_stopped;
+};
+
+/* Changes whenever something is learnt that could improve on a provisional site. */
+static uint32_t knowledge(const struct process_model *model)
+{
+    return model->mapping_count + (uint32_t)listed_names_count(&model->listed);
+}
+
+static bool is_valid(struct process_model *model, const struct site *site, uint64_t time)
+{
+    if (site->life == SITE_PROVISIONAL)
+        return site->knowledge == knowledge(model);
+    return site->life == SITE_LASTING || (site->method && jit_methods_is_current(&model->methods, site->method, time));
+}
+
+static struct site *cached_site(struct site_search *search, uint64_t pc, bool is_interrupted)
+{
+    struct process_model *model = search->model;
+    const struct thread_state *thread = search->thread;
+    if (pc & INTERRUPTED_KEY_BIT)
+        return NULL;
+    const uint64_t key = pc | (is_interrupted ? INTERRUPTED_KEY_BIT : 0);
+    struct site *site = hash_map_pointer(&model->site_by_pc, key);
+    if (site && is_valid(model, site, thread->time))
+        return site;
+
+    /* One stack may lead through any number of huge files. The next sample reads on from here. */
+    search->has_stopped = allowance_has_surged(search->memory_at_start);
+    struct site found;
+    if (search->has_stopped || !site_find(model, thread, pc, is_interrupted, &found))
+        return NULL;
+    if (!site)
+        site = arena_alloc(&model->sites, sizeof(*site));
+    if (!site || hash_map_set_pointer(&model->site_by_pc, key, site) < 0)
+        return NULL;
+    *site = found;
+    site->knowledge = knowledge(model);
+    return site;
+}
+
+__attribute__((noinline)) static const struct unwind_site *find_any_site(struct site_search *search, uint64_t pc,
+                                                                         bool is_interrupted)
+{
+    const struct site *site = cached_site(search, pc, is_interrupted);
+    if (!site || site->life != SITE_FREEABLE)
+        return site ? &site->unwind : NULL;
+
+    search->settled = site->unwind;
+    search->settled.frame =
+        jit_methods_settle(&search->model->methods, site->method, pc - !is_interrupted, search->thread->time);
+    if (!site->method || search->settled.frame != &site->method->frame) {
+        search->settled.is_guess = true;
+        search->settled.line_frame = NULL;
+        search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
+    }
+    return search->settled.frame ? &search->settled : NULL;
+}
+
+/* Nearly every frame is a return address that is known for good. */
+static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_interrupted)
+{
+    struct site_search *search = context;
+    const struct site *site =
+        is_interrupted || pc & INTERRUPTED_KEY_BIT ? NULL : hash_map_pointer(&search->model->site_by_pc, pc);
+    return site && site->life == SITE_LASTING ? &site->unwind : find_any_site(search, pc, is_interrupted);
+}
+
+/* Only between stacks, as a walk holds on to sites. */
+static void limit_sites(struct process_model *model)
+{
+    if (model->site_by_pc.count > MAX_CACHED_SITES)
+        process_model_forget_sites(model);
+}
+
+void process_walk_copy(struct process_model *model, const struct thread_state *thread, struct walk *walk)
+{
+    limit_sites(model);
+    struct site_search search = {.model = model, .thread = thread, .memory_at_start = allowance_total()};
+    walker_run(thread, find_site, &search, walk);
+    if (search.has_stopped)
+        walk->cut = CUT_BY_BUDGET;
+}
+
+void process_walk_addresses(struct process_model *model, uint64_t time, struct cursor addresses, struct walk *walk)
+{
+    limit_sites(model);
+    struct site_search search = {
+        .model = model, .thread = &(struct thread_state){.time = time}, .memory_at_start = allowance_total()};
+    const struct frame *funclet_of = NULL;
+    walk->frames.count = 0;
+    walk->cut = CUT_NONE;
+    walk->is_inexact = false;
+    while (addresses.left >= sizeof(uint64_t) && !walk->cut) {
+        const struct unwind_site *site = find_site(&search, cursor_u64(&addresses), false);
+        if (!site || walk_add(walk, site, &funclet_of) < 0)
+            walk->cut = CUT_UNKNOWN_CODE;
+    }
+}

@@ -1,6 +1,0 @@
-/* Cleans up after runs that were killed, in the processes that this run has not taken over from them. */
-#pragma once
-
-#include "userspace/capture/session.h"
-
-void leftovers_clean(struct session *session);

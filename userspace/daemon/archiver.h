@@ -1,0 +1,38 @@
+/* Writes finished windows to the store, prunes it, and writes the metrics, on a thread of its own, so that a slow or
+ * full disk never holds sampling up. */
+#pragma once
+
+#include "userspace/daemon/pusher.h"
+
+#define ARCHIVER_MAX_WAITING 8
+
+struct archiver {
+    struct worker worker;
+    struct pusher pusher;
+    const struct config *config;
+    const struct store *store;
+    struct counters *counters;
+    uint64_t trusted_wall_offset, trusted_at;
+    uint64_t next_serial;
+    uint64_t next_prune;
+    bool is_store_failing, is_metrics_failing;
+
+    pthread_mutex_t lock;
+    struct profile waiting[ARCHIVER_MAX_WAITING]; /* oldest first */
+    size_t waiting_count;
+    struct profile gap; /* stands for the dropped windows, with their times and counts, if it has an end */
+};
+
+#define ARCHIVER_STOPPED ((struct archiver){.lock = PTHREAD_MUTEX_INITIALIZER})
+
+/* What it is given must outlive its running. It may be started again after it has stopped. */
+int archiver_start(struct archiver *archiver, const struct config *config, const struct store *store,
+                   struct counters *counters);
+/* Takes the profile over. Windows that cannot be written wait; when too many do, the oldest is dropped, and
+ * a window without samples will say so. */
+void archiver_submit(struct archiver *archiver, struct profile *window);
+/* Gives whether it has stopped; if not, call it again later. Windows that are submitted meanwhile wait for the next
+ * start. */
+bool archiver_try_stop(struct archiver *archiver);
+/* If it is running, it tries once more to write what is waiting. */
+void archiver_done(struct archiver *archiver);

@@ -1,0 +1,35 @@
+/* The daemon's settings. Each has a key in the configuration file, and a flag of the same name that overrides it. */
+#pragma once
+
+#include "userspace/attach/attachment.h"
+#include "userspace/process/process_labels.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/dnprof/dnprof.conf"
+
+/* Text that is not set is NULL. */
+struct config {
+    unsigned hz;
+    uint64_t window;
+    uint64_t max_age, max_bytes;
+    uint64_t max_memory;
+    char *store, *metrics_file;
+    char *pyroscope_url, *pyroscope_tenant, *pyroscope_credentials, *pyroscope_ca_file;
+    struct attach_options attach;
+    struct label_rules rules;
+};
+
+struct config_flag {
+    const char *key, *value;
+};
+
+struct config_sources {
+    const char *path; /* NULL for the default file, which need not exist */
+    ARRAY(struct config_flag) flags;
+};
+
+/* NULL past the last. */
+const char *config_key(size_t index);
+/* Says what is wrong, and where, if it fails: -EINVAL for a flag, -EBADMSG for the file. `config` must be released
+ * after a failure too. */
+int config_load(const struct config_sources *sources, struct config *config);
+void config_done(struct config *config);

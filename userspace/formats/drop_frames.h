@@ -1,0 +1,16 @@
+/* A pprof file may name functions, such as an allocator's, that are to be cut off its stacks with all that they call.
+ */
+#pragma once
+
+#include "userspace/support/pattern.h"
+
+/* A zeroed one drops nothing. */
+struct drop_frames {
+    struct pattern drop, keep;
+};
+
+/* Either may be empty. -EILSEQ if one is no regular expression. */
+int drop_frames_init(struct drop_frames *rules, const char *drop, const char *keep);
+/* 1 or 0, or -EILSEQ if the expressions take too long. */
+int drop_frames_match(const struct drop_frames *rules, const char *function_name);
+void drop_frames_done(struct drop_frames *rules);

@@ -1,0 +1,294 @@
+#include "userspace/kernel/sampler.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "sampler.skel.h"
+#include "userspace/kernel/kernel_types.h"
+#include "userspace/support/message.h"
+
+#define MAX_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
+#define TYPICAL_SAMPLE_BYTES (16 * KIB)
+#define MIN_RING_BYTES (4 * MIB)
+#define MAX_RING_BYTES (512 * MIB)
+
+struct timer {
+    struct bpf_link *link;
+    int fd; /* the link closes it */
+};
+
+struct sampler {
+    struct sampler_bpf *program;
+    struct ring_buffer *ring;
+    ARRAY(struct timer) timers;
+    sample_handler_fn *handle;
+    void *context;
+};
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv("DNPROF_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+}
+
+/* Room for a quarter of a second in which every CPU runs a watched thread. */
+static size_t ring_bytes(unsigned hz)
+{
+    const size_t wanted = (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) * hz * TYPICAL_SAMPLE_BYTES / 4;
+    size_t size = MIN_RING_BYTES;
+    while (size < wanted && size < MAX_RING_BYTES)
+        size *= 2;
+    return size;
+}
+
+static int check_rate(unsigned hz)
+{
+    AUTO_TEXT struct text setting = {0};
+    if (io_read_file(AT_FDCWD, MAX_RATE_SETTING, KIB, &setting) < 0)
+        return 0;
+    const unsigned long limit = strtoul(text_string(&setting), NULL, 10);
+    if (hz > limit)
+        return FAIL(-ERANGE, "the kernel allows at most %lu samples a second: lower --hz, or raise %s", limit,
+                    MAX_RATE_SETTING);
+    return 0;
+}
+
+int sampler_check_kernel(void)
+{
+    if (access(KERNEL_TYPES_PATH, F_OK) < 0)
+        return FAIL(-ENOTSUP, "the kernel has no BTF (%s): use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
+                    KERNEL_TYPES_PATH);
+    return 0;
+}
+
+static void configure(struct sampler_bpf *program, const struct sampler_options *options, uint32_t pid_namespace)
+{
+    program->rodata->pid_namespace_inode = pid_namespace;
+    program->rodata->period = SECONDS(1) / options->hz;
+    program->rodata->wake_up_bytes = ring_bytes(options->hz) / 3;
+    program->rodata->room_for_large_stacks = ring_bytes(options->hz) / 4 * 3;
+    (void)bpf_map__set_max_entries(program->maps.samples, (uint32_t)ring_bytes(options->hz));
+    (void)bpf_program__set_autoload(program->progs.follow_fork, options->follows_forks);
+    (void)bpf_map__set_autocreate(program->maps.births, options->follows_forks);
+    (void)bpf_program__set_autoload(program->progs.take_waits, options->finds_waits);
+    (void)bpf_map__set_autocreate(program->maps.histories, options->finds_waits);
+}
+
+static int try_loading(struct sampler *sampler, const struct sampler_options *options, uint32_t pid_namespace,
+                       bool extracts_types)
+{
+    AUTO_CLOSE int types_fd = extracts_types ? memfd_create("kernel-types", MFD_CLOEXEC) : -1;
+    char types_path[32];
+    (void)snprintf(types_path, sizeof(types_path), "/proc/self/fd/%d", types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, opening, .btf_custom_path = extracts_types ? types_path : NULL);
+    sampler_bpf__destroy(sampler->program);
+    sampler->program = sampler_bpf__open_opts(&opening);
+    if (!sampler->program)
+        return -errno;
+    configure(sampler->program, options, pid_namespace);
+    const int result = extracts_types ? kernel_types_extract(bpf_object__btf(sampler->program->obj), types_fd) : 0;
+    return result < 0 ? result : sampler_bpf__load(sampler->program);
+}
+
+static int load_program(struct sampler *sampler, const struct sampler_options *options)
+{
+    struct stat status;
+    if (sampler_check_kernel() < 0)
+        return -ENOTSUP;
+    if (stat("/proc/self/ns/pid", &status) < 0)
+        return FAIL(-ENOENT, "/proc does not show this process: mount the /proc of dnprof's own pid namespace");
+
+    /* An iterator is attached by the id of a kernel function, for which libbpf reads all the types anyway. */
+    (void)libbpf_set_print(print_libbpf);
+    int result = options->finds_waits ? -ENOTSUP : try_loading(sampler, options, (uint32_t)status.st_ino, true);
+    if (result < 0 && result != -EPERM) {
+        if (getenv("DNPROF_DEBUG"))
+            (void)fputs("loading with all of the kernel's types\n", stderr);
+        result = try_loading(sampler, options, (uint32_t)status.st_ino, false);
+    }
+    if (result == 0 && options->follows_forks) {
+        sampler->program->links.follow_fork = bpf_program__attach(sampler->program->progs.follow_fork);
+        result = sampler->program->links.follow_fork ? 0 : -errno;
+    }
+    if (result == -EPERM)
+        return FAIL(result, "not allowed to load a BPF program: run as root on the host or in a privileged container, "
+                            "without kernel lockdown");
+    if (result < 0)
+        return FAIL(result,
+                    "the kernel refused the BPF program (%s): it needs Linux %s or later with CONFIG_BPF_EVENTS=y; "
+                    "DNPROF_DEBUG=1 shows the details",
+                    strerror(-result), options->finds_waits ? "6.1" : "5.15");
+    return 0;
+}
+
+static int start_timer(struct sampler *sampler, int cpu, unsigned hz)
+{
+    struct perf_event_attr timer = {
+        .size = sizeof(timer),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = SECONDS(1) / hz,
+        .disabled = 1,
+    };
+    AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &timer, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return errno == ENODEV ? 0 : -errno; /* that CPU is offline */
+    if (ARRAY_RESERVE(&sampler->timers, sampler->timers.count + 1) < 0)
+        return -ENOMEM;
+    struct bpf_link *link = bpf_program__attach_perf_event(sampler->program->progs.take_sample, fd);
+    if (!link)
+        return -errno;
+    return ARRAY_PUSH(&sampler->timers, (struct timer){link, take_fd(&fd)});
+}
+
+static int deliver(void *context, void *record, size_t size)
+{
+    const struct sampler *sampler = context;
+    (void)size;
+    return sampler->handle(sampler->context, record) ? 0 : -EINTR;
+}
+
+DEFINE_AUTO(struct sampler *, sampler_free)
+
+int sampler_new(const struct sampler_options *options, sample_handler_fn *handle, void *context,
+                struct sampler **ret_sampler)
+{
+    AUTO(sampler_free_pointer) struct sampler *sampler = calloc(1, sizeof(*sampler));
+    if (!sampler)
+        return FAIL(-ENOMEM, "out of memory");
+    sampler->handle = handle;
+    sampler->context = context;
+    int result = check_rate(options->hz);
+    if (result == 0)
+        result = load_program(sampler, options);
+    if (result < 0)
+        return result;
+
+    sampler->ring = ring_buffer__new(sampler_fd(sampler), deliver, sampler, NULL);
+    if (!sampler->ring)
+        return FAIL(-ENOMEM, "cannot map the sample buffer (%s): lower --hz", strerror(errno));
+    const int cpu_count = libbpf_num_possible_cpus();
+    result = MIN(cpu_count, 0);
+    for (int cpu = 0; options->has_timers && cpu < cpu_count && result == 0; cpu++)
+        result = start_timer(sampler, cpu, options->hz);
+    if (result < 0)
+        return FAIL(result, "cannot open the CPU timers (perf_event_open: %s): run as root, outside a seccomp filter",
+                    strerror(-result));
+    *ret_sampler = TAKE(sampler);
+    return 0;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ARRAY_FOREACH(timer, &sampler->timers)
+        (void)bpf_link__destroy(timer->link);
+    ARRAY_DONE(&sampler->timers);
+    ring_buffer__free(sampler->ring);
+    sampler_bpf__destroy(sampler->program);
+    free(sampler);
+}
+
+int sampler_set_rate(struct sampler *sampler, unsigned hz)
+{
+    const uint64_t period = SECONDS(1) / hz;
+    const int result = check_rate(hz);
+    for (size_t i = 0; i < sampler->timers.count && result == 0; i++)
+        (void)ioctl(sampler->timers.items[i].fd, PERF_EVENT_IOC_PERIOD, &period);
+    return result;
+}
+
+static bool is_running(const struct timer *timer)
+{
+    uint64_t earlier, later; /* nanoseconds */
+    return read(timer->fd, &earlier, sizeof(earlier)) > 0 && read(timer->fd, &later, sizeof(later)) > 0 &&
+           later != earlier;
+}
+
+bool sampler_misses_cpus(const struct sampler *sampler)
+{
+    long running = 0;
+    ARRAY_FOREACH(timer, &sampler->timers)
+        running += is_running(timer);
+    return sampler->timers.count > 0 && running < sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    ARRAY_FOREACH(timer, &sampler->timers)
+        (void)ioctl(timer->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+int sampler_watch(struct sampler *sampler, pid_t pid, const struct hijack_record *hijack)
+{
+    const struct hijack_record unknown = {0};
+    return bpf_map_update_elem(bpf_map__fd(sampler->program->maps.watched), &pid, hijack ? hijack : &unknown, BPF_ANY);
+}
+
+void sampler_unwatch(struct sampler *sampler, pid_t pid)
+{
+    (void)bpf_map_delete_elem(bpf_map__fd(sampler->program->maps.watched), &pid);
+}
+
+int sampler_fd(const struct sampler *sampler)
+{
+    return bpf_map__fd(sampler->program->maps.samples);
+}
+
+int sampler_births_fd(const struct sampler *sampler)
+{
+    return bpf_map__fd(sampler->program->maps.births);
+}
+
+bool sampler_drain(struct sampler *sampler)
+{
+    return ring_buffer__consume(sampler->ring) >= 0;
+}
+
+uint64_t sampler_lost(const struct sampler *sampler)
+{
+    return __atomic_load_n(&sampler->program->bss->lost_samples, __ATOMIC_RELAXED);
+}
+
+void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct text *out)
+{
+    struct kernel_name_query query = {.address = address};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &query, .ctx_size_in = sizeof(query));
+    const int result = bpf_prog_test_run_opts(bpf_program__fd(sampler->program->progs.name_kernel_address), &run);
+    query.name[sizeof(query.name) - 1] = '\0';
+
+    /* The kernel answers `function`, `function [module]`, or the address if it knows no name. */
+    if (result == 0 && !string_after(query.name, "0x"))
+        text_append(out, query.name, strcspn(query.name, " "));
+}
+
+int sampler_open_threads(const struct sampler *sampler, pid_t pid)
+{
+    union bpf_iter_link_info which = {.task.pid = (uint32_t)pid};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
+    return bpf_link_create(bpf_program__fd(sampler->program->progs.take_waits), 0, BPF_TRACE_ITER, &options);
+}
+
+void sampler_pass_threads(struct sampler *sampler, int threads_fd, uint32_t periods, repeat_handler_fn *handle,
+                          void *context)
+{
+    sampler->program->bss->elapsed_periods = periods;
+    AUTO_CLOSE int fd = bpf_iter_create(threads_fd);
+    uint8_t repeats[RECORD_READ_BYTES];
+    for (ssize_t size; fd >= 0 && (size = read(fd, repeats, sizeof(repeats))) > 0;)
+        handle(context, cursor_over(repeats, (size_t)size));
+}
+
+void sampler_forget_waits(struct sampler *sampler)
+{
+    sampler->program->bss->stack_generation++;
+}

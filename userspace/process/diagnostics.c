@@ -1,0 +1,63 @@
+#include "userspace/process/diagnostics.h"
+
+#include "base/clock.h"
+#include "userspace/process/diagnostics_socket.h"
+#include "userspace/process/process_limits.h"
+
+#define DESCRIPTORS_TO_END 2
+
+int diagnostics_has_started(const struct live_process *process)
+{
+    const pid_t finalizer = live_process_find_thread(process, ".NET Finalizer");
+    return MIN(finalizer, 1);
+}
+
+/* The threads that stream events have the same name, but are younger. */
+pid_t diagnostics_find_thread(const struct live_process *process)
+{
+    return live_process_find_thread(process, ".NET EventPipe");
+}
+
+/* A runtime that has no descriptor for a connection tries to accept it again and again, and takes a whole core. */
+static int check_descriptors(struct diagnostics *diagnostics, enum ipc_command command)
+{
+    const bool is_ending = command == IPC_DISABLE_PERF_MAP || command == IPC_STOP_TRACING;
+    const int has_enough = process_limits_has_descriptors(
+        diagnostics->process, is_ending ? DESCRIPTORS_TO_END : DIAGNOSTICS_DESCRIPTORS_TO_BEGIN);
+    if (has_enough > 0)
+        return 0;
+    if (has_enough < 0)
+        text_printf(&diagnostics->trouble, "dnprof could not read the limits of the process (%s)",
+                    strerror(-has_enough));
+    else
+        text_add(&diagnostics->trouble, "the process is at or near its limit of open files");
+    return has_enough < 0 ? has_enough : -EMFILE;
+}
+
+int diagnostics_check(struct diagnostics *diagnostics, enum ipc_command command)
+{
+    text_clear(&diagnostics->trouble);
+    if (diagnostics->socket_fd < 0)
+        diagnostics->socket_fd = diagnostics_socket_find(diagnostics->process, &diagnostics->trouble);
+    return diagnostics->socket_fd < 0 ? diagnostics->socket_fd : check_descriptors(diagnostics, command);
+}
+
+int diagnostics_send(struct diagnostics *diagnostics, enum ipc_command command, struct cursor payload, uint64_t timeout,
+                     struct ipc_exchange *exchange)
+{
+    int result = diagnostics_check(diagnostics, command);
+    if (result < 0)
+        return result;
+    result = ipc_exchange_start(exchange, diagnostics->socket_fd, diagnostics->process->pid, command, payload,
+                                clock_now() + timeout);
+    if (result < 0)
+        text_printf(&diagnostics->trouble, "the diagnostics socket cannot be used (%s)",
+                    result == -EPERM ? "another process listens there" : strerror(-result));
+    return result;
+}
+
+void diagnostics_done(struct diagnostics *diagnostics)
+{
+    close_fd(&diagnostics->socket_fd);
+    text_done(&diagnostics->trouble);
+}

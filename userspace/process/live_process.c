@@ -1,0 +1,437 @@
+#include "userspace/process/live_process.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+
+#define MAX_PROC_FILE_BYTES (64 * MIB)
+#define NANOSECONDS_PER_TICK (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK))
+
+enum {
+    STAT_STATE = 3,
+    STAT_START_TIME = 22,
+    STAT_FIRST_SP = 28,
+};
+
+/* Another user's process counts as having it: to read more of it then fails with the true reason. */
+static bool has_memory(int thread_fd)
+{
+    char first;
+    return readlinkat(thread_fd, "exe", &first, sizeof(first)) >= 0 || errno != ENOENT;
+}
+
+static int open_living_thread(const struct live_process *process)
+{
+    AUTO_CLOSEDIR DIR *threads = io_open_folder(process->proc_fd, "task");
+    if (!threads)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        /* /proc does not list threads, but has them, and unlike the folders under task/ they have map_files. */
+        char path[NAME_MAX + 8];
+        (void)snprintf(path, sizeof(path), "/proc/%s", entry->d_name);
+        AUTO_CLOSE int fd = is_digit(entry->d_name[0]) ? io_open(AT_FDCWD, path, O_PATH | O_DIRECTORY) : -ENOENT;
+        if (fd < 0 && fd != -ENOENT)
+            return fd;
+        if (fd >= 0 && has_memory(fd) && faccessat(dirfd(threads), entry->d_name, F_OK, 0) == 0)
+            return take_fd(&fd);
+    }
+    return -ENXIO;
+}
+
+/* A process goes on when its main thread has exited, but /proc/PID then shows no memory, files or folders. */
+static int open_proc(const struct live_process *process)
+{
+    return has_memory(process->proc_fd) ? io_open(process->proc_fd, ".", O_PATH) : open_living_thread(process);
+}
+
+int live_process_open_entry(const struct live_process *process, const char *name, int flags)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    return proc_fd < 0 ? proc_fd : io_open(proc_fd, name, flags);
+}
+
+int live_process_read_entry(const struct live_process *process, const char *name, struct text *content)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    return proc_fd < 0 ? proc_fd : io_read_file(proc_fd, name, MAX_PROC_FILE_BYTES, content);
+}
+
+int live_process_list_descriptors(const struct live_process *process, descriptor_handler_fn *handle, void *context)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    AUTO_CLOSEDIR DIR *descriptors = proc_fd < 0 ? NULL : io_open_folder(proc_fd, "fd");
+    if (!descriptors)
+        return proc_fd < 0 ? proc_fd : -errno;
+    int result = 0;
+    for (const struct dirent *entry; result == 0 && (entry = readdir(descriptors));)
+        if (is_digit(entry->d_name[0]))
+            result = handle(context, dirfd(descriptors), entry->d_name);
+    return result;
+}
+
+/* Fields count from 1, as in proc(5). The second, the name, may hold anything. */
+static const char *stat_field(const struct text *stat, unsigned number)
+{
+    const char *at = strrchr(text_string(stat), ')');
+    for (unsigned field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
+/* The last number of a line of /proc/PID/status; 0 if there is no such line. */
+static unsigned long status_number(const struct text *status, const char *heading)
+{
+    const char *line = strstr(text_string(status), heading);
+    const char *tab = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    return tab ? strtoul(tab, NULL, 10) : 0;
+}
+
+/* `start-end perms offset device inode   path` */
+static bool parse_mapping(char *line, bool must_execute, struct mapping *ret_mapping)
+{
+    char *at;
+    ret_mapping->start = strtoull(line, &at, 16);
+    ret_mapping->end = strtoull(at + (*at == '-'), &at, 16);
+    if (strnlen(at, 6) < 6 || (must_execute && at[3] != 'x'))
+        return false;
+    ret_mapping->file_offset = strtoull(at + 5, &at, 16);
+    at = strchr(at + (*at == ' '), ' ');
+    if (!at)
+        return false;
+    ret_mapping->inode = strtoull(at, &at, 10);
+    ret_mapping->path = at + strspn(at, " ");
+    return true;
+}
+
+static int list_mappings(const struct live_process *process, bool must_execute, mapping_handler_fn *handle,
+                         void *context)
+{
+    AUTO_TEXT struct text maps = {0};
+    const int result = live_process_read_entry(process, "maps", &maps);
+    if (result < 0)
+        return result;
+    char *rest = maps.bytes;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping;
+        if (parse_mapping(line, must_execute, &mapping))
+            handle(context, &mapping);
+    }
+    return 0;
+}
+
+int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context)
+{
+    return list_mappings(process, true, handle, context);
+}
+
+struct path_search {
+    uint64_t address;
+    struct text *out;
+};
+
+static void note_path(void *context, const struct mapping *mapping)
+{
+    const struct path_search *search = context;
+    if (search->address >= mapping->start && search->address < mapping->end)
+        text_add(search->out, mapping->path);
+}
+
+static void add_mapped_path(void *context, uint64_t address, struct text *out)
+{
+    (void)list_mappings(context, false, note_path, &(struct path_search){address, out});
+}
+
+static ssize_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
+{
+    const struct live_process *process = context;
+    return address <= INT64_MAX ? io_pread(process->memory_fd, buffer, size, address) : -EFAULT;
+}
+
+static int open_as_blob(int path_fd, struct file_identity *ret_identity, struct blob **ret_bytes)
+{
+    AUTO_CLOSE int fd = io_reopen_regular(path_fd);
+    struct stat status;
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    *ret_identity = (struct file_identity){status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                           SECONDS(status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec};
+    return blob_from_fd(take_fd(&fd), ret_identity->size, ret_bytes);
+}
+
+static int open_range(const struct live_process *process, const struct mapping *mapping)
+{
+    char name[64];
+    (void)snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    return live_process_open_entry(process, name, O_PATH);
+}
+
+struct range_search_by_inode {
+    const struct mapping *wanted;
+    struct mapping found;
+};
+
+static void note_same_file(void *context, const struct mapping *mapping)
+{
+    struct range_search_by_inode *search = context;
+    if (mapping->inode == search->wanted->inode && mapping->start < search->wanted->end &&
+        mapping->end > search->wanted->start)
+        search->found = *mapping;
+}
+
+static bool has_inode(int fd, uint64_t inode)
+{
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode;
+}
+
+/* The mapping may be some moments old. Since then it can have been split, removed, or replaced by another. */
+static int find_mapped_file(const struct live_process *process, const struct mapping *mapping)
+{
+    AUTO_CLOSE int fd = open_range(process, mapping);
+    if (has_inode(fd, mapping->inode))
+        return take_fd(&fd);
+    close_fd(&fd);
+
+    fd = live_process_resolve(process, mapping->path, 0);
+    if (fd < 0 && process->is_descendant)
+        fd = io_open_in_root(AT_FDCWD, "/", mapping->path, O_PATH);
+    if (has_inode(fd, mapping->inode))
+        return take_fd(&fd);
+
+    /* Some stacked file systems give stat() another inode number than they give the list of mappings. */
+    struct range_search_by_inode search = {.wanted = mapping};
+    (void)live_process_list_mappings(process, note_same_file, &search);
+    return search.found.inode ? open_range(process, &search.found) : -ENOENT;
+}
+
+static int open_mapped(void *context, const struct mapping *mapping, struct file_identity *ret_identity,
+                       struct blob **ret_bytes)
+{
+    return open_as_blob(find_mapped_file(context, mapping), ret_identity, ret_bytes);
+}
+
+static int open_path(void *context, enum file_root root, const char *path, struct blob **ret_bytes)
+{
+    struct file_identity unused;
+    const int fd = root == FILE_ROOT_HOST ? io_open(AT_FDCWD, path, O_PATH) : live_process_resolve(context, path, 0);
+    return open_as_blob(fd, &unused, ret_bytes);
+}
+
+static uint64_t now(void *context)
+{
+    (void)context;
+    return clock_now();
+}
+
+static int read_identity(struct live_process *process)
+{
+    AUTO_TEXT struct text content = {0};
+    int result = io_read_file(process->proc_fd, "status", MIB, &content);
+    if (result < 0)
+        return result;
+    const pid_t asked = process->pid;
+    process->pid = (pid_t)status_number(&content, "\nTgid:");
+    process->inner_pid = (pid_t)status_number(&content, "\nNStgid:");
+    process->parent = (pid_t)status_number(&content, "\nPPid:");
+    process->uid = (uid_t)status_number(&content, "\nUid:");
+    if (process->pid != asked)
+        return -ENOTDIR;
+
+    /* The kernel shows the start by the clock of the reader's time namespace. */
+    result = io_read_file(process->proc_fd, "stat", MIB, &content);
+    const uint64_t shown = strtoull(stat_field(&content, STAT_START_TIME), NULL, 10) * NANOSECONDS_PER_TICK;
+    process->start_ticks = (shown - clock_own_shift.since_boot) / NANOSECONDS_PER_TICK;
+    return result;
+}
+
+static int open_memory(struct live_process *process)
+{
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    if (proc_fd < 0)
+        return proc_fd;
+    process->memory_fd = io_open(proc_fd, "mem", O_RDONLY);
+    if (process->memory_fd < 0)
+        return process->memory_fd;
+    process->clock_shift = clock_read_shift(proc_fd, "timens_offsets").monotonic;
+    const int result = io_read_file(proc_fd, "environ", MAX_PROC_FILE_BYTES, &process->environment);
+    return result == -EMFILE || result == -ENFILE ? result : 0;
+}
+
+struct target live_process_target(const struct live_process *process)
+{
+    return (struct target){(void *)process, read_memory, open_mapped, open_path, add_mapped_path, now};
+}
+
+int live_process_open(struct live_process *process, pid_t pid)
+{
+    *process = LIVE_PROCESS_CLOSED;
+    process->pid = pid;
+    process->target = live_process_target(process);
+
+    char path[32];
+    (void)snprintf(path, sizeof(path), "/proc/%d", pid);
+    process->proc_fd = io_open(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    int result = process->proc_fd < 0 ? process->proc_fd : read_identity(process);
+    if (result == 0) {
+        /* If the pid were reused just now, the next open would fail, as it goes through the old directory. */
+        process->pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+        result = process->pid_fd < 0 ? -errno : open_memory(process);
+    }
+    return result == -ENOENT ? -ESRCH : result;
+}
+
+void live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp)
+{
+    AUTO_TEXT struct text stat = {0};
+    if (live_process_open(process, pid) < 0 || live_process_read_entry(process, "stat", &stat) < 0 ||
+        strtoull(stat_field(&stat, STAT_FIRST_SP), NULL, 10) != first_sp)
+        live_process_close(process);
+    process->pid = pid;
+    process->is_descendant = true;
+}
+
+void live_process_close(struct live_process *process)
+{
+    close_fd(&process->proc_fd);
+    close_fd(&process->pid_fd);
+    close_fd(&process->memory_fd);
+    text_done(&process->environment);
+}
+
+bool live_process_has_exited(const struct live_process *process)
+{
+    return io_is_readable(process->pid_fd);
+}
+
+uint64_t live_process_age(const struct live_process *process)
+{
+    return clock_read(CLOCK_BOOTTIME) - clock_own_shift.since_boot - process->start_ticks * NANOSECONDS_PER_TICK;
+}
+
+bool live_process_is_stopped(const struct live_process *process)
+{
+    AUTO_TEXT struct text stat = {0};
+    return live_process_read_entry(process, "stat", &stat) == 0 && (stat_field(&stat, STAT_STATE)[0] | 0x20) == 't';
+}
+
+/* The id of the oldest thread for which `is_wanted` holds, whose file is left in `content`; 0 if there is none. */
+static pid_t find_thread(const struct live_process *process, const char *file,
+                         bool (*is_wanted)(const struct text *content, const void *key), const void *key,
+                         struct text *content)
+{
+    AUTO_CLOSEDIR DIR *threads = io_open_folder(process->proc_fd, "task");
+    if (!threads)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        char path[NAME_MAX + 16];
+        (void)snprintf(path, sizeof(path), "%s/%s", entry->d_name, file);
+        const int result = is_digit(path[0]) ? io_read_file(dirfd(threads), path, MIB, content) : -ENOENT;
+        if (result == 0 && is_wanted(content, key))
+            return (pid_t)strtol(path, NULL, 10);
+        if (result < 0 && result != -ENOENT && result != -ESRCH)
+            return result;
+    }
+    return 0;
+}
+
+static bool has_name(const struct text *comm, const void *name)
+{
+    const char *rest = string_after(text_string(comm), name);
+    return rest && strcmp(rest, "\n") == 0;
+}
+
+pid_t live_process_find_thread(const struct live_process *process, const char *name)
+{
+    AUTO_TEXT struct text comm = {0};
+    return find_thread(process, "comm", has_name, name, &comm);
+}
+
+uint64_t live_process_thread_cpu_time(const struct live_process *process, pid_t thread)
+{
+    AUTO_TEXT struct text times = {0};
+    char path[40];
+    (void)snprintf(path, sizeof(path), "task/%d/schedstat", thread);
+    (void)io_read_file(process->proc_fd, path, KIB, &times);
+    return strtoull(text_string(&times), NULL, 10);
+}
+
+static bool has_inner_id(const struct text *status, const void *id)
+{
+    return (pid_t)status_number(status, "\nNSpid:") == *(const pid_t *)id;
+}
+
+void live_process_add_thread_name(const struct live_process *process, pid_t inner_id, struct text *out)
+{
+    AUTO_TEXT struct text status = {0};
+    char path[32];
+    (void)snprintf(path, sizeof(path), "task/%d/status", inner_id);
+    if ((live_process_read_entry(process, path, &status) < 0 || !has_inner_id(&status, &inner_id)) &&
+        find_thread(process, "status", has_inner_id, &inner_id, &status) <= 0)
+        return;
+    const char *name = string_after(status.bytes, "Name:\t");
+    if (name)
+        text_append(out, name, strcspn(name, "\n"));
+}
+
+static const char *find_variable(const struct live_process *process, const char *prefix, const char *name)
+{
+    const char *start = text_string(&process->environment);
+    for (const char *at = start; at < start + process->environment.length; at += strlen(at) + 1) {
+        const char *rest = string_after(at, prefix);
+        if (rest)
+            rest = string_after(rest, name);
+        if (rest && rest[0] == '=')
+            return rest[1] ? rest + 1 : NULL;
+    }
+    return NULL;
+}
+
+const char *live_process_getenv(const struct live_process *process, const char *name)
+{
+    return find_variable(process, "", name);
+}
+
+const char *live_process_setting(const struct live_process *process, const char *name)
+{
+    const char *value = find_variable(process, "DOTNET_", name);
+    return value ? value : find_variable(process, "COMPlus_", name);
+}
+
+void live_process_add_program_name(const struct live_process *process, struct text *out)
+{
+    AUTO_TEXT struct text arguments = {0};
+    (void)live_process_read_entry(process, "cmdline", &arguments);
+    const char *start = text_string(&arguments);
+    const char *program = path_file_name(start);
+    const bool is_host = strcmp(program, "dotnet") == 0 || string_after(program, "mono");
+    for (const char *at = start; is_host && at < start + arguments.length; at += strlen(at) + 1) {
+        if (string_ends_with(at, ".dll") || string_ends_with(at, ".exe")) {
+            text_append(out, path_file_name(at), strlen(path_file_name(at)) - strlen(".dll"));
+            return;
+        }
+    }
+    text_append(out, program, strnlen(program, NAME_MAX));
+}
+
+int live_process_resolve(const struct live_process *process, const char *path, int flags)
+{
+    AUTO_TEXT struct text absolute = {0};
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    if (proc_fd < 0)
+        return proc_fd;
+    if (path[0] != '/') {
+        char folder[PATH_MAX];
+        const ssize_t length = readlinkat(proc_fd, "cwd", folder, sizeof(folder));
+        text_printf(&absolute, "%.*s/", (int)MAX(length, 0), folder);
+    }
+    text_add(&absolute, path);
+    return io_open_in_root(proc_fd, "root", text_string(&absolute), O_PATH | flags);
+}

@@ -1,0 +1,132 @@
+#include "userspace/process/process_labels.h"
+
+#include <sys/utsname.h>
+
+#include "base/io.h"
+
+#define HEX_DIGITS "0123456789abcdef"
+
+enum {
+    CONTAINER_ID_DIGITS = 64,
+    POD_UID_LENGTH = 36,
+    STATIC_POD_UID_LENGTH = 32,
+};
+
+static void set_label(struct process_labels *labels, enum label label, const char *value, size_t length)
+{
+    AUTO_TEXT struct text cut = {0};
+    text_append(&cut, value, MIN(length, LABEL_MAX_BYTES));
+    text_clear(&labels->values[label]);
+    text_add_printable(&labels->values[label], text_string(&cut));
+}
+
+/* Such as `shop.service`, `docker-ID.scope`, `ID`, `kubepods-burstable-podUID.slice` or `podUID`. */
+static void parse_cgroup_name(struct process_labels *labels, char *name)
+{
+    if (string_ends_with(name, ".service") || string_ends_with(name, ".scope"))
+        set_label(labels, LABEL_UNIT, name, strlen(name));
+
+    for (const char *at = name; *at;) {
+        const size_t digits = strspn(at, HEX_DIGITS);
+        if (digits == CONTAINER_ID_DIGITS)
+            set_label(labels, LABEL_CONTAINER, at, digits);
+        at += MAX(digits, 1);
+    }
+
+    for (char *pod = name; (pod = strstr(pod, "pod"));) {
+        pod += strlen("pod");
+        const size_t length = strspn(pod, HEX_DIGITS "-_");
+        if (length != POD_UID_LENGTH && length != STATIC_POD_UID_LENGTH)
+            continue;
+        /* In the name of a slice, a dash would start a new level. */
+        for (char *underscore = pod; (underscore = strchr(underscore, '_'));)
+            *underscore = '-';
+        set_label(labels, LABEL_POD, pod, length);
+    }
+}
+
+void process_labels_parse_cgroups(struct process_labels *labels, const char *text)
+{
+    AUTO_FREE char *copy = strdup(text);
+    char *lines = copy;
+    for (char *line; (line = strsep(&lines, "\n"));) {
+        /* With the old hierarchies, systemd's has the unit, and the others may stop above it. */
+        const bool has_unit = string_after(line, "0::") || strstr(line, ":name=systemd:");
+        char *names = has_unit || labels->values[LABEL_CONTAINER].length == 0 ? strchr(line, '/') : NULL;
+        for (char *name; (name = strsep(&names, "/"));)
+            if (has_unit || !string_ends_with(name, ".service"))
+                parse_cgroup_name(labels, name);
+    }
+}
+
+void process_labels_read(struct process_labels *labels, const struct live_process *process)
+{
+    AUTO_TEXT struct text text = {0};
+    const char *service = live_process_getenv(process, "OTEL_SERVICE_NAME");
+    labels->has_chosen_service = service != NULL;
+    if (service)
+        text_add(&text, service);
+    else
+        live_process_add_program_name(process, &text);
+    set_label(labels, LABEL_SERVICE, text_string(&text), text.length);
+    text_printf(&labels->values[LABEL_PID], "%d", process->pid);
+
+    struct utsname system;
+    if (uname(&system) == 0)
+        set_label(labels, LABEL_HOST, system.nodename, strlen(system.nodename));
+    if (live_process_read_entry(process, "cgroup", &text) == 0)
+        process_labels_parse_cgroups(labels, text_string(&text));
+}
+
+void process_labels_set_runtime(struct process_labels *labels, struct clr_version version)
+{
+    text_clear(&labels->values[LABEL_RUNTIME]);
+    text_printf(&labels->values[LABEL_RUNTIME], "%u.%u.%u", version.major, version.minor, version.patch);
+}
+
+void process_labels_done(struct process_labels *labels)
+{
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        text_done(&labels->values[label]);
+}
+
+int label_rules_add(struct label_rules *rules, enum label label, const char *pattern, bool is_exclusion)
+{
+    AUTO_FREE char *copy = strdup(pattern);
+    if (!copy || ARRAY_RESERVE(&rules->rules, rules->rules.count + 1) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(&rules->rules, (struct label_rule){label, TAKE(copy), is_exclusion});
+}
+
+bool label_rules_choose(const struct label_rules *rules, const struct process_labels *labels)
+{
+    bool has_inclusion = false;
+    bool is_included = false;
+    ARRAY_FOREACH(rule, &rules->rules) {
+        const bool matches = label_matches(rule->pattern, labels->values[rule->label].bytes);
+        if (rule->is_exclusion && matches)
+            return false;
+        has_inclusion |= !rule->is_exclusion;
+        is_included |= matches;
+    }
+    return is_included || !has_inclusion;
+}
+
+void label_rules_clear(struct label_rules *rules, bool exclusions)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH(rule, &rules->rules) {
+        if (rule->is_exclusion == exclusions)
+            free(rule->pattern);
+        else
+            rules->rules.items[kept++] = *rule;
+    }
+    rules->rules.count = kept;
+}
+
+void label_rules_done(struct label_rules *rules)
+{
+    label_rules_clear(rules, true);
+    label_rules_clear(rules, false);
+    ARRAY_DONE(&rules->rules);
+}

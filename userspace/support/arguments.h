@@ -1,0 +1,25 @@
+/* Reads the values of options. Each function says what is wrong, and returns -EINVAL, if it fails. */
+#pragma once
+
+#include <getopt.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "userspace/attach/attach_policy.h"
+
+#define ARGUMENTS_MAX_PID 4194304U
+#define ARGUMENTS_OPERAND 1
+
+/* A whole number from 1 to `max`, with nothing around it. */
+int arguments_number(const char *option, const char *text, unsigned max, unsigned *ret_value);
+/* A positive number of seconds, which may have a fraction. */
+int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanoseconds);
+/* One of `count` words; the result is its index. */
+int arguments_choice(const char *option, const char *text, const char *const *words, size_t count);
+int arguments_perf_map_mode(const char *option, const char *text, enum perf_map_mode *ret_mode);
+/* getopt_long(), which reports an unknown option, a missing value or a stray argument itself, and then gives '?'. If
+ * `letters` starts with `-`, an argument that is no option gives ARGUMENTS_OPERAND, and those behind `--` are left at
+ * `optind`. */
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options);
+/* Returns the exit status. */
+int arguments_print_help(const char *help);
