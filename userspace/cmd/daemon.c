@@ -1,9 +1,9 @@
 /* dnprof daemon: profiles every .NET process, all the time. */
 #include "userspace/daemon/daemon.h"
 
+#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/store/store.h"
-#include "userspace/support/arguments.h"
 #include "userspace/support/message.h"
 
 static const char help[] =
@@ -65,8 +65,8 @@ int command_daemon(int argc, char **argv)
     }
 
     AUTO(config_done) struct config config;
-    const int result = config_load(&sources, &config);
-    if (result < 0)
-        return result == -EINVAL ? STATUS_USAGE : STATUS_FAILURE;
+    const enum exit_status status = config_load(&sources, &config);
+    if (status != STATUS_OK)
+        return (int)status;
     return daemon_run(&sources, &config) < 0 ? STATUS_FAILURE : STATUS_OK;
 }

@@ -22,27 +22,33 @@ static bool is_in_folder(const struct trusted_path *place, int base_fd, const ch
     return fstat(place->folder_fd, &own) == 0 && fstatat(base_fd, folder, &other, 0) == 0 && is_same_file(&own, &other);
 }
 
+static int explain(int result, struct text *why)
+{
+    return result < 0 ? EXPLAIN(why, result, "%s", strerror(-result)) : result;
+}
+
 /* Finds the place, and the descriptor of this process that it names, or -1. */
-static int locate(struct trusted_path *place, const char *path, int *ret_descriptor)
+static int locate(struct trusted_path *place, const char *path, int *ret_descriptor, struct text *why)
 {
     *place = (struct trusted_path){.folder_fd = -1};
     *ret_descriptor = !path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 ? STDOUT_FILENO : -1;
     if (*ret_descriptor >= 0)
         return 0;
-    const int result = trusted_path_resolve(place, path);
+    const int result = trusted_path_resolve(place, path, why);
     if (result < 0)
         return result;
     if (place->is_in_proc &&
         (is_in_folder(place, AT_FDCWD, "/proc/self/fd") || is_in_folder(place, AT_FDCWD, "/proc/thread-self/fd")))
         *ret_descriptor = (int)strtol(place->name, NULL, 10);
-    return string_ends_with(path, "/") || (place->exists && S_ISDIR(place->status.st_mode)) ? -EISDIR : 0;
+    return string_ends_with(path, "/") || (place->exists && S_ISDIR(place->status.st_mode)) ? explain(-EISDIR, why) : 0;
 }
 
 bool output_file_is_standard(const char *path)
 {
     AUTO(trusted_path_done) struct trusted_path place;
     int descriptor;
-    return locate(&place, path, &descriptor) == 0 && descriptor == STDOUT_FILENO;
+    AUTO_TEXT struct text ignored = {0};
+    return locate(&place, path, &descriptor, &ignored) == 0 && descriptor == STDOUT_FILENO;
 }
 
 bool output_file_is_same(const char *path, const char *other)
@@ -51,7 +57,8 @@ bool output_file_is_same(const char *path, const char *other)
     AUTO(trusted_path_done) struct trusted_path other_place = {.folder_fd = -1};
     int descriptor;
     int other_descriptor;
-    if (locate(&place, path, &descriptor) < 0 || locate(&other_place, other, &other_descriptor) < 0)
+    AUTO_TEXT struct text ignored = {0};
+    if (locate(&place, path, &descriptor, &ignored) < 0 || locate(&other_place, other, &other_descriptor, &ignored) < 0)
         return false;
     if (descriptor >= 0 || other_descriptor >= 0)
         return descriptor == other_descriptor;
@@ -156,33 +163,33 @@ static int open_place(struct output_file *file, enum output_manner manner)
     return fd < 0 ? -errno : fd;
 }
 
-int output_file_open_as(struct output_file *file, const char *path, enum output_manner manner)
+int output_file_open_as(struct output_file *file, const char *path, enum output_manner manner, struct text *why)
 {
     *file = (struct output_file){0};
     int descriptor;
-    const int result = locate(&file->place, path, &descriptor);
+    const int result = locate(&file->place, path, &descriptor, why);
     if (result < 0)
         return result;
     file->fd = descriptor >= 0 ? copy_descriptor(descriptor) : open_place(file, manner);
     if (file->fd < 0)
-        return file->fd;
+        return explain(file->fd, why);
     file->stream = output_stream_over(file->fd, manner != OUTPUT_UNATTENDED, &file->error);
-    return file->stream ? 0 : -ENOMEM;
+    return file->stream ? 0 : explain(-ENOMEM, why);
 }
 
-int output_file_check(const char *path)
+int output_file_check(const char *path, struct text *why)
 {
     AUTO(trusted_path_done) struct trusted_path place;
     int descriptor;
-    int result = locate(&place, path, &descriptor);
+    int result = locate(&place, path, &descriptor, why);
     if (result < 0 || (descriptor < 0 && is_special(&place))) /* a FIFO's reader would take a trial for the result */
-        return result < 0 ? result : check_access(&place);
+        return result < 0 ? result : explain(check_access(&place), why);
     AUTO(output_file_done) struct output_file file;
-    result = output_file_open(&file, path);
+    result = output_file_open(&file, path, why);
     if (result < 0 || !file.temporary_name[0])
         return result;
     (void)fputc('\n', file.stream); /* shows a full disk */
-    return output_file_flush(&file);
+    return explain(output_file_flush(&file), why);
 }
 
 int output_file_flush(struct output_file *file)

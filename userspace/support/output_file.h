@@ -1,5 +1,5 @@
 /* Where a result goes. A file appears whole or not at all: it is written beside its place, and then renamed. A pipe, a
- * device, and a descriptor such as /dev/fd/3 are written as they are. trusted_path_strerror() explains the errors. */
+ * device, and a descriptor such as /dev/fd/3 are written as they are. */
 #pragma once
 
 #include <stdio.h>
@@ -27,16 +27,16 @@ bool output_file_is_standard(const char *path);
 /* Whether both lead to one place, however they are spelled. */
 bool output_file_is_same(const char *path, const char *other);
 /* Finds out whether `path` can be written, and leaves nothing behind. */
-int output_file_check(const char *path);
+int output_file_check(const char *path, struct text *why);
 /* `file` must be released after a failure too. */
-int output_file_open_as(struct output_file *file, const char *path, enum output_manner manner);
-/* Both report any earlier error of the stream too. */
+int output_file_open_as(struct output_file *file, const char *path, enum output_manner manner, struct text *why);
+/* Both report any earlier error of the stream too. strerror() explains their errors. */
 int output_file_flush(struct output_file *file);
 int output_file_commit(struct output_file *file);
 /* Drops what has not been committed. */
 void output_file_done(struct output_file *file);
 
-static inline int output_file_open(struct output_file *file, const char *path)
+static inline int output_file_open(struct output_file *file, const char *path, struct text *why)
 {
-    return output_file_open_as(file, path, OUTPUT_WHOLE);
+    return output_file_open_as(file, path, OUTPUT_WHOLE, why);
 }

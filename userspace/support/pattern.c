@@ -240,12 +240,15 @@ static int match_choice(const struct pattern_choice *choice, PCRE2_SPTR text)
     return pcre2_match(choice->code, text, PCRE2_ZERO_TERMINATED, 0, 0, choice->result, choice->limits);
 }
 
-int pattern_match(const struct pattern *pattern, const char *text)
+int pattern_match(const struct pattern *pattern, const char *text, struct text *why)
 {
     ARRAY_FOREACH(choice, &pattern->choices) {
         const int result = match_choice(*choice, (PCRE2_SPTR)text);
         if (result != PCRE2_ERROR_NOMATCH)
-            return result >= 0 ? 1 : -ELOOP;
+            return result >= 0
+                       ? 1
+                       : EXPLAIN(why, -EINVAL,
+                                 "takes too many steps on a name: avoid a repeat inside a repeat, such as (\\w+)+");
     }
     return 0;
 }

@@ -19,6 +19,7 @@ struct pattern {
 int pattern_add(struct pattern *pattern, const char *expression, struct text *why);
 /* For an expression from a file: it is in PCRE2's syntax alone, and must match all of a text. */
 int pattern_add_whole(struct pattern *pattern, const char *expression, struct text *why);
-/* 1 or 0, or -ELOOP if the answer takes more than PATTERN_MATCH_LIMIT steps. */
-int pattern_match(const struct pattern *pattern, const char *text);
+/* 1 or 0. It fails if the answer takes more than PATTERN_MATCH_LIMIT steps; `why` then gets the rest of a sentence
+ * that starts with the pattern. */
+int pattern_match(const struct pattern *pattern, const char *text, struct text *why);
 void pattern_done(struct pattern *pattern);

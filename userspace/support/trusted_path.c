@@ -72,7 +72,7 @@ static int expand_link(int link_fd, struct text *rest)
 }
 
 /* Opens the name, and gives its descriptor. It is a link only if its text must be followed. */
-static int open_name(struct trusted_path *end)
+static int open_name(struct trusted_path *end, const char **ret_refusal)
 {
     /* Only a look for a folder makes an automounter mount it. */
     AUTO_CLOSE int fd = io_open(end->folder_fd, end->name, O_PATH | O_NOFOLLOW | O_DIRECTORY);
@@ -85,24 +85,27 @@ static int open_name(struct trusted_path *end)
     end->is_in_proc = is_link && system.f_type == PROC_SUPER_MAGIC;
     /* In a user namespace, /proc/self seems to be a stranger's. */
     if (is_link && is_trap(end) && !(end->is_in_proc && string_ends_with(end->name, "self")))
-        return TRUSTED_PATH_FOREIGN_LINK;
+        *ret_refusal = "it leads through another user's link";
+    else if (S_ISFIFO(end->status.st_mode) && is_trap(end))
+        *ret_refusal = "it is another user's FIFO";
+    if (*ret_refusal)
+        return -EACCES;
     if (!end->is_in_proc)
-        return S_ISFIFO(end->status.st_mode) && is_trap(end) ? TRUSTED_PATH_FOREIGN_FIFO : take_fd(&fd);
+        return take_fd(&fd);
     close_fd(&fd);
     fd = io_open(end->folder_fd, end->name, O_PATH);
     return fd >= 0 && fstat(fd, &end->status) < 0 ? -errno : take_fd(&fd);
 }
 
-int trusted_path_resolve(struct trusted_path *end, const char *path)
+static int follow(struct trusted_path *end, const char *path, const char **ret_refusal)
 {
-    *end = (struct trusted_path){.folder_fd = -1};
     AUTO_TEXT struct text rest = {0};
     text_add(&rest, path);
     if (rest.length == 0)
         return rest.failed ? -ENOMEM : -ENOENT;
     int result = path[0] == '/' ? 0 : enter(end, io_open(AT_FDCWD, ".", O_PATH));
     for (unsigned links = 0; result == 0 && (result = take_name(end, &rest)) == 0;) {
-        AUTO_CLOSE int fd = open_name(end);
+        AUTO_CLOSE int fd = open_name(end, ret_refusal);
         if (fd < 0)
             return fd == -ENOENT && rest.length == 0 ? 0 : fd;
         end->exists = rest.length == 0 && !S_ISLNK(end->status.st_mode);
@@ -117,14 +120,15 @@ int trusted_path_resolve(struct trusted_path *end, const char *path)
     return result;
 }
 
+int trusted_path_resolve(struct trusted_path *end, const char *path, struct text *why)
+{
+    *end = (struct trusted_path){.folder_fd = -1};
+    const char *refusal = NULL;
+    const int result = follow(end, path, &refusal);
+    return result < 0 ? EXPLAIN(why, result, "%s", refusal ? refusal : strerror(-result)) : 0;
+}
+
 void trusted_path_done(struct trusted_path *end)
 {
     close_fd(&end->folder_fd);
-}
-
-const char *trusted_path_strerror(int error)
-{
-    if (error == TRUSTED_PATH_FOREIGN_LINK)
-        return "it leads through another user's link";
-    return error == TRUSTED_PATH_FOREIGN_FIFO ? "it is another user's FIFO" : strerror(-error);
 }

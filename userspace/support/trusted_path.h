@@ -7,8 +7,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-#define TRUSTED_PATH_FOREIGN_LINK (-ENOLINK)
-#define TRUSTED_PATH_FOREIGN_FIFO (-ESTRPIPE)
+#include "base/text.h"
 
 /* Where a path leads. The folder is held open, so that renaming what is on the way changes nothing. */
 struct trusted_path {
@@ -20,10 +19,8 @@ struct trusted_path {
     struct stat status; /* if it exists */
 };
 
-/* `end` must be released after a failure too. */
-int trusted_path_resolve(struct trusted_path *end, const char *path);
+/* It refuses another user's FIFO too. `end` must be released after a failure too. */
+int trusted_path_resolve(struct trusted_path *end, const char *path, struct text *why);
 void trusted_path_done(struct trusted_path *end);
 /* Whether that user is neither root, nor this one, nor the caller of sudo. */
 bool trusted_path_is_stranger(uid_t owner);
-/* strerror() of a negative errno, which knows the two above. */
-const char *trusted_path_strerror(int error);

@@ -1,4 +1,4 @@
-/* Reads the values of options. Each function says what is wrong, and returns -EINVAL, if it fails. */
+/* Reads the command line. Each function says what is wrong, and returns -EINVAL, if it fails. */
 #pragma once
 
 #include <getopt.h>
@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "userspace/attach/attach_policy.h"
+#include "userspace/profile/event_kind.h"
 
 #define ARGUMENTS_MAX_PID 4194304U
 #define ARGUMENTS_OPERAND 1
@@ -17,6 +18,8 @@ int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanose
 /* One of `count` words; the result is its index. */
 int arguments_choice(const char *option, const char *text, const char *const *words, size_t count);
 int arguments_perf_map_mode(const char *option, const char *text, enum perf_map_mode *ret_mode);
+/* A list such as `cpu,wall`, of kinds of event in the set `allowed`. They are added to the set `*kinds`. */
+int arguments_event_kinds(const char *option, const char *text, unsigned allowed, unsigned *kinds);
 /* getopt_long(), which reports an unknown option, a missing value or a stray argument itself, and then gives '?'. If
  * `letters` starts with `-`, an argument that is no option gives ARGUMENTS_OPERAND, and those behind `--` are left at
  * `optind`. */

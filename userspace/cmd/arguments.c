@@ -1,22 +1,26 @@
-#include "userspace/support/arguments.h"
+#include "userspace/cmd/arguments.h"
 
 #include <errno.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "userspace/daemon/config.h"
 #include "userspace/support/message.h"
+#include "userspace/support/option_value.h"
 
 #define DIGITS "0123456789"
 #define MAX_SECONDS 2592000U /* thirty days */
 
+static int report(int result, const char *option, const struct text *why)
+{
+    return result < 0 ? FAIL(result, "%s %s", option, text_string(why)) : result;
+}
+
 int arguments_number(const char *option, const char *text, unsigned max, unsigned *ret_value)
 {
-    const unsigned long value = text[strspn(text, DIGITS)] ? 0 : strtoul(text, NULL, 10);
-    if (value < 1 || value > max)
-        return FAIL(-EINVAL, "%s takes a whole number from 1 to %u, not '%s'", option, max, text);
-    *ret_value = (unsigned)value;
-    return 0;
+    AUTO_TEXT struct text why = {0};
+    return report(option_value_number(text, max, ret_value, &why), option, &why);
 }
 
 int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanoseconds)
@@ -32,25 +36,36 @@ int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanose
 
 int arguments_choice(const char *option, const char *text, const char *const *words, size_t count)
 {
-    AUTO_TEXT struct text choices = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(text, words[i]) == 0)
-            return (int)i;
-        if (i > 0)
-            text_add(&choices, i + 1 < count ? ", " : " or ");
-        text_add(&choices, words[i]);
-    }
-    return FAIL(-EINVAL, "%s takes %s, not '%s'", option, text_string(&choices), text);
+    AUTO_TEXT struct text why = {0};
+    return report(option_value_choice(text, words, count, &why), option, &why);
 }
 
 int arguments_perf_map_mode(const char *option, const char *text, enum perf_map_mode *ret_mode)
 {
-    static const char *const modes[] = {
-        [PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
-    const int mode = arguments_choice(option, text, modes, COUNT_OF(modes));
-    if (mode >= 0)
-        *ret_mode = (enum perf_map_mode)mode;
-    return MIN(mode, 0);
+    AUTO_TEXT struct text why = {0};
+    return report(config_parse_perf_map_mode(text, ret_mode, &why), option, &why);
+}
+
+int arguments_event_kinds(const char *option, const char *text, unsigned allowed, unsigned *kinds)
+{
+    const char *names[EVENT_KIND_COUNT];
+    enum event_kind named[EVENT_KIND_COUNT] = {0};
+    size_t count = 0;
+    EVENT_FOREACH(kind, allowed) {
+        names[count] = event_kinds[kind].name;
+        named[count++] = kind;
+    }
+    AUTO_FREE char *words = strdup(text);
+    if (!words)
+        return FAIL(-ENOMEM, "out of memory");
+    char *rest = words;
+    for (const char *word; (word = strsep(&rest, ","));) {
+        const int index = arguments_choice(option, word, names, count);
+        if (index < 0)
+            return index;
+        *kinds |= EVENT_BIT(named[index]);
+    }
+    return 0;
 }
 
 int arguments_next(int argc, char **argv, const char *letters, const struct option *options)
