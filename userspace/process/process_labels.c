@@ -12,7 +12,22 @@ enum {
     STATIC_POD_UID_LENGTH = 32,
 };
 
-static void set_label(struct process_labels *labels, enum label label, const char *value, size_t length)
+const char *process_label_name(enum process_label label)
+{
+    static const char *const names[PROCESS_LABEL_COUNT] = {LABEL_SERVICE,   LABEL_PID, LABEL_HOST,   LABEL_UNIT,
+                                                           LABEL_CONTAINER, LABEL_POD, LABEL_RUNTIME};
+    return names[label];
+}
+
+enum process_label process_label_find(const char *name)
+{
+    enum process_label label = 0;
+    while (label < PROCESS_LABEL_COUNT && strcmp(name, process_label_name(label)) != 0)
+        label++;
+    return label;
+}
+
+static void set_label(struct process_labels *labels, enum process_label label, const char *value, size_t length)
 {
     AUTO_TEXT struct text cut = {0};
     text_append(&cut, value, MIN(length, LABEL_MAX_BYTES));
@@ -24,12 +39,12 @@ static void set_label(struct process_labels *labels, enum label label, const cha
 static void parse_cgroup_name(struct process_labels *labels, char *name)
 {
     if (string_ends_with(name, ".service") || string_ends_with(name, ".scope"))
-        set_label(labels, LABEL_UNIT, name, strlen(name));
+        set_label(labels, PROCESS_LABEL_UNIT, name, strlen(name));
 
     for (const char *at = name; *at;) {
         const size_t digits = strspn(at, HEX_DIGITS);
         if (digits == CONTAINER_ID_DIGITS)
-            set_label(labels, LABEL_CONTAINER, at, digits);
+            set_label(labels, PROCESS_LABEL_CONTAINER, at, digits);
         at += MAX(digits, 1);
     }
 
@@ -41,7 +56,7 @@ static void parse_cgroup_name(struct process_labels *labels, char *name)
         /* In the name of a slice, a dash would start a new level. */
         for (char *underscore = pod; (underscore = strchr(underscore, '_'));)
             *underscore = '-';
-        set_label(labels, LABEL_POD, pod, length);
+        set_label(labels, PROCESS_LABEL_POD, pod, length);
     }
 }
 
@@ -52,7 +67,7 @@ void process_labels_parse_cgroups(struct process_labels *labels, const char *tex
     for (char *line; (line = strsep(&lines, "\n"));) {
         /* With the old hierarchies, systemd's has the unit, and the others may stop above it. */
         const bool has_unit = string_after(line, "0::") || strstr(line, ":name=systemd:");
-        char *names = has_unit || labels->values[LABEL_CONTAINER].length == 0 ? strchr(line, '/') : NULL;
+        char *names = has_unit || labels->values[PROCESS_LABEL_CONTAINER].length == 0 ? strchr(line, '/') : NULL;
         for (char *name; (name = strsep(&names, "/"));)
             if (has_unit || !string_ends_with(name, ".service"))
                 parse_cgroup_name(labels, name);
@@ -68,29 +83,35 @@ void process_labels_read(struct process_labels *labels, const struct live_proces
         text_add(&text, service);
     else
         live_process_add_program_name(process, &text);
-    set_label(labels, LABEL_SERVICE, text_string(&text), text.length);
-    text_printf(&labels->values[LABEL_PID], "%d", process->pid);
+    set_label(labels, PROCESS_LABEL_SERVICE, text_string(&text), text.length);
+    text_printf(&labels->values[PROCESS_LABEL_PID], "%d", process->pid);
 
     struct utsname system;
     if (uname(&system) == 0)
-        set_label(labels, LABEL_HOST, system.nodename, strlen(system.nodename));
+        set_label(labels, PROCESS_LABEL_HOST, system.nodename, strlen(system.nodename));
     if (live_process_read_entry(process, "cgroup", &text) == 0)
         process_labels_parse_cgroups(labels, text_string(&text));
 }
 
 void process_labels_set_runtime(struct process_labels *labels, struct clr_version version)
 {
-    text_clear(&labels->values[LABEL_RUNTIME]);
-    text_printf(&labels->values[LABEL_RUNTIME], "%u.%u.%u", version.major, version.minor, version.patch);
+    text_clear(&labels->values[PROCESS_LABEL_RUNTIME]);
+    text_printf(&labels->values[PROCESS_LABEL_RUNTIME], "%u.%u.%u", version.major, version.minor, version.patch);
+}
+
+void process_labels_list(const struct process_labels *labels, struct label ret_list[PROCESS_LABEL_COUNT])
+{
+    for (enum process_label label = 0; label < PROCESS_LABEL_COUNT; label++)
+        ret_list[label] = (struct label){process_label_name(label), labels->values[label].bytes};
 }
 
 void process_labels_done(struct process_labels *labels)
 {
-    for (enum label label = 0; label < LABEL_COUNT; label++)
+    for (enum process_label label = 0; label < PROCESS_LABEL_COUNT; label++)
         text_done(&labels->values[label]);
 }
 
-int label_rules_add(struct label_rules *rules, enum label label, const char *pattern, bool is_exclusion)
+int label_rules_add(struct label_rules *rules, enum process_label label, const char *pattern, bool is_exclusion)
 {
     AUTO_FREE char *copy = strdup(pattern);
     if (!copy || ARRAY_RESERVE(&rules->rules, rules->rules.count + 1) < 0)

@@ -1,20 +1,31 @@
-/* What tells one process from another in a profile, and the rules that choose processes by it. */
+/* The labels that a process has, whatever is sampled, and the rules that choose processes by them. */
 #pragma once
 
 #include "symbolizer/clr/runtime.h"
 #include "userspace/process/live_process.h"
-#include "userspace/profile/profile.h"
+#include "userspace/profile/label.h"
 
 #define LABEL_MAX_BYTES 255U
 
+enum process_label {
+    PROCESS_LABEL_SERVICE,
+    PROCESS_LABEL_PID,
+    PROCESS_LABEL_HOST,
+    PROCESS_LABEL_UNIT,
+    PROCESS_LABEL_CONTAINER,
+    PROCESS_LABEL_POD,
+    PROCESS_LABEL_RUNTIME,
+    PROCESS_LABEL_COUNT,
+};
+
 /* A zeroed set is empty. */
 struct process_labels {
-    struct text values[LABEL_COUNT];
+    struct text values[PROCESS_LABEL_COUNT];
     bool has_chosen_service; /* by OTEL_SERVICE_NAME; if not, it is the program's name */
 };
 
 struct label_rule {
-    enum label label;
+    enum process_label label;
     char *pattern; /* as in the shell */
     bool is_exclusion;
 };
@@ -28,9 +39,16 @@ void process_labels_read(struct process_labels *labels, const struct live_proces
 /* Finds the unit, the container and the pod in the text of /proc/PID/cgroup. */
 void process_labels_parse_cgroups(struct process_labels *labels, const char *text);
 void process_labels_set_runtime(struct process_labels *labels, struct clr_version version);
+/* Fills the list in the order of the enum; a label that is not known has a NULL or empty value. The values belong to
+ * `labels`. */
+void process_labels_list(const struct process_labels *labels, struct label ret_list[PROCESS_LABEL_COUNT]);
 void process_labels_done(struct process_labels *labels);
 
-int label_rules_add(struct label_rules *rules, enum label label, const char *pattern, bool is_exclusion);
+const char *process_label_name(enum process_label label);
+/* PROCESS_LABEL_COUNT if there is none of that name. */
+enum process_label process_label_find(const char *name);
+
+int label_rules_add(struct label_rules *rules, enum process_label label, const char *pattern, bool is_exclusion);
 bool label_rules_choose(const struct label_rules *rules, const struct process_labels *labels);
 /* Removes the exclusions, or the inclusions. */
 void label_rules_clear(struct label_rules *rules, bool exclusions);

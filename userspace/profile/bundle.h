@@ -14,6 +14,11 @@ static inline struct profile *bundle_first(struct bundle *bundle)
     return &bundle->profiles[__builtin_ctz(bundle->kinds)];
 }
 
+static inline bool bundle_has_several(const struct bundle *bundle)
+{
+    return __builtin_popcount(bundle->kinds) > 1;
+}
+
 static inline void bundle_done(struct bundle *bundle)
 {
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)

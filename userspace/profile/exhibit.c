@@ -35,7 +35,7 @@ int exhibit_init(struct exhibit *exhibit, const struct profile *shown)
     return fill_column(exhibit, SIDE_AFTER, shown, NULL);
 }
 
-static int find_factor(struct exhibit *exhibit)
+static int find_factor(struct exhibit *exhibit, struct text *why)
 {
     struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
     const struct exhibit_column *after = &exhibit->sides[SIDE_AFTER];
@@ -46,7 +46,7 @@ static int find_factor(struct exhibit *exhibit)
     if (exhibit->scale == SCALE_AUTO)
         exhibit->scale = old_length && new_length ? SCALE_TIME : SCALE_TOTAL;
     if (exhibit->scale == SCALE_TIME && !(old_length && new_length))
-        return -EINVAL;
+        return EXPLAIN(why, -EINVAL, "--scale time needs to know how long both profiles are: write them as .pb.gz");
 
     if (before->shown->period && after->shown->period)
         before->factor = (double)before->shown->period / (double)after->shown->period;
@@ -65,7 +65,7 @@ static int add_differences(struct exhibit *exhibit)
     const struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
     const bool is_in_amounts = profile_is_in_amounts(joined);
     uint32_t labels;
-    int result = profile_add_labels(joined, (const char *[LABEL_COUNT]){0}, &labels);
+    int result = profile_add_labels(joined, NULL, 0, &labels);
     for (uint32_t node = 1; node <= joined->tree.nodes.count && result == 0; node++) {
         const uint64_t change =
             exhibit->sides[SIDE_AFTER].self[node] - (uint64_t)llround((double)before->self[node] * before->factor);
@@ -78,7 +78,7 @@ static int add_differences(struct exhibit *exhibit)
 }
 
 int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *before, const struct profile *after,
-                            enum exhibit_scale scale)
+                            enum exhibit_scale scale, struct text *why)
 {
     *exhibit = (struct exhibit){.stacks = &exhibit->joined, .side_count = 2, .scale = scale};
     struct profile *joined = &exhibit->joined;
@@ -89,9 +89,11 @@ int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *befor
     if (!old_nodes || !new_nodes || profile_graft(joined, after, true, new_nodes) < 0 ||
         profile_graft(joined, before, true, old_nodes) < 0 || fill_column(exhibit, SIDE_AFTER, after, new_nodes) < 0 ||
         fill_column(exhibit, SIDE_BEFORE, before, old_nodes) < 0)
-        return -ENOMEM;
-    const int result = find_factor(exhibit);
-    return result < 0 ? result : add_differences(exhibit);
+        return EXPLAIN(why, -ENOMEM, "out of memory");
+    const int result = find_factor(exhibit, why);
+    if (result < 0)
+        return result;
+    return add_differences(exhibit) < 0 ? EXPLAIN(why, -ENOMEM, "out of memory") : 0;
 }
 
 void exhibit_done(struct exhibit *exhibit)
@@ -136,12 +138,17 @@ static void add_fact(struct exhibit_facts *list, const char *name, struct text *
 }
 
 /* The distinct values of a label, in the order in which they first appear. */
-static void add_label_values(const struct profile *shown, enum label label, struct text *out)
+static void add_label_values(const struct profile *shown, const char *name, struct text *out)
 {
     uint32_t listed[MAX_LISTED_VALUES];
     size_t count = 0;
+    uint32_t last_labels = UINT32_MAX;
     ARRAY_FOREACH(sample, &shown->samples) {
-        const uint32_t value = shown->label_sets.items[sample->labels].values[label];
+        if (sample->labels == last_labels)
+            continue;
+        last_labels = sample->labels;
+        const struct stored_label *label = profile_find_label(shown, sample->labels, name);
+        const uint32_t value = label ? label->value : 0;
         size_t index = 0;
         while (index < count && listed[index] != value)
             index++;
@@ -162,10 +169,9 @@ static void add_extent(const struct exhibit *exhibit, const struct exhibit_colum
     exhibit_add_weight(exhibit, (double)column->total, out);
     if (!profile_is_in_amounts(exhibit->stacks))
         text_add(out, " samples");
-    else if (shown->event == EVENT_CONTENTION && column->count > 0)
-        text_printf(out, " in %" PRIu64 " contentions", column->count);
     else if (shown->event != EVENT_UNKNOWN && column->count > 0)
-        text_printf(out, " in %" PRIu64 " %s", column->count, shown->event == EVENT_HEAP ? "objects" : "samples");
+        text_printf(out, " in %" PRIu64 " %s", column->count,
+                    shown->event == EVENT_HEAP ? "objects" : event_kinds[shown->event].pprof_count);
     if (column->whole > column->total)
         text_printf(out, " in focus, of %" PRIu64 ",", column->whole);
     if (shown->period)
@@ -188,10 +194,10 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
                                          [SCALE_NONE] = "neither is scaled"};
     const struct profile *after = exhibit->sides[SIDE_AFTER].shown;
     struct text value = {0};
-    for (enum label label = 0; label < LABEL_COUNT; label++) {
-        if (label != LABEL_THREAD)
-            add_label_values(after, label, &value);
-        add_fact(list, label_name(label), &value);
+    for (size_t i = 0; i < LABEL_OWN_COUNT; i++) {
+        if (label_is_of_process(label_own_names[i]))
+            add_label_values(after, label_own_names[i], &value);
+        add_fact(list, label_own_names[i], &value);
     }
     for (size_t side = exhibit->side_count; side-- > 0;) {
         add_extent(exhibit, &exhibit->sides[side], &value);

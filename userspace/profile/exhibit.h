@@ -1,7 +1,6 @@
-/* What the writers of every format are given: the stacks of one profile, or of two that are compared, with weights. */
+/* An exhibit is what the writer of a format is given: a tree of stacks, and a column with a weight for each of them.
+ * The exhibit of a comparison has two columns, or sides, on one tree: before and after. */
 #pragma once
-
-#include <stdio.h>
 
 #include "userspace/profile/profile.h"
 
@@ -47,9 +46,9 @@ struct exhibit_facts {
 /* The profiles are results of view_apply(), and must outlive the exhibit, which must be released after a failure too.
  */
 int exhibit_init(struct exhibit *exhibit, const struct profile *shown);
-/* -EINVAL for SCALE_TIME unless both have a length. */
+/* SCALE_TIME fails unless both have a length. */
 int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *before, const struct profile *after,
-                            enum exhibit_scale scale);
+                            enum exhibit_scale scale, struct text *why);
 void exhibit_done(struct exhibit *exhibit);
 
 /* Whether chance alone could have made two values differ so much. Both are in the units of the later side. */
@@ -59,12 +58,6 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
 void exhibit_facts_done(struct exhibit_facts *list);
 /* Appends a weight with its unit unless it is a count, such as `1.5 MB`. */
 void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out);
-
-/* The writers. The caller checks `out` for errors. */
-int folded_write(const struct exhibit *exhibit, FILE *out);
-int pprof_write(const struct exhibit *exhibit, FILE *out);
-int text_report_write(const struct exhibit *exhibit, FILE *out);
-int page_write(const struct exhibit *exhibit, FILE *out);
 
 static inline bool exhibit_is_comparison(const struct exhibit *exhibit)
 {

@@ -1,26 +1,6 @@
 #include "userspace/profile/profile.h"
 
-#include <fnmatch.h>
-
-const char *label_name(enum label label)
-{
-    static const char *const names[LABEL_COUNT] = {"service", "pid",       "thread", "host",
-                                                   "unit",    "container", "pod",    "runtime"};
-    return names[label];
-}
-
-enum label label_find(const char *name)
-{
-    enum label label = 0;
-    while (label < LABEL_COUNT && strcmp(name, label_name(label)) != 0)
-        label++;
-    return label;
-}
-
-bool label_matches(const char *pattern, const char *value)
-{
-    return value && value[0] && (strcmp(pattern, value) == 0 || fnmatch(pattern, value, 0) == 0);
-}
+#define TOO_MANY "the counts add up to more than 63 bits hold"
 
 /* Finds `record` among `records`, or notes that it is about to be appended and gives `count`. Records with one hash
  * take consecutive keys. */
@@ -53,17 +33,31 @@ int profile_add_function(struct profile *profile, const struct frame_name *name,
     return *ret_id == profile->functions.count ? ARRAY_PUSH(&profile->functions, function) : 0;
 }
 
-int profile_add_labels(struct profile *profile, const char *const values[LABEL_COUNT], uint32_t *ret_id)
+int profile_add_labels(struct profile *profile, const struct label *labels, size_t count, uint32_t *ret_id)
 {
-    struct profile_labels labels;
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        if (string_table_intern(&profile->strings, values[label] ? values[label] : "", &labels.values[label]) < 0)
+    struct stored_label stored[LABEL_MAX_PER_SAMPLE];
+    size_t stored_count = 0;
+    if (count > COUNT_OF(stored))
+        return -E2BIG;
+    for (size_t i = 0; i < count; i++) {
+        if (!labels[i].value || !labels[i].value[0])
+            continue;
+        struct stored_label *label = &stored[stored_count++];
+        *label = (struct stored_label){0};
+        if (string_table_intern(&profile->strings, labels[i].name, &label->name) < 0 ||
+            string_table_intern(&profile->strings, labels[i].value, &label->value) < 0)
             return -ENOMEM;
-    if (ARRAY_RESERVE(&profile->label_sets, profile->label_sets.count + 1) < 0 ||
-        index_record(&profile->label_index, profile->label_sets.items, profile->label_sets.count, &labels,
-                     sizeof(labels), ret_id) < 0)
-        return -ENOMEM;
-    return *ret_id == profile->label_sets.count ? ARRAY_PUSH(&profile->label_sets, labels) : 0;
+    }
+    return label_sets_add(&profile->label_sets, &profile->strings, stored, stored_count, ret_id);
+}
+
+const struct stored_label *profile_find_label(const struct profile *profile, uint32_t labels, const char *name)
+{
+    const struct label_set *set = &profile->label_sets.sets.items[labels];
+    for (size_t i = set->count; i-- > 0;)
+        if (strcmp(profile_string(profile, set->labels[i].name), name) == 0)
+            return &set->labels[i];
+    return NULL;
 }
 
 int profile_add_sample(struct profile *profile, struct profile_sample sample)
@@ -80,13 +74,17 @@ int profile_add_sample(struct profile *profile, struct profile_sample sample)
     return hash_map_set_number(&profile->sample_index, key, profile->samples.count);
 }
 
+uint32_t profile_find_sample(const struct profile *profile, uint32_t labels, uint32_t stack)
+{
+    return (uint32_t)hash_map_number(&profile->sample_index, (uint64_t)labels << 32 | stack) - 1;
+}
+
 int profile_add_sample_at(struct profile *profile, struct profile_sample sample, uint64_t time)
 {
     if (ARRAY_RESERVE(&profile->moments, profile->moments.count + 1) < 0 || profile_add_sample(profile, sample) < 0)
         return -ENOMEM;
-    const uint64_t found = hash_map_number(&profile->sample_index, (uint64_t)sample.labels << 32 | sample.stack);
-    return ARRAY_PUSH(&profile->moments,
-                      (struct profile_moment){time, sample.amount, (uint32_t)found - 1, (uint32_t)sample.count});
+    const uint32_t index = profile_find_sample(profile, sample.labels, sample.stack);
+    return ARRAY_PUSH(&profile->moments, (struct profile_moment){time, sample.count, sample.amount, index});
 }
 
 int profile_add_comment(struct profile *profile, const char *text)
@@ -137,23 +135,42 @@ static uint64_t amount_of_one_count(const struct profile *profile)
     return profile_is_in_amounts(profile) ? 1 : profile->period;
 }
 
+static int copy_labels(struct profile *profile, const struct profile *other, const struct label_set *set,
+                       uint32_t *ret_id)
+{
+    struct stored_label labels[LABEL_MAX_PER_SAMPLE];
+    for (size_t i = 0; i < set->count; i++) {
+        labels[i] = set->labels[i];
+        if (string_table_intern(&profile->strings, profile_string(other, labels[i].name), &labels[i].name) < 0 ||
+            string_table_intern(&profile->strings, profile_string(other, labels[i].value), &labels[i].value) < 0 ||
+            string_table_intern(&profile->strings, profile_string(other, labels[i].unit), &labels[i].unit) < 0)
+            return -ENOMEM;
+    }
+    return label_sets_add(&profile->label_sets, &profile->strings, labels, set->count, ret_id);
+}
+
 static int merge_samples(struct profile *profile, const struct profile *other)
 {
+    const bool keeps_times = !profile_lacks_times(profile) && !profile_lacks_times(other);
     AUTO_FREE uint32_t *nodes = calloc(other->tree.nodes.count + 1, sizeof(*nodes));
-    AUTO_FREE uint32_t *label_sets = calloc(other->label_sets.count + 1, sizeof(*label_sets));
+    AUTO_FREE uint32_t *label_sets = calloc(other->label_sets.sets.count + 1, sizeof(*label_sets));
     int result = nodes && label_sets ? profile_graft(profile, other, false, nodes) : -ENOMEM;
-    for (uint32_t i = 0; i < other->label_sets.count && result == 0; i++) {
-        const char *values[LABEL_COUNT];
-        for (enum label label = 0; label < LABEL_COUNT; label++)
-            values[label] = profile_label(other, i, label);
-        result = profile_add_labels(profile, values, &label_sets[i]);
-    }
+    for (uint32_t i = 0; i < other->label_sets.sets.count && result == 0; i++)
+        result = copy_labels(profile, other, &other->label_sets.sets.items[i], &label_sets[i]);
     for (size_t i = 0; i < other->samples.count && result == 0; i++) {
         const struct profile_sample *sample = &other->samples.items[i];
         const uint64_t amount =
             other->event == EVENT_UNKNOWN ? sample->count * amount_of_one_count(profile) : sample->amount;
         result = profile_add_sample(
             profile, (struct profile_sample){label_sets[sample->labels], nodes[sample->stack], sample->count, amount});
+    }
+    if (!keeps_times)
+        ARRAY_DONE(&profile->moments);
+    for (size_t i = 0; keeps_times && i < other->moments.count && result == 0; i++) {
+        struct profile_moment moment = other->moments.items[i];
+        const struct profile_sample *sample = &other->samples.items[moment.sample];
+        moment.sample = profile_find_sample(profile, label_sets[sample->labels], nodes[sample->stack]);
+        result = ARRAY_PUSH(&profile->moments, moment);
     }
     return result;
 }
@@ -168,32 +185,34 @@ static double magnitude(const struct profile *profile, uint64_t period)
     return sum;
 }
 
-int profile_merge(struct profile *profile, const struct profile *other)
+int profile_merge(struct profile *profile, const struct profile *other, struct text *why)
 {
     if (magnitude(profile, other->period) + magnitude(other, profile->period) >= (double)PROFILE_MAX_TOTAL)
-        return -EFBIG;
+        return EXPLAIN(why, -EOVERFLOW, TOO_MANY);
     if (profile->event == EVENT_UNKNOWN) {
         profile->event = other->event;
         ARRAY_FOREACH(sample, &profile->samples)
             sample->amount = sample->count * amount_of_one_count(other);
     }
     if (other->event != EVENT_UNKNOWN && other->event != profile->event)
-        return -EXDEV;
+        return EXPLAIN(why, -EINVAL, "the two measure different things (%s, %s)", event_kinds[profile->event].title,
+                       event_kinds[other->event].title);
     profile_cover(profile, other->start, other->end, other->period);
     profile->has_mixed_rates |= other->has_mixed_rates;
     ARRAY_FOREACH(comment, &other->comments)
         if (profile_add_comment(profile, profile_string(other, *comment)) < 0)
-            return -ENOMEM;
-    return merge_samples(profile, other);
+            return EXPLAIN(why, -ENOMEM, "out of memory");
+    return merge_samples(profile, other) < 0 ? EXPLAIN(why, -ENOMEM, "out of memory") : 0;
 }
 
-int profile_raise_decimals(struct profile *profile, unsigned decimals)
+int profile_raise_decimals(struct profile *profile, unsigned decimals, struct text *why)
 {
     for (; profile->decimals < decimals; profile->decimals++) {
         if (profile->event != EVENT_UNKNOWN)
-            return -EDOM;
+            return EXPLAIN(why, -EINVAL,
+                           "counts with fractions go only with other bare counts: write the other file as folded text");
         if (profile_count_samples(profile) > PROFILE_MAX_TOTAL / 10)
-            return -EFBIG;
+            return EXPLAIN(why, -EOVERFLOW, TOO_MANY);
         ARRAY_FOREACH(sample, &profile->samples)
             sample->count *= 10;
     }
@@ -261,24 +280,35 @@ static int compare_samples(const void *left_pointer, const void *right_pointer)
     return left->labels != right->labels ? COMPARE(left->labels, right->labels) : COMPARE(left->stack, right->stack);
 }
 
-void profile_sort_samples(struct profile *profile)
+int profile_sort_samples(struct profile *profile)
 {
+    const size_t size = profile->moments.count > 0 ? profile->samples.count * sizeof(struct profile_sample) : 0;
+    AUTO_FREE struct profile_sample *unsorted = malloc(size + 1);
+    if (!unsorted)
+        return -ENOMEM;
+    if (size > 0)
+        memcpy(unsorted, profile->samples.items, size);
     ARRAY_SORT(&profile->samples, compare_samples);
     hash_map_done(&profile->sample_index);
+    ARRAY_FOREACH(moment, &profile->moments) {
+        const struct profile_sample *moved = bsearch(&unsorted[moment->sample], profile->samples.items,
+                                                     profile->samples.count, sizeof(*moved), compare_samples);
+        moment->sample = (uint32_t)(moved - profile->samples.items);
+    }
+    return 0;
 }
 
 void profile_done(struct profile *profile)
 {
     string_table_done(&profile->strings);
     ARRAY_DONE(&profile->functions);
-    ARRAY_DONE(&profile->label_sets);
+    label_sets_done(&profile->label_sets);
     ARRAY_DONE(&profile->samples);
     ARRAY_DONE(&profile->moments);
     ARRAY_DONE(&profile->comments);
     process_table_done(&profile->processes);
     stack_tree_done(&profile->tree);
     hash_map_done(&profile->function_index);
-    hash_map_done(&profile->label_index);
     hash_map_done(&profile->sample_index);
     *profile = (struct profile){0};
 }

@@ -156,13 +156,13 @@ static int follow_roots(struct search *search, bool are_static)
     return follow_references(search);
 }
 
-int retention_add(const struct heap_dump *dump, bool is_whole, const char *const labels[LABEL_COUNT],
+int retention_add(const struct heap_dump *dump, bool is_whole, const struct label *labels, size_t label_count,
                   struct profile *profile)
 {
     AUTO(search_done) struct search search = {.dump = dump, .profile = profile};
     uint32_t unknown;
     profile->event = EVENT_HEAP;
-    if (build_indexes(&search) < 0 || profile_add_labels(profile, labels, &search.labels) < 0 ||
+    if (build_indexes(&search) < 0 || profile_add_labels(profile, labels, label_count, &search.labels) < 0 ||
         (is_whole && (follow_roots(&search, true) < 0 || follow_roots(&search, false) < 0)) ||
         add_root_node(&search, is_whole ? "unknown" : "unknown, as the snapshot is partial", &unknown) < 0)
         return -ENOMEM;

@@ -6,5 +6,5 @@
 #include "userspace/profile/profile.h"
 
 /* Without `is_whole` the references cannot be told apart, and every type stands right under one root that says so. */
-int retention_add(const struct heap_dump *dump, bool is_whole, const char *const labels[LABEL_COUNT],
+int retention_add(const struct heap_dump *dump, bool is_whole, const struct label *labels, size_t label_count,
                   struct profile *profile);

@@ -16,6 +16,19 @@ struct mapped_node {
     struct place place;
 };
 
+/* What has become of a set of labels of the source. */
+struct mapped_labels {
+    uint32_t id;
+    struct place root;
+    uint64_t rounding_group; /* see count_at_one_rate() */
+};
+
+/* What has become of a sample of the source, so that its moments can follow. */
+struct mapped_sample {
+    uint32_t index;         /* + 1; 0 if it is out of focus */
+    uint64_t amount_before; /* see count_at_one_rate() */
+};
+
 struct viewer {
     const struct profile *source;
     const struct view_options *options;
@@ -23,6 +36,10 @@ struct viewer {
     struct shown_function *functions; /* by the source's functions */
     struct mapped_node *nodes;        /* by the source's nodes */
     struct hash_map function_by_name; /* id + 1 */
+    struct mapped_labels *label_sets; /* by the source's sets */
+    struct mapped_sample *samples;    /* by the source's samples, if times are kept */
+    struct hash_map amount_by_group;  /* + 1 */
+    struct text *why;
     ARRAY(uint32_t) path;
     struct frame_name name;
 };
@@ -31,6 +48,9 @@ static void viewer_done(struct viewer *viewer)
 {
     free(viewer->functions);
     free(viewer->nodes);
+    free(viewer->label_sets);
+    free(viewer->samples);
+    hash_map_done(&viewer->amount_by_group);
     hash_map_done(&viewer->function_by_name);
     ARRAY_DONE(&viewer->path);
     frame_name_done(&viewer->name);
@@ -54,9 +74,12 @@ static void add_safe_name(struct text *out, const char *name)
         *space = '_';
 }
 
-static int match(const struct pattern *pattern, const struct text *name)
+/* 1 or 0, or a negative errno. */
+static int match(const struct viewer *viewer, const struct pattern *pattern)
 {
-    return pattern ? pattern_match(pattern, text_string(name)) : 0;
+    AUTO_TEXT struct text why = {0};
+    const int result = pattern ? pattern_match(pattern, text_string(&viewer->name.display), &why) : 0;
+    return result < 0 ? EXPLAIN(viewer->why, result, "a pattern of --focus or --hide %s", text_string(&why)) : result;
 }
 
 static void set_name(struct viewer *viewer, const char *text, const struct profile_function *like)
@@ -89,10 +112,10 @@ static int show_function(struct viewer *viewer, const char *text, const struct p
         return -ENOMEM;
     const uint64_t key = (uint64_t)name->line << 32 | name_id;
     const uint64_t known = hash_map_number(&viewer->function_by_name, key);
-    const int in_focus = match(viewer->options->focus, &name->display);
-    const int hidden = match(viewer->options->hide, &name->display);
-    if (in_focus < 0 || hidden < 0)
-        return -ELOOP;
+    const int in_focus = match(viewer, viewer->options->focus);
+    const int hidden = in_focus < 0 ? in_focus : match(viewer, viewer->options->hide);
+    if (hidden < 0)
+        return hidden;
     *ret_function = (struct shown_function){(uint32_t)known - 1, in_focus > 0, hidden > 0};
     if (known)
         return 0;
@@ -142,8 +165,14 @@ static int show_marker(struct viewer *viewer, const char *text, struct place *pl
 static int show_roots(struct viewer *viewer, uint32_t labels, struct place *place)
 {
     int result = 0;
-    for (size_t i = 0; i < viewer->options->root_count && result == 0; i++)
-        result = show_marker(viewer, profile_label(viewer->source, labels, viewer->options->roots[i]), place);
+    for (size_t i = 0; i < viewer->options->root_count && result == 0; i++) {
+        const struct stored_label *label = profile_find_label(viewer->source, labels, viewer->options->roots[i]);
+        AUTO_TEXT struct text value = {0};
+        if (label)
+            text_printf(&value, "%s%s%s", profile_string(viewer->source, label->value), label->unit ? " " : "",
+                        profile_string(viewer->source, label->unit));
+        result = value.failed ? -ENOMEM : show_marker(viewer, text_string(&value), place);
+    }
     return result;
 }
 
@@ -167,62 +196,125 @@ static int show_stack(struct viewer *viewer, uint32_t stack, struct place *place
     return 0;
 }
 
-/* So that the totals stay what they were, a stack with no frame left gets one. */
-static int show_sample(struct viewer *viewer, const struct profile_sample *sample, uint32_t labels, struct place place)
+static bool needs_one_rate(const struct profile *source)
+{
+    return source->has_mixed_rates && source->period > 0;
+}
+
+/* The count that an amount comes to at the source's highest rate. Rounding each amount alone would make the totals
+ * depend on how finely thread ids, foreign labels and times divide the samples. So those that differ in nothing else
+ * form a group, and what is rounded is the group's running sum, which stood at `amount_before`. */
+static uint64_t count_at_one_rate(const struct profile *source, uint64_t amount_before, uint64_t amount)
+{
+    const uint64_t start = amount_before + source->period / 2;
+    return (start + amount) / source->period - start / source->period;
+}
+
+static int show_sample(struct viewer *viewer, size_t index)
 {
     const struct profile *source = viewer->source;
+    const struct profile_sample *sample = &source->samples.items[index];
+    const struct mapped_labels *labels = &viewer->label_sets[sample->labels];
+    struct place place = labels->root;
     if (show_stack(viewer, sample->stack, &place) < 0)
         return -ENOMEM;
-    struct profile_sample copy = {.labels = labels, .count = sample->count, .amount = sample->amount};
-    if (source->has_mixed_rates && source->period > 0)
-        copy.count = (sample->amount + source->period / 2) / source->period;
+    struct profile_sample copy = {.labels = labels->id, .count = sample->count, .amount = sample->amount};
+    uint64_t amount_before = 0;
+    if (needs_one_rate(source)) {
+        const uint64_t group = labels->rounding_group + sample->stack;
+        amount_before = MAX(hash_map_number(&viewer->amount_by_group, group), 1) - 1;
+        copy.count = count_at_one_rate(source, amount_before, sample->amount);
+        if (hash_map_set_number(&viewer->amount_by_group, group, amount_before + sample->amount + 1) < 0)
+            return -ENOMEM;
+    }
     if (viewer->options->focus && !place.is_in_focus) {
         viewer->shown->weight_out_of_focus += profile_weight(source, &copy);
         return 0;
     }
-    const int result = place.node ? 0 : show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &place);
+    /* So that the totals stay what they were, a stack with no frame left gets one. */
+    int result = place.node ? 0 : show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &place);
     copy.stack = place.node;
-    return result < 0 ? result : profile_add_sample(viewer->shown, copy);
-}
-
-static int show_labels(const struct viewer *viewer, uint32_t labels, uint32_t *ret_id)
-{
-    struct text printable[LABEL_COUNT] = {0};
-    const char *values[LABEL_COUNT];
-    for (enum label label = 0; label < LABEL_COUNT; label++) {
-        if (viewer->options->kept_labels & 1U << label)
-            text_add_printable(&printable[label], profile_label(viewer->source, labels, label));
-        values[label] = printable[label].bytes;
-    }
-    const int result = profile_add_labels(viewer->shown, values, ret_id);
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        text_done(&printable[label]);
+    if (result == 0)
+        result = profile_add_sample(viewer->shown, copy);
+    if (result == 0 && viewer->samples)
+        viewer->samples[index] =
+            (struct mapped_sample){profile_find_sample(viewer->shown, copy.labels, copy.stack) + 1, amount_before};
     return result;
 }
 
-int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown)
+static int show_samples(struct viewer *viewer)
 {
-    AUTO(viewer_done) struct viewer viewer = {.source = profile, .options = options, .shown = shown};
+    const struct profile *source = viewer->source;
+    const bool keeps_times = viewer->options->keeps_times && source->moments.count > 0;
+    viewer->samples = keeps_times ? calloc(source->samples.count + 1, sizeof(*viewer->samples)) : NULL;
+    int result = keeps_times && !viewer->samples ? -ENOMEM : 0;
+    for (size_t i = 0; i < source->samples.count && result == 0; i++)
+        result = show_sample(viewer, i);
+    for (size_t i = 0; viewer->samples && i < source->moments.count && result == 0; i++) {
+        struct profile_moment moment = source->moments.items[i];
+        struct mapped_sample *sample = &viewer->samples[moment.sample];
+        if (!sample->index)
+            continue;
+        if (needs_one_rate(source))
+            moment.count = count_at_one_rate(source, sample->amount_before, moment.amount);
+        sample->amount_before += moment.amount;
+        moment.sample = sample->index - 1;
+        result = ARRAY_PUSH(&viewer->shown->moments, moment);
+    }
+    return result;
+}
+
+/* Turns the id of a string of the source into that of its printable form in the shown profile. */
+static int show_string(const struct viewer *viewer, uint32_t *id)
+{
+    if (*id == 0)
+        return 0;
+    AUTO_TEXT struct text printable = {0};
+    text_add_printable(&printable, profile_string(viewer->source, *id));
+    return printable.failed ? -ENOMEM : string_table_intern(&viewer->shown->strings, text_string(&printable), id);
+}
+
+static int show_labels(struct viewer *viewer, uint32_t id)
+{
+    const struct label_set *set = &viewer->source->label_sets.sets.items[id];
+    struct mapped_labels *mapped = &viewer->label_sets[id];
+    struct stored_label kept[LABEL_MAX_PER_SAMPLE];
+    size_t count = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        struct stored_label label = set->labels[i];
+        const char *name = profile_string(viewer->source, label.name);
+        if (needs_one_rate(viewer->source) && (label_is_of_process(name) || strcmp(name, LABEL_THREAD) == 0))
+            mapped->rounding_group = hash_bytes(&label, sizeof(label), mapped->rounding_group);
+        if (!viewer->options->keeps_label || !viewer->options->keeps_label(name))
+            continue;
+        if (show_string(viewer, &label.name) < 0 || show_string(viewer, &label.value) < 0 ||
+            show_string(viewer, &label.unit) < 0)
+            return -ENOMEM;
+        kept[count++] = label;
+    }
+    const int result = label_sets_add(&viewer->shown->label_sets, &viewer->shown->strings, kept, count, &mapped->id);
+    return result < 0 ? result : show_roots(viewer, id, &mapped->root);
+}
+
+int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown,
+               struct text *why)
+{
+    AUTO(viewer_done) struct viewer viewer = {.source = profile, .options = options, .shown = shown, .why = why};
     viewer.functions = calloc(profile->functions.count + 1, sizeof(*viewer.functions));
     viewer.nodes = calloc(profile->tree.nodes.count + 1, sizeof(*viewer.nodes));
-    AUTO_FREE uint32_t *label_sets = calloc(profile->label_sets.count + 1, sizeof(*label_sets));
-    AUTO_FREE struct place *roots = calloc(profile->label_sets.count + 1, sizeof(*roots));
-    int result = viewer.functions && viewer.nodes && label_sets && roots ? show_functions(&viewer) : -ENOMEM;
-    for (uint32_t i = 0; i < profile->label_sets.count && result == 0; i++)
-        result = show_labels(&viewer, i, &label_sets[i]) < 0 ? -ENOMEM : show_roots(&viewer, i, &roots[i]);
+    viewer.label_sets = calloc(profile->label_sets.sets.count + 1, sizeof(*viewer.label_sets));
+    int result = viewer.functions && viewer.nodes && viewer.label_sets ? show_functions(&viewer) : -ENOMEM;
+    for (uint32_t i = 0; i < profile->label_sets.sets.count && result == 0; i++)
+        result = show_labels(&viewer, i);
 
     shown->event = profile->event;
     shown->decimals = profile->decimals;
     profile_cover(shown, profile->start, profile->end, profile->period);
-    ARRAY_FOREACH(comment, &profile->comments) {
-        AUTO_TEXT struct text printable = {0};
-        text_add_printable(&printable, profile_string(profile, *comment));
-        if (profile_add_comment(shown, text_string(&printable)) < 0)
-            return -ENOMEM;
+    for (size_t i = 0; i < profile->comments.count && result == 0; i++) {
+        uint32_t comment = profile->comments.items[i];
+        result = show_string(&viewer, &comment) < 0 ? -ENOMEM : ARRAY_PUSH(&shown->comments, comment);
     }
-    for (size_t i = 0; i < profile->samples.count && result == 0; i++) {
-        const struct profile_sample *sample = &profile->samples.items[i];
-        result = show_sample(&viewer, sample, label_sets[sample->labels], roots[sample->labels]);
-    }
-    return result;
+    if (result == 0)
+        result = show_samples(&viewer);
+    return result == -ENOMEM ? EXPLAIN(why, result, "out of memory") : result;
 }

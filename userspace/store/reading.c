@@ -2,13 +2,11 @@
 
 #include <inttypes.h>
 
-#include "userspace/support/message.h"
-
-static bool choose(void *context, const char *labels[LABEL_COUNT])
+static bool choose(void *context, struct label *labels, size_t count)
 {
     struct reading *reading = context;
-    const uint32_t pid = label_pid(labels[LABEL_PID]); /* the filter may take it away */
-    if (reading->filter && !reading->filter(reading->context, labels))
+    const uint32_t pid = label_pid(label_find(labels, count, LABEL_PID)); /* the filter may take it away */
+    if (reading->filter && !reading->filter(reading->context, labels, count))
         return false;
     reading->has_failed |= hash_map_set_number(&reading->chosen_pids, pid, 1) < 0;
     return true;
@@ -23,21 +21,26 @@ static int read_parts(struct reading *reading, struct profile *profile)
         const struct store_window *file = &listing->windows.items[reading->next_file];
         if (!store_is_same_window(file, &reading->window))
             break;
-        const int result = store_merge(reading->store, file, choose, reading, profile);
+        AUTO_TEXT struct text flaw = {0};
+        text_printf(&flaw, "%s is left out: ", file->name);
+        const int result = store_merge(reading->store, file, choose, reading, profile, &flaw);
         if (result == -ENOMEM || reading->has_failed)
             return -ENOMEM;
         const bool is_damaged = result < 0 && result != -ENOENT; /* that one has just been pruned */
-        if (is_damaged && !reading->is_quiet)
-            warning("%s is left out: %s", file->name, result == -EBADMSG ? "it is damaged" : strerror(-result));
+        if (is_damaged && reading->note_flaw)
+            reading->note_flaw(text_string(&flaw));
         read_count += result == 0;
         damaged_count += is_damaged;
     }
     if (window_notes_take(&reading->notes, profile) < 0)
         return -ENOMEM;
     const bool lacks_parts = read_count + damaged_count < reading->notes.part_count;
-    if (lacks_parts && !reading->is_quiet)
-        warning("the window of %s is incomplete: %zu of its %" PRIu64 " files are there", reading->window.name,
-                read_count + damaged_count, reading->notes.part_count);
+    if (lacks_parts && reading->note_flaw) {
+        AUTO_TEXT struct text flaw = {0};
+        text_printf(&flaw, "the window of %s is incomplete: %zu of its %" PRIu64 " files are there",
+                    reading->window.name, read_count + damaged_count, reading->notes.part_count);
+        reading->note_flaw(text_string(&flaw));
+    }
     reading->incomplete_windows += lacks_parts || damaged_count > 0;
     return 0;
 }

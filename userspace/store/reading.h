@@ -1,5 +1,5 @@
-/* Reads the windows of a listing one by one, each with all its parts, and adds up what they say of the chosen
- * processes. */
+/* Reads the windows of a listing one by one, each with all its parts. A filter chooses processes, and the reading adds
+ * up when they were there and how many samples are missing. */
 #pragma once
 
 #include "userspace/store/store.h"
@@ -11,8 +11,8 @@ struct reading {
     const struct store_listing *listing;
     pprof_filter_fn *filter; /* may be NULL */
     void *context;
-    bool is_of_processes; /* the times are those of the chosen processes, and not of their windows */
-    bool is_quiet;        /* else it warns of what it cannot read */
+    bool is_of_processes;                    /* the times are those of the chosen processes, and not of their windows */
+    void (*note_flaw)(const char *sentence); /* is told of each file that is damaged or missing; may be NULL */
 
     size_t next_file;
     struct store_window window; /* the last one read */

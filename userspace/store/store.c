@@ -20,6 +20,11 @@ enum {
     BLOCK_BYTES = 512,
 };
 
+static int explain(int result, struct text *why)
+{
+    return result < 0 ? EXPLAIN(why, result, "%s", strerror(-result)) : result;
+}
+
 static int open_version(struct store *store, int top_fd)
 {
     struct stat status;
@@ -105,11 +110,12 @@ bool store_is_same_window(const struct store_window *one, const struct store_win
 }
 
 int store_merge(const struct store *store, const struct store_window *window, pprof_filter_fn *filter, void *context,
-                struct profile *profile)
+                struct profile *profile, struct text *why)
 {
     AUTO_TEXT struct text file = {0};
     const int result = io_read_file(store->fd, window->name, PPROF_MAX_BYTES, &file);
-    return result < 0 ? result : pprof_merge(cursor_over(file.bytes, file.length), filter, context, profile);
+    return result < 0 ? explain(result, why)
+                      : pprof_merge(cursor_over(file.bytes, file.length), filter, context, profile, why);
 }
 
 static void remove_unfinished(const struct store *store)
@@ -120,21 +126,16 @@ static void remove_unfinished(const struct store *store)
             (void)unlinkat(store->fd, entry->d_name, 0);
 }
 
-static int make_top(const char *path)
+static int make_top(const struct trusted_path *top)
 {
-    AUTO(trusted_path_done) struct trusted_path top;
-    const int result = trusted_path_resolve(&top, path);
-    if (result < 0)
-        return result;
-    if (mkdirat(top.folder_fd, top.name, FOLDER_MODE) < 0 && errno != EEXIST)
+    if (mkdirat(top->folder_fd, top->name, FOLDER_MODE) < 0 && errno != EEXIST)
         return -errno;
-    return io_open(top.folder_fd, top.name, O_PATH | O_DIRECTORY | (top.is_in_proc ? 0 : O_NOFOLLOW));
+    return io_open(top->folder_fd, top->name, O_PATH | O_DIRECTORY | (top->is_in_proc ? 0 : O_NOFOLLOW));
 }
 
-int store_lock(struct store *store, const char *path)
+static int lock(struct store *store, const struct trusted_path *top)
 {
-    store->fd = -1;
-    AUTO_CLOSE int top_fd = make_top(path);
+    AUTO_CLOSE int top_fd = make_top(top);
     if (top_fd >= 0 && mkdirat(top_fd, STORE_VERSION_FOLDER, FOLDER_MODE) < 0 && errno != EEXIST)
         return -errno;
     const int result = open_version(store, top_fd);
@@ -148,21 +149,32 @@ int store_lock(struct store *store, const char *path)
     return 0;
 }
 
-int store_renew(const struct store *store, const char *path)
+int store_lock(struct store *store, const char *path, struct text *why)
+{
+    store->fd = -1;
+    AUTO(trusted_path_done) struct trusted_path top;
+    int result = trusted_path_resolve(&top, path, why);
+    if (result < 0)
+        return result;
+    result = lock(store, &top);
+    return result == -EWOULDBLOCK ? EXPLAIN(why, result, "another daemon has it") : explain(result, why);
+}
+
+int store_renew(const struct store *store, const char *path, struct text *why)
 {
     AUTO_TEXT struct text folder = {0};
     text_printf(&folder, "%s/" STORE_VERSION_FOLDER, path);
     struct stat held;
     struct stat named;
     if (folder.failed || fstat(store->fd, &held) < 0)
-        return -ENOMEM;
+        return explain(-ENOMEM, why);
     if (stat(folder.bytes, &named) < 0 ? errno != ENOENT : named.st_dev == held.st_dev && named.st_ino == held.st_ino)
         return 0;
     AUTO(store_close) struct store fresh = {.fd = -1};
-    const int result = store_lock(&fresh, path);
+    const int result = store_lock(&fresh, path, why);
     if (result < 0)
         return result;
-    return dup3(fresh.fd, store->fd, O_CLOEXEC) < 0 ? -errno : 1;
+    return dup3(fresh.fd, store->fd, O_CLOEXEC) < 0 ? explain(-errno, why) : 1;
 }
 
 static int put_as(const struct store *store, const char *unfinished, const char *name, struct cursor content)

@@ -43,7 +43,8 @@ int window_parts_plan(struct window_parts *parts, struct profile *window)
         return -ENOMEM;
     for (uint32_t node = 1; node <= window->tree.nodes.count; node++)
         depths[node] = depths[stack_tree_node(&window->tree, node).parent] + 1;
-    profile_sort_samples(window);
+    if (profile_sort_samples(window) < 0)
+        return -ENOMEM;
 
     struct planner planner = {window, depths, node_parts, function_parts};
     size_t bytes = 0;
