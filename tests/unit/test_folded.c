@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "userspace/profile/exhibit.h"
+#include "userspace/formats/writers.h"
 #include "userspace/profile/view.h"
 
 /* `stack` has its frames between bars. One in brackets is a native frame without a symbol. */
@@ -17,7 +17,7 @@ static void add(struct profile *profile, const char *thread, const char *stack, 
         assert_int_equal(profile_add_function(profile, &name, &id), 0);
         assert_int_equal(stack_tree_descend(&profile->tree, &node, id), 0);
     }
-    assert_int_equal(profile_add_labels(profile, (const char *[LABEL_COUNT]){[LABEL_THREAD] = thread}, &id), 0);
+    assert_int_equal(profile_add_labels(profile, &(struct label){LABEL_THREAD, thread}, 1, &id), 0);
     assert_int_equal(profile_add_sample(profile, (struct profile_sample){id, node, count, 0}), 0);
 }
 
@@ -27,10 +27,11 @@ static void assert_folded(const struct profile *profile, struct view_options opt
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    assert_int_equal(view_apply(profile, &options, &shown), 0);
+    AUTO_TEXT struct text why = {0};
+    assert_int_equal(view_apply(profile, &options, &shown, &why), 0);
     AUTO(exhibit_done) struct exhibit exhibit;
     assert_int_equal(exhibit_init(&exhibit, &shown), 0);
-    assert_int_equal(folded_write(&exhibit, out), 0);
+    assert_int_equal(folded_write(&exhibit, 1, out), 0);
     assert_int_equal(fclose(out), 0);
     assert_string_equal(text, expected);
 }

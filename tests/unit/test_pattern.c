@@ -9,7 +9,7 @@ static int match(const char *expression, const char *text)
     AUTO(pattern_done) struct pattern pattern = {0};
     AUTO_TEXT struct text why = {0};
     const int result = pattern_add(&pattern, expression, &why);
-    return result < 0 ? result : pattern_match(&pattern, text);
+    return result < 0 ? result : pattern_match(&pattern, text, &why);
 }
 
 static void add_random_pieces(uint64_t *seed, const char *const *pieces, size_t count, struct text *out)
@@ -97,7 +97,11 @@ static void no_expression_runs_for_ever(void **state)
 {
     static const char name[] = "Microsoft.AspNetCore.Server.Kestrel.Core.Internal.HttpProtocol<T>";
     assert_int_equal(match("^(\\w+\\.?)+$", name), 0);
-    assert_int_equal(match("(?i)^(\\w+\\.?)+$", name), -ELOOP);
+    AUTO(pattern_done) struct pattern slow = {0};
+    AUTO_TEXT struct text why = {0};
+    assert_int_equal(pattern_add(&slow, "(?i)^(\\w+\\.?)+$", &why), 0);
+    assert_int_equal(pattern_match(&slow, name, &why), -EINVAL);
+    assert_non_null(strstr(text_string(&why), "too many steps"));
     assert_int_equal(match("(|)(\\1\\1)*", name), 1);
 }
 

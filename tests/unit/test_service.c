@@ -113,9 +113,9 @@ static void units_containers_and_pods_in_cgroups(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO(process_labels_done) struct process_labels labels = {0};
         process_labels_parse_cgroups(&labels, cases[i][0]);
-        assert_string_equal(text_string(&labels.values[LABEL_UNIT]), cases[i][1]);
-        assert_string_equal(text_string(&labels.values[LABEL_CONTAINER]), cases[i][2]);
-        assert_string_equal(text_string(&labels.values[LABEL_POD]), cases[i][3]);
+        assert_string_equal(text_string(&labels.values[PROCESS_LABEL_UNIT]), cases[i][1]);
+        assert_string_equal(text_string(&labels.values[PROCESS_LABEL_CONTAINER]), cases[i][2]);
+        assert_string_equal(text_string(&labels.values[PROCESS_LABEL_POD]), cases[i][3]);
     }
 }
 
@@ -134,14 +134,21 @@ static struct text random_window(uint64_t *seed, uint64_t period)
             assert_int_equal(profile_add_function(&profile, &name, &function), 0);
             assert_int_equal(stack_tree_descend(&profile.tree, &sample.stack, function), 0);
         }
-        const char *labels[LABEL_COUNT] = {0};
-        labels[random_below(seed, LABEL_COUNT)] = "value";
-        assert_int_equal(profile_add_labels(&profile, labels, &sample.labels), 0);
+        const struct label label = {label_own_names[random_below(seed, LABEL_OWN_COUNT)], "value"};
+        assert_int_equal(profile_add_labels(&profile, &label, 1, &sample.labels), 0);
         assert_int_equal(profile_add_sample(&profile, sample), 0);
     }
     struct text file = {0};
-    assert_int_equal(pprof_pack(&profile, &file), 0);
+    assert_int_equal(pprof_pack(&(const struct profile *){&profile}, 1, &file), 0);
     return file;
+}
+
+static int merge_file(const struct text *file, struct profile *profile)
+{
+    AUTO_TEXT struct text why = {0};
+    const int result = pprof_merge(cursor_over(file->bytes, file->length), NULL, NULL, profile, &why);
+    assert_int_equal(result<0, why.length> 0);
+    return result;
 }
 
 static void a_window_survives_being_read_and_written_again(void **state)
@@ -151,8 +158,8 @@ static void a_window_survives_being_read_and_written_again(void **state)
         AUTO_TEXT struct text file = random_window(&seed, 1000);
         AUTO_TEXT struct text again = {0};
         AUTO(profile_done) struct profile profile = {0};
-        assert_int_equal(pprof_merge(cursor_over(file.bytes, file.length), NULL, NULL, &profile), 0);
-        assert_int_equal(pprof_pack(&profile, &again), 0);
+        assert_int_equal(merge_file(&file, &profile), 0);
+        assert_int_equal(pprof_pack(&(const struct profile *){&profile}, 1, &again), 0);
         assert_int_equal(again.length, file.length);
         assert_memory_equal(again.bytes, file.bytes, file.length);
     }
@@ -170,7 +177,7 @@ static void a_damaged_window_adds_nothing(void **state)
         assert_int_equal(gzip_unpack(cursor_over(whole.bytes, whole.length), MIB, &message), 0);
         message.bytes[random_below(&seed, message.length)] = (char)random_below(&seed, 256);
         assert_int_equal(gzip_pack(cursor_over(message.bytes, message.length), &file), 0);
-        if (pprof_merge(cursor_over(file.bytes, file.length), NULL, NULL, &profile) < 0) {
+        if (merge_file(&file, &profile) < 0) {
             assert_int_equal(profile.samples.count + profile.end, 0);
             refused++;
         }
@@ -185,9 +192,10 @@ static void windows_of_two_rates_are_weighed_by_time(void **state)
     AUTO(profile_done) struct profile shown = {0};
     for (uint64_t period = 1000; period <= 4000; period *= 4) {
         AUTO_TEXT struct text file = random_window(&seed, period);
-        assert_int_equal(pprof_merge(cursor_over(file.bytes, file.length), NULL, NULL, &profile), 0);
+        assert_int_equal(merge_file(&file, &profile), 0);
     }
-    assert_int_equal(view_apply(&profile, &(struct view_options){0}, &shown), 0);
+    AUTO_TEXT struct text why = {0};
+    assert_int_equal(view_apply(&profile, &(struct view_options){0}, &shown, &why), 0);
     uint64_t total = 0;
     ARRAY_FOREACH(sample, &shown.samples)
         total += sample->count;

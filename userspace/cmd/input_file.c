@@ -42,9 +42,18 @@ static int advance(struct input *input)
     return 0;
 }
 
-static int read_folded(struct input *input, struct profile *profile)
+/* Moves the profile into the bundle. */
+static void put_only_profile(struct bundle *bundle, struct profile *profile)
 {
-    AUTO(folded_reader_done) struct folded_reader reader = {.profile = profile};
+    bundle->kinds = EVENT_BIT(profile->event);
+    bundle->profiles[profile->event] = *profile;
+    *profile = (struct profile){0};
+}
+
+static int read_folded(struct input *input, struct bundle *bundle)
+{
+    AUTO(profile_done) struct profile profile = {0};
+    AUTO(folded_reader_done) struct folded_reader reader = {.profile = &profile};
     int result = 0;
     while (input->chunk.left > 0 && (result = folded_reader_feed(&reader, input->chunk)) == 0)
         if (advance(input) < 0)
@@ -53,14 +62,16 @@ static int read_folded(struct input *input, struct profile *profile)
         result = folded_reader_finish(&reader);
     if (result == 0 && reader.doubt)
         warning("%s, line %" PRIu64 ": %s", input->name, reader.doubt_line_number, reader.doubt);
-    if (result == 0)
+    if (result == 0) {
+        put_only_profile(bundle, &profile);
         return 0;
+    }
     if (reader.problem && reader.line_number > 0)
         return FAIL(result, "%s, line %" PRIu64 ": %s", input->name, reader.line_number, reader.problem);
     return FAIL(result, "%s: %s", input->name, reader.problem ? reader.problem : strerror(-result));
 }
 
-static int read_pprof(struct input *input, struct profile *profile)
+static int read_pprof(struct input *input, struct bundle *bundle)
 {
     AUTO_TEXT struct text whole = {0};
     while (input->chunk.left > 0 && whole.length <= PPROF_MAX_BYTES) {
@@ -68,28 +79,16 @@ static int read_pprof(struct input *input, struct profile *profile)
         if (advance(input) < 0)
             return -EIO;
     }
-    int result = whole.failed ? -ENOMEM : -EFBIG;
-    if (!whole.failed && whole.length <= PPROF_MAX_BYTES)
-        result = pprof_merge(cursor_over(whole.bytes, whole.length), NULL, NULL, profile);
-    switch (result) {
-    case 0:
-        return 0;
-    case -EFBIG:
-        return FAIL(result, "%s is too large for pprof: the limits are 256 MB once unpacked, and 65,536 frames a stack",
-                    input->name);
-    case -EDOM:
-        return FAIL(result, "%s has negative values, as in a difference: give the two profiles instead", input->name);
-    case -EILSEQ:
-        return FAIL(result, "%s has a drop_frames or keep_frames that is no regular expression, or a very slow one",
-                    input->name);
-    case -EBADMSG:
+    if (whole.failed)
+        return FAIL(-ENOMEM, "%s: out of memory", input->name);
+    AUTO_TEXT struct text why = {0};
+    const int result = pprof_read(cursor_over(whole.bytes, whole.length), bundle, &why);
+    if (result == -EBADMSG)
         return FAIL(result, "%s is neither folded text nor a whole pprof file", input->name);
-    default:
-        return FAIL(result, "%s: %s", input->name, strerror(-result));
-    }
+    return result < 0 ? FAIL(result, "%s: %s", input->name, text_string(&why)) : 0;
 }
 
-static int read_capture(struct input *input, struct profile *profile)
+static int read_capture(struct input *input, struct bundle *bundle)
 {
     AUTO(replay_done) struct replay replay = {0};
     int result = 0;
@@ -97,13 +96,13 @@ static int read_capture(struct input *input, struct profile *profile)
         continue;
     if (result == -ENOTSUP)
         return FAIL(result, "cannot read the capture %s: %s", input->name, replay.problem);
-    if (result == -ENOMEM || replay_collect(&replay, profile) < 0)
+    if (result == -ENOMEM || replay_collect(&replay, bundle) < 0)
         return FAIL(-EBADMSG, "%s: %s", input->name,
                     replay.has_started ? "out of memory" : "the capture has no whole start");
     const char *flaw = result == -EFBIG ? "passes the limit of 2 GB of memory and files" : "is damaged";
     if (result < 0 || !replay.has_ended)
         warning("%s %s: the %" PRIu64 " samples before that are used", input->name, result < 0 ? flaw : "is cut short",
-                replay.counter.counts.taken);
+                replay_sample_count(&replay));
     return 0;
 }
 
@@ -152,7 +151,14 @@ const char *input_file_name(const char *path)
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-static int read_any(const char *path, struct profile *profile)
+void input_file_add_kinds(unsigned kinds, struct text *out)
+{
+    EVENT_FOREACH(kind, kinds)
+        text_printf(out, "%s%s", kinds & (EVENT_BIT(kind) - 1) ? "," : "",
+                    kind == EVENT_UNKNOWN ? "counts of no known kind" : event_kinds[kind].name);
+}
+
+static int read_any(const char *path, struct bundle *bundle)
 {
     AUTO(input_done) struct input input = {.name = input_file_name(path), .buffer = malloc(CHUNK_BYTES)};
     AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : io_open(AT_FDCWD, path, O_RDONLY);
@@ -167,25 +173,23 @@ static int read_any(const char *path, struct profile *profile)
 
     const int result = advance(&input);
     if (replay_recognises(input.chunk))
-        return read_capture(&input, profile);
+        return read_capture(&input, bundle);
     if (result < 0)
         return result;
     if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
         return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
     if (is_legacy_pprof(input.chunk))
         return FAIL(-ENOTSUP, "%s is in a legacy pprof format: convert it with `go tool pprof -proto`", input.name);
-    return is_binary(input.chunk) ? read_pprof(&input, profile) : read_folded(&input, profile);
+    return is_binary(input.chunk) ? read_pprof(&input, bundle) : read_folded(&input, bundle);
 }
 
 int input_file_align(struct profile *one, struct profile *other)
 {
-    int result = profile_raise_decimals(one, other->decimals);
+    AUTO_TEXT struct text why = {0};
+    int result = profile_raise_decimals(one, other->decimals, &why);
     if (result == 0)
-        result = profile_raise_decimals(other, one->decimals);
-    if (result == -EDOM)
-        return FAIL(result,
-                    "counts with fractions go only with other bare counts: write the other file as folded text");
-    return result < 0 ? FAIL(result, "the counts add up to more than 63 bits hold") : 0;
+        result = profile_raise_decimals(other, one->decimals, &why);
+    return result < 0 ? FAIL(result, "%s", text_string(&why)) : 0;
 }
 
 void input_file_tell_decimals(struct profile *profile)
@@ -199,14 +203,42 @@ void input_file_tell_decimals(struct profile *profile)
     (void)profile_add_comment(profile, text_string(&note));
 }
 
-int input_file_read(const char *path, struct profile *profile)
+static int choose_kinds(const char *path, unsigned kinds, struct bundle *bundle)
 {
-    const int result = read_any(path, profile);
-    for (size_t i = 0; i < profile->comments.count && result == 0; i++) { /* folded output would not show them */
-        const char *comment = profile_string(profile, profile->comments.items[i]);
+    if (kinds & ~bundle->kinds) {
+        AUTO_TEXT struct text missing = {0};
+        AUTO_TEXT struct text present = {0};
+        input_file_add_kinds(kinds & ~bundle->kinds, &missing);
+        input_file_add_kinds(bundle->kinds, &present);
+        return FAIL(-ENODATA, "%s has no %s profile, only %s: change or drop --event", input_file_name(path),
+                    text_string(&missing), text_string(&present));
+    }
+    EVENT_FOREACH(kind, ~kinds)
+        profile_done(&bundle->profiles[kind]);
+    bundle->kinds = kinds;
+    return 0;
+}
+
+/* Folded output would not show the comments that say so. */
+static void warn_of_losses(const char *path, const struct profile *profile, bool names_kind)
+{
+    ARRAY_FOREACH(id, &profile->comments) {
+        const char *comment = profile_string(profile, *id);
         struct quality quality;
         if (quality_parse(comment, &quality) && (quality.lost > 0 || quality.dropped > 0))
-            warning("%s lacks samples: %s", input_file_name(path), comment);
+            warning("%s lacks samples%s%s: %s", input_file_name(path), names_kind ? " of " : "",
+                    names_kind ? event_kinds[profile->event].name : "", comment);
     }
-    return result;
+}
+
+int input_file_read(const char *path, unsigned kinds, struct bundle *bundle)
+{
+    int result = read_any(path, bundle);
+    if (result == 0 && kinds)
+        result = choose_kinds(path, kinds, bundle);
+    if (result < 0)
+        return result;
+    EVENT_FOREACH(kind, bundle->kinds)
+        warn_of_losses(path, &bundle->profiles[kind], bundle_has_several(bundle));
+    return 0;
 }

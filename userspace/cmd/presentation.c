@@ -2,9 +2,12 @@
 
 #include <signal.h>
 
+#include "userspace/formats/writers.h"
 #include "userspace/support/message.h"
 #include "userspace/support/output_file.h"
 #include "userspace/support/signals.h"
+
+#define MAX_SUGGESTED_LABELS 20U
 
 enum format_index {
     FORMAT_FOLDED,
@@ -13,22 +16,29 @@ enum format_index {
     FORMAT_PPROF,
 };
 
+static bool is_any_label(const char *name)
+{
+    (void)name;
+    return true;
+}
+
 static const struct output_format {
     const char *name;
     const char *extensions[4];
-    unsigned kept_labels;
-    int (*write)(const struct exhibit *exhibit, FILE *out);
+    bool (*keeps_label)(const char *name);
+    int (*write)(const struct exhibit *exhibits, size_t count, FILE *out);
 } formats[] = {
-    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, 0, folded_write},
-    [FORMAT_HTML] = {"html", {".html", ".htm"}, ~(1U << LABEL_THREAD), page_write},
-    [FORMAT_TEXT] = {"text", {NULL}, ~(1U << LABEL_THREAD), text_report_write},
-    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, ~0U, pprof_write},
+    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, NULL, folded_write},
+    [FORMAT_HTML] = {"html", {".html", ".htm"}, label_is_of_process, page_write},
+    [FORMAT_TEXT] = {"text", {NULL}, label_is_of_process, text_report_write},
+    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write},
 };
 
 void presentation_done(struct presentation *presentation)
 {
     pattern_done(&presentation->focus);
     pattern_done(&presentation->hide);
+    string_table_done(&presentation->root_names);
 }
 
 static int take_pattern(struct pattern *pattern, const char *option, const char *value,
@@ -54,23 +64,25 @@ static int take_format(struct presentation *presentation, const char *value)
     return MIN(index, 0);
 }
 
-static int take_roots(struct view_options *view, const char *value)
+static int take_roots(struct presentation *presentation, const char *value)
 {
-    const char *names[LABEL_COUNT];
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        names[label] = label_name(label);
+    struct view_options *view = &presentation->view;
     AUTO_FREE char *words = strdup(value);
     char *rest = words;
     for (const char *word; (word = strsep(&rest, ","));) {
-        const int label = arguments_choice("--by", word, names, COUNT_OF(names));
-        if (label < 0)
-            return label;
-        for (size_t i = 0; i < view->root_count; i++)
-            if (view->roots[i] == (enum label)label)
-                return FAIL(-EINVAL, "--by names '%s' twice: give each once", word);
-        view->roots[view->root_count++] = (enum label)label;
+        if ((!presentation->takes_any_label || !word[0]) &&
+            arguments_choice("--by", word, label_own_names, LABEL_OWN_COUNT) < 0)
+            return -EINVAL;
+        if (presentation_has_root(presentation, word))
+            return FAIL(-EINVAL, "--by names '%s' twice: give each once", word);
+        if (view->root_count == VIEW_MAX_ROOTS)
+            return FAIL(-EINVAL, "--by takes at most %u labels", VIEW_MAX_ROOTS);
+        uint32_t id;
+        if (string_table_intern(&presentation->root_names, word, &id) < 0)
+            return FAIL(-ENOMEM, "out of memory");
+        view->roots[view->root_count++] = string_table_get(&presentation->root_names, id);
     }
-    return 0;
+    return words ? 0 : FAIL(-ENOMEM, "out of memory");
 }
 
 int presentation_take_option(struct presentation *presentation, int option, const char *value)
@@ -82,7 +94,7 @@ int presentation_take_option(struct presentation *presentation, int option, cons
     case OPTION_FORMAT:
         return take_format(presentation, value);
     case OPTION_BY:
-        return take_roots(&presentation->view, value);
+        return take_roots(presentation, value);
     case OPTION_RAW_NAMES:
         presentation->view.has_raw_names = true;
         return 0;
@@ -111,10 +123,10 @@ static const struct output_format *format_of_path(const char *path, bool prefers
     return NULL;
 }
 
-static int report_unwritable(const struct presentation *presentation, int error)
+static int report_unwritable(const struct presentation *presentation, int error, const char *reason)
 {
     return FAIL(error, "cannot write %s: %s; choose another place with -o",
-                presentation->path ? presentation->path : "to standard output", trusted_path_strerror(error));
+                presentation->path ? presentation->path : "to standard output", reason);
 }
 
 int presentation_prepare(struct presentation *presentation)
@@ -129,9 +141,54 @@ int presentation_prepare(struct presentation *presentation)
         return FAIL(STATUS_USAGE, "pprof is a binary format: send it to a file with -o");
     if (is_pprof)
         presentation->view.lines = VIEW_LINES_KEPT;
-    presentation->view.kept_labels = presentation->format->kept_labels;
-    const int result = output_file_check(presentation->path);
-    return result < 0 && report_unwritable(presentation, result) ? STATUS_FAILURE : STATUS_OK;
+    presentation->view.keeps_times = is_pprof;
+    presentation->view.keeps_label = presentation->format->keeps_label;
+    AUTO_TEXT struct text why = {0};
+    const int result = output_file_check(presentation->path, &why);
+    return result < 0 && report_unwritable(presentation, result, text_string(&why)) ? STATUS_FAILURE : STATUS_OK;
+}
+
+/* Adds the names of the labels that are not dnprof's own. */
+static int add_foreign_names(const struct profile *profile, struct string_table *names)
+{
+    uint32_t id;
+    ARRAY_FOREACH(set, &profile->label_sets.sets) {
+        for (size_t i = 0; i < set->count; i++) {
+            const char *name = profile_string(profile, set->labels[i].name);
+            if (label_rank(name) == LABEL_OWN_COUNT && string_table_intern(names, name, &id) < 0)
+                return -ENOMEM;
+        }
+    }
+    return 0;
+}
+
+static int check_root(const char *root, const struct bundle *bundles, size_t count)
+{
+    AUTO(string_table_done) struct string_table names = {0};
+    for (size_t i = 0; i < count; i++)
+        EVENT_FOREACH(kind, bundles[i].kinds)
+            if (add_foreign_names(&bundles[i].profiles[kind], &names) < 0)
+                return FAIL(-ENOMEM, "out of memory");
+    const char *choices[LABEL_OWN_COUNT + MAX_SUGGESTED_LABELS];
+    size_t choice_count = LABEL_OWN_COUNT;
+    memcpy(choices, label_own_names, sizeof(label_own_names));
+    ARRAY_FOREACH(name, &names.strings) {
+        if (strcmp(*name, root) == 0)
+            return 0;
+        if (choice_count < COUNT_OF(choices))
+            choices[choice_count++] = *name;
+    }
+    return arguments_choice("--by", root, choices, choice_count);
+}
+
+int presentation_check_roots(const struct presentation *presentation, const struct bundle *bundles, size_t count)
+{
+    for (size_t i = 0; i < presentation->view.root_count; i++) {
+        const char *root = presentation->view.roots[i];
+        if (label_rank(root) == LABEL_OWN_COUNT && check_root(root, bundles, count) < 0)
+            return -EINVAL;
+    }
+    return 0;
 }
 
 static void restore_signals(const sigset_t *mask)
@@ -139,40 +196,93 @@ static void restore_signals(const sigset_t *mask)
     (void)sigprocmask(SIG_SETMASK, mask, NULL);
 }
 
-static int write_exhibit(const struct presentation *presentation, const struct exhibit *exhibit)
+static int write_exhibits(const struct presentation *presentation, const struct exhibit *exhibits, size_t count)
 {
     AUTO(restore_signals) sigset_t earlier;
     (void)sigprocmask(SIG_BLOCK, NULL, &earlier);
     AUTO(output_file_done) struct output_file file;
-    int result = output_file_open(&file, presentation->path);
+    AUTO_TEXT struct text why = {0};
+    int result = output_file_open(&file, presentation->path, &why);
+    if (result < 0)
+        return report_unwritable(presentation, result, text_string(&why));
     if (file.temporary_name[0] || file.is_staged) /* Ctrl-C would leave half a file behind */
         (void)signals_block(false);
-    if (result == 0)
-        result = presentation->format->write(exhibit, file.stream);
+    result = presentation->format->write(exhibits, count, file.stream);
     if (result == 0)
         result = output_file_commit(&file);
-    if (presentation->view.focus && exhibit->sides[SIDE_AFTER].total + exhibit->sides[SIDE_BEFORE].total == 0)
+    bool has_weight = false;
+    for (size_t i = 0; i < count; i++)
+        has_weight |= exhibits[i].sides[SIDE_AFTER].total > 0 || exhibits[i].sides[SIDE_BEFORE].total > 0;
+    if (presentation->view.focus && !has_weight)
         message("no stack has a frame that matches --focus '%s'", presentation->focus.source.bytes);
     /* A reader such as `head` has all that it wants. */
-    return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result);
+    return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result, strerror(-result));
 }
 
-static int report_failed_view(int error)
+static int apply_view(const struct presentation *presentation, const struct profile *profile, struct profile *shown)
 {
-    if (error == -ELOOP)
-        return FAIL(error, "a pattern of --focus or --hide takes too many steps on a name: avoid a repeat inside a "
-                           "repeat, such as (\\w+)+");
-    return FAIL(error, "out of memory");
+    AUTO_TEXT struct text why = {0};
+    const int result = view_apply(profile, &presentation->view, shown, &why);
+    return result < 0 ? FAIL(result, "%s", text_string(&why)) : 0;
+}
+
+/* An exhibit for each kind of event that is written, and the profile that it points into. */
+struct gallery {
+    struct profile shown[EVENT_KIND_COUNT];
+    struct exhibit exhibits[EVENT_KIND_COUNT];
+    size_t count;
+};
+
+static void gallery_done(struct gallery *gallery)
+{
+    for (size_t i = 0; i < gallery->count; i++) {
+        exhibit_done(&gallery->exhibits[i]);
+        profile_done(&gallery->shown[i]);
+    }
+}
+
+static int gallery_add(struct gallery *gallery, const struct presentation *presentation, const struct profile *profile)
+{
+    const size_t index = gallery->count++;
+    const int result = apply_view(presentation, profile, &gallery->shown[index]);
+    if (result < 0)
+        return result;
+    return exhibit_init(&gallery->exhibits[index], &gallery->shown[index]) < 0 ? FAIL(-ENOMEM, "out of memory") : 0;
 }
 
 int presentation_write(const struct presentation *presentation, const struct profile *profile)
 {
-    AUTO(profile_done) struct profile shown = {0};
-    AUTO(exhibit_done) struct exhibit exhibit = {0};
-    int result = view_apply(profile, &presentation->view, &shown);
-    if (result == 0)
-        result = exhibit_init(&exhibit, &shown);
-    return result < 0 ? report_failed_view(result) : write_exhibit(presentation, &exhibit);
+    AUTO(gallery_done) struct gallery gallery = {0};
+    const int result = gallery_add(&gallery, presentation, profile);
+    return result < 0 ? result : write_exhibits(presentation, gallery.exhibits, gallery.count);
+}
+
+/* Folded text has no units, and a flame graph of it would add bytes to samples. */
+static void tell_units(const struct bundle *bundle)
+{
+    AUTO_TEXT struct text roots = {0};
+    EVENT_FOREACH(kind, bundle->kinds) {
+        const char *amounts = profile_is_in_bytes(&bundle->profiles[kind]) ? "bytes" : "nanoseconds";
+        text_printf(&roots, "%s[%s] in %s", roots.length > 0 ? ", " : "", event_kinds[kind].name,
+                    profile_is_in_amounts(&bundle->profiles[kind]) ? amounts : "samples");
+    }
+    message("each kind of event has its own root, and the units differ (%s): for one kind alone, give --event only "
+            "that one; a .pb.gz file keeps all for `dnprof report --event KIND`",
+            text_string(&roots));
+}
+
+int presentation_write_bundle(const struct presentation *presentation, const struct bundle *bundle)
+{
+    AUTO(gallery_done) struct gallery gallery = {0};
+    EVENT_FOREACH(kind, bundle->kinds) {
+        const int result = gallery_add(&gallery, presentation, &bundle->profiles[kind]);
+        if (result < 0)
+            return result;
+    }
+    const int result = write_exhibits(presentation, gallery.exhibits, gallery.count);
+    if (result == 0 && gallery.count > 1 && presentation->format == &formats[FORMAT_FOLDED])
+        tell_units(bundle);
+    return result;
 }
 
 int presentation_compare(const struct presentation *presentation, const struct profile *before,
@@ -181,14 +291,14 @@ int presentation_compare(const struct presentation *presentation, const struct p
     AUTO(profile_done) struct profile shown_before = {0};
     AUTO(profile_done) struct profile shown_after = {0};
     AUTO(exhibit_done) struct exhibit exhibit = {0};
-    int result = view_apply(before, &presentation->view, &shown_before);
+    AUTO_TEXT struct text why = {0};
+    int result = apply_view(presentation, before, &shown_before);
     if (result == 0)
-        result = view_apply(after, &presentation->view, &shown_after);
-    if (result == 0)
-        result = exhibit_init_comparison(&exhibit, &shown_before, &shown_after, scale);
-    if (result == -EINVAL)
-        return FAIL(result, "--scale time needs to know how long both profiles are: write them as .pb.gz");
-    return result < 0 ? report_failed_view(result) : write_exhibit(presentation, &exhibit);
+        result = apply_view(presentation, after, &shown_after);
+    if (result < 0)
+        return result;
+    result = exhibit_init_comparison(&exhibit, &shown_before, &shown_after, scale, &why);
+    return result < 0 ? FAIL(result, "%s", text_string(&why)) : write_exhibits(presentation, &exhibit, 1);
 }
 
 void presentation_default_to_services(struct presentation *presentation)
@@ -197,10 +307,16 @@ void presentation_default_to_services(struct presentation *presentation)
         presentation->view.roots[presentation->view.root_count++] = LABEL_SERVICE;
 }
 
-bool presentation_uses_label(const struct presentation *presentation, enum label label)
+bool presentation_has_root(const struct presentation *presentation, const char *name)
 {
     for (size_t i = 0; i < presentation->view.root_count; i++)
-        if (presentation->view.roots[i] == label)
+        if (strcmp(presentation->view.roots[i], name) == 0)
             return true;
-    return presentation->view.kept_labels & 1U << label;
+    return false;
+}
+
+bool presentation_uses_label(const struct presentation *presentation, const char *name)
+{
+    return presentation_has_root(presentation, name) ||
+           (presentation->view.keeps_label && presentation->view.keeps_label(name));
 }

@@ -1,9 +1,10 @@
 /* The options that say how a profile is shown and where it goes, and the writing of it. */
 #pragma once
 
+#include "userspace/cmd/arguments.h"
+#include "userspace/profile/bundle.h"
 #include "userspace/profile/exhibit.h"
 #include "userspace/profile/view.h"
-#include "userspace/support/arguments.h"
 
 enum presentation_option {
     OPTION_FORMAT = 256,
@@ -29,8 +30,8 @@ enum presentation_option {
 #define PRESENTATION_HELP(default_format)                                                                              \
     "  -o, --output FILE     write to FILE, whole or not at all (default: standard output)\n"                          \
     "  --format FORMAT       folded, html, text or pprof (default: by FILE's extension, else " default_format ")\n"    \
-    "  --by LIST             put labels at the root of each stack: service, pid, thread, host,\n"                      \
-    "                        unit, container, pod, runtime\n"                                                          \
+    "  --by LIST             put labels at the root of each stack: service, pid, thread, tid,\n"                       \
+    "                        host, unit, container, pod, runtime\n"                                                    \
     "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"                              \
     "  --focus REGEX         keep only the stacks with a frame that matches\n"                                         \
     "  --hide REGEX          take the frames that match out of every stack\n"
@@ -39,8 +40,10 @@ enum presentation_option {
 struct presentation {
     const char *path;
     const struct output_format *format;
-    bool prefers_text; /* on standard output */
+    bool prefers_text;    /* on standard output */
+    bool takes_any_label; /* for --by, as the input comes from files; see presentation_check_roots() */
     struct view_options view;
+    struct string_table root_names;
     struct pattern focus, hide;
 };
 
@@ -51,10 +54,16 @@ int presentation_take_option(struct presentation *presentation, int option, cons
 /* Settles the format and tries the output, before any work is done. Returns an exit status. */
 int presentation_prepare(struct presentation *presentation);
 int presentation_write(const struct presentation *presentation, const struct profile *profile);
+/* The same for a profile of each of one or more kinds of event. */
+int presentation_write_bundle(const struct presentation *presentation, const struct bundle *bundle);
 int presentation_compare(const struct presentation *presentation, const struct profile *before,
                          const struct profile *after, enum exhibit_scale scale);
+/* Fails if --by names a label that is not one of dnprof's own, and that no sample in any of the bundles has. */
+int presentation_check_roots(const struct presentation *presentation, const struct bundle *bundles, size_t count);
 
 /* For a profile of many processes: puts the service at the root unless --by has been given. */
 void presentation_default_to_services(struct presentation *presentation);
+/* Whether --by names that label. */
+bool presentation_has_root(const struct presentation *presentation, const char *name);
 /* Once prepared: whether the output will show that label. */
-bool presentation_uses_label(const struct presentation *presentation, enum label label);
+bool presentation_uses_label(const struct presentation *presentation, const char *name);

@@ -123,27 +123,34 @@ static int parse_query(int argc, char **argv, struct query *query)
             return -EINVAL;
     if (query->wants_list && (query->presentation.path || query->presentation.format))
         return FAIL(-EINVAL, "--list prints a table, not a profile: drop -o and --format");
+    if (presentation_has_root(&query->presentation, LABEL_TID))
+        return FAIL(-EINVAL, "the store has no thread ids: use --by thread, which gives their names");
     if (!query->service && !query->pid)
         presentation_default_to_services(&query->presentation);
     return query->wants_help ? 0 : settle_range(query);
 }
 
-static bool is_chosen(void *context, const char *labels[LABEL_COUNT])
+static bool is_chosen(void *context, struct label *labels, size_t count)
 {
     const struct query *query = context;
-    return (!query->service || label_matches(query->service, labels[LABEL_SERVICE])) &&
-           (!query->pid || label_pid(labels[LABEL_PID]) == query->pid);
+    return (!query->service || label_matches(query->service, label_find(labels, count, LABEL_SERVICE))) &&
+           (!query->pid || label_pid(label_find(labels, count, LABEL_PID)) == query->pid);
 }
 
 /* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. */
-static bool choose_and_reduce(void *context, const char *labels[LABEL_COUNT])
+static bool choose_and_reduce(void *context, struct label *labels, size_t count)
 {
     const struct query *query = context;
-    const bool result = is_chosen(context, labels);
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        if (!presentation_uses_label(&query->presentation, label))
-            labels[label] = NULL;
+    const bool result = is_chosen(context, labels, count);
+    for (size_t i = 0; i < count; i++)
+        if (!presentation_uses_label(&query->presentation, labels[i].name))
+            labels[i].value = NULL;
     return result;
+}
+
+static void warn_of_flaw(const char *sentence)
+{
+    warning("%s", sentence);
 }
 
 static int explain_emptiness(const struct query *query, const struct store *store)
@@ -168,7 +175,7 @@ static int explain_emptiness(const struct query *query, const struct store *stor
         end = MAX(end, window->end);
     }
     AUTO(inventory_done) struct inventory inventory = {0};
-    AUTO(reading_done) struct reading latest = {store, &all, .is_quiet = true};
+    AUTO(reading_done) struct reading latest = {.store = store, .listing = &all};
     latest.next_file = all.windows.count - MIN(all.windows.count, MAX_WINDOWS_FOR_HINT);
     (void)inventory_add(&inventory, &latest);
     AUTO_TEXT struct text services = {0};
@@ -191,7 +198,7 @@ static void explain_losses(const struct reading *reading)
 static int list(struct query *query, const struct store *store, const struct store_listing *listing)
 {
     AUTO(inventory_done) struct inventory inventory = {0};
-    AUTO(reading_done) struct reading reading = {store, listing, is_chosen, .context = query};
+    AUTO(reading_done) struct reading reading = {store, listing, is_chosen, query, .note_flaw = warn_of_flaw};
     if (inventory_add(&inventory, &reading) < 0)
         return FAIL(-ENOMEM, "out of memory: ask for a shorter time");
     explain_losses(&reading);
@@ -222,8 +229,12 @@ static int merge(struct query *query, const struct store *store, const struct st
 {
     AUTO(profile_done) struct profile profile = {0};
     AUTO(reading_done)
-    struct reading reading = {store, listing, choose_and_reduce, query,
-                              .is_of_processes = query->service || query->pid};
+    struct reading reading = {store,
+                              listing,
+                              choose_and_reduce,
+                              query,
+                              .is_of_processes = query->service || query->pid,
+                              .note_flaw = warn_of_flaw};
     AUTO_TEXT struct text quality = {0};
     int result;
     while ((result = reading_next(&reading, &profile)) > 0)

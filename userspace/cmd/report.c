@@ -4,16 +4,24 @@
 #include "userspace/cmd/presentation.h"
 #include "userspace/support/message.h"
 
-static const char help[] =
-    "Usage: dnprof report [FILE...] [OPTION...]\n"
-    "\n"
-    "Merges captures, and folded and pprof files of any tool, and writes them in any format.\n"
-    "Without a FILE, or for -, it reads standard input.\n"
-    "\n" PRESENTATION_HELP("folded") "  --lines               show source lines, where a file has them\n"
-                                     "  -h, --help            show this text\n";
+static const char help[] = "Usage: dnprof report [FILE...] [OPTION...]\n"
+                           "\n"
+                           "Merges captures, and folded and pprof files of any tool, and writes them in any format.\n"
+                           "Without a FILE, or for -, it reads standard input.\n"
+                           "--by also takes any other label that the files have.\n"
+                           "\n"
+                           "  --event LIST          of a file with several kinds of event, take only these, such as\n"
+                           "                        cpu,wall (default: all)\n" PRESENTATION_HELP(
+                               "folded") "  --lines               show source lines, where a file has them\n"
+                                         "  -h, --help            show this text\n";
+
+enum {
+    OPTION_EVENT = FIRST_COMMAND_OPTION
+};
 
 struct request {
     ARRAY(const char *) paths;
+    unsigned kinds; /* 0 for all */
     struct presentation presentation;
 };
 
@@ -23,50 +31,114 @@ static void request_done(struct request *request)
     presentation_done(&request->presentation);
 }
 
-static int add_file(struct profile *profile, const char *path)
+static int take_option(struct request *request, int option, const char *value)
 {
-    AUTO(profile_done) struct profile next = {0};
-    if (input_file_read(path, &next) < 0 || input_file_align(profile, &next) < 0)
-        return -EBADMSG;
-    const int result = profile_merge(profile, &next);
-    if (result == -EXDEV)
-        return FAIL(result, "%s measures something else (%s) than the files before it (%s): report them apart",
-                    input_file_name(path), event_kinds[next.event].title, event_kinds[profile->event].title);
-    if (result == -EFBIG)
-        return FAIL(result, "with %s the counts add up to more than 63 bits hold", input_file_name(path));
-    return result < 0 ? FAIL(result, "out of memory") : 0;
+    if (option == ARGUMENTS_OPERAND)
+        return ARRAY_PUSH(&request->paths, value);
+    if (option == OPTION_EVENT)
+        return arguments_event_kinds("--event", value, INPUT_FILE_KINDS, &request->kinds);
+    return presentation_take_option(&request->presentation, option, value);
 }
 
-static int run(struct request *request)
+static int merge(const struct request *request, const char *path, struct profile *profile, struct profile *next)
 {
-    AUTO(profile_done) struct profile profile = {0};
-    int result = input_file_read(request->paths.count > 0 ? request->paths.items[0] : "-", &profile);
-    for (size_t i = 1; i < request->paths.count && result == 0; i++)
-        result = add_file(&profile, request->paths.items[i]);
+    const bool had_times = profile->moments.count > 0 || next->moments.count > 0;
+    AUTO_TEXT struct text why = {0};
+    int result = input_file_align(profile, next);
     if (result < 0)
         return result;
-    if (profile.samples.count == 0)
-        return FAIL(-ENODATA, "the input has no samples");
-    if (profile.prefers_lines && request->presentation.view.lines == VIEW_LINES_DROPPED)
+    result = profile_merge(profile, next, &why);
+    if (result < 0)
+        return FAIL(result, "with %s %s", input_file_name(path), text_string(&why));
+    if (had_times && profile->moments.count == 0 && request->presentation.view.keeps_times)
+        message("only some of the files have the times of their %s samples, so the result has none",
+                event_kinds[profile->event].name);
+    return 0;
+}
+
+static int report_other_kinds(const char *path, struct bundle *bundle, struct bundle *next)
+{
+    if (!bundle_has_several(bundle) && !bundle_has_several(next))
+        return FAIL(-EINVAL, "%s measures something else (%s) than the files before it (%s): report them apart",
+                    input_file_name(path), event_kinds[bundle_first(next)->event].title,
+                    event_kinds[bundle_first(bundle)->event].title);
+    AUTO_TEXT struct text theirs = {0};
+    AUTO_TEXT struct text ours = {0};
+    input_file_add_kinds(next->kinds, &theirs);
+    input_file_add_kinds(bundle->kinds, &ours);
+    return FAIL(-EINVAL, "%s has %s, and the files before it have %s: %s", input_file_name(path), text_string(&theirs),
+                text_string(&ours),
+                bundle->kinds & next->kinds ? "choose what all have with --event" : "report them apart");
+}
+
+/* All files must have the same kinds, or the result would have some of them for a longer time than others. Bare counts
+ * go with any one kind. */
+static int add_file(const struct request *request, struct bundle *bundle, const char *path)
+{
+    AUTO(bundle_done) struct bundle next = {0};
+    int result = input_file_read(path, request->kinds, &next);
+    if (result < 0)
+        return result;
+    const unsigned bare = EVENT_BIT(EVENT_UNKNOWN);
+    if (next.kinds == bare && !bundle_has_several(bundle))
+        return merge(request, path, bundle_first(bundle), bundle_first(&next));
+    if (bundle->kinds == bare && !bundle_has_several(&next)) {
+        bundle->kinds = next.kinds;
+        *bundle_first(bundle) = bundle->profiles[EVENT_UNKNOWN];
+        bundle->profiles[EVENT_UNKNOWN] = (struct profile){0};
+    }
+    if (bundle->kinds != next.kinds)
+        return report_other_kinds(path, bundle, &next);
+    EVENT_FOREACH(kind, next.kinds)
+        if (result == 0)
+            result = merge(request, path, &bundle->profiles[kind], &next.profiles[kind]);
+    return result;
+}
+
+/* Returns the exit status. */
+static int run(struct request *request)
+{
+    AUTO(bundle_done) struct bundle bundle = {0};
+    int result = input_file_read(request->paths.count > 0 ? request->paths.items[0] : "-", request->kinds, &bundle);
+    for (size_t i = 1; i < request->paths.count && result == 0; i++)
+        result = add_file(request, &bundle, request->paths.items[i]);
+    if (result < 0)
+        return STATUS_FAILURE;
+    bool has_samples = false;
+    bool has_mixed_rates = false;
+    EVENT_FOREACH(kind, bundle.kinds) {
+        has_samples |= bundle.profiles[kind].samples.count > 0;
+        has_mixed_rates |= bundle.profiles[kind].has_mixed_rates;
+    }
+    if (!has_samples)
+        return FAIL(STATUS_FAILURE, "the input has no samples");
+    if (presentation_check_roots(&request->presentation, &bundle, 1) < 0)
+        return STATUS_USAGE;
+    struct profile *first = bundle_first(&bundle);
+    if (first->prefers_lines && request->presentation.view.lines == VIEW_LINES_DROPPED)
         request->presentation.view.lines = VIEW_LINES_IN_NAMES;
-    if (profile.prefers_services)
+    if (first->prefers_services)
         presentation_default_to_services(&request->presentation);
-    if (profile.has_mixed_rates)
+    if (has_mixed_rates)
         message("the files were sampled at different rates: counts are scaled to the highest");
-    input_file_tell_decimals(&profile);
-    return presentation_write(&request->presentation, &profile);
+    input_file_tell_decimals(first);
+    return presentation_write_bundle(&request->presentation, &bundle) < 0 ? STATUS_FAILURE : STATUS_OK;
 }
 
 int command_report(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'}, PRESENTATION_OPTIONS, PRESENTATION_LINES_OPTION, {0}};
-    AUTO(request_done) struct request request = {0};
+        {"help", no_argument, NULL, 'h'},
+        {"event", required_argument, NULL, OPTION_EVENT},
+        PRESENTATION_OPTIONS,
+        PRESENTATION_LINES_OPTION,
+        {0},
+    };
+    AUTO(request_done) struct request request = {.presentation.takes_any_label = true};
     for (int option; (option = arguments_next(argc, argv, "-ho:", options)) != -1;) {
         if (option == 'h')
             return arguments_print_help(help);
-        if (option == ARGUMENTS_OPERAND ? ARRAY_PUSH(&request.paths, optarg) < 0
-                                        : presentation_take_option(&request.presentation, option, optarg) < 0)
+        if (take_option(&request, option, optarg) < 0)
             return STATUS_USAGE;
     }
     while (optind < argc)
@@ -75,7 +147,5 @@ int command_report(int argc, char **argv)
     if (request.paths.count == 0 && isatty(STDIN_FILENO))
         return FAIL(STATUS_USAGE, "give the files to read, or pipe one in: see `dnprof report --help`");
     const int status = presentation_prepare(&request.presentation);
-    if (status != STATUS_OK)
-        return status;
-    return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;
+    return status != STATUS_OK ? status : run(&request);
 }

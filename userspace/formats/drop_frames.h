@@ -9,8 +9,8 @@ struct drop_frames {
     struct pattern drop, keep;
 };
 
-/* Either may be empty. -EILSEQ if one is no regular expression. */
-int drop_frames_init(struct drop_frames *rules, const char *drop, const char *keep);
-/* 1 or 0, or -EILSEQ if the expressions take too long. */
-int drop_frames_match(const struct drop_frames *rules, const char *function_name);
+/* Either may be empty. Fails if one is no regular expression. */
+int drop_frames_init(struct drop_frames *rules, const char *drop, const char *keep, struct text *why);
+/* 1 or 0. Fails if the expressions take too long. */
+int drop_frames_match(const struct drop_frames *rules, const char *function_name, struct text *why);
 void drop_frames_done(struct drop_frames *rules);

@@ -1,9 +1,9 @@
 /* Folded stacks: a line `root;caller;leaf COUNT` for each stack, in the byte order of the stacks. A comparison has two
- * counts, the earlier first, as flamegraph.pl expects. */
+ * counts, the earlier first, as flamegraph.pl expects. Of several kinds of event, each has a root such as `[cpu]`. */
 #include <inttypes.h>
 #include <math.h>
 
-#include "userspace/profile/exhibit.h"
+#include "userspace/formats/writers.h"
 
 /* The lines are written in order from the tree, as all of them together can take a hundred times its memory. A node
  * makes up to two items among its siblings, which need not be neighbours: `A` sorts before `A.B`, and `A;` after it. */
@@ -106,9 +106,16 @@ static void write_counts(const struct exhibit *exhibit, uint32_t node, FILE *out
     (void)fprintf(out, "%" PRIu64 "\n", exhibit->sides[SIDE_AFTER].self[node]);
 }
 
-int folded_write(const struct exhibit *exhibit, FILE *out)
+static const char *kind_of(const struct exhibit *exhibit)
+{
+    return event_kinds[exhibit->stacks->event].name;
+}
+
+static int write_lines(const struct exhibit *exhibit, bool has_kind_as_root, FILE *out)
 {
     AUTO(writer_done) struct writer writer = {0};
+    if (has_kind_as_root)
+        text_printf(&writer.prefix, "[%s];", kind_of(exhibit));
     if (sort_items(&writer, exhibit) < 0 || open_level(&writer, 0) < 0)
         return -ENOMEM;
     while (writer.levels.count > 0) {
@@ -129,4 +136,20 @@ int folded_write(const struct exhibit *exhibit, FILE *out)
         }
     }
     return 0;
+}
+
+int folded_write(const struct exhibit *exhibits, size_t count, FILE *out)
+{
+    /* The kinds go in the order of their names, as all lines are sorted. */
+    for (const char *last = "";;) {
+        const struct exhibit *next = NULL;
+        for (const struct exhibit *exhibit = exhibits; exhibit < exhibits + count; exhibit++)
+            if (strcmp(kind_of(exhibit), last) > 0 && (!next || strcmp(kind_of(exhibit), kind_of(next)) < 0))
+                next = exhibit;
+        if (!next)
+            return 0;
+        if (write_lines(next, count > 1, out) < 0)
+            return -ENOMEM;
+        last = kind_of(next);
+    }
 }

@@ -137,7 +137,9 @@ static int add_to_total(struct folded_reader *reader, struct count *count)
         reader->total = append_digit(reader->total, '0');
     for (; count->decimals < profile->decimals; count->decimals++)
         count->value = append_digit(count->value, '0');
-    if (profile_raise_decimals(profile, count->decimals) < 0 || count->value > PROFILE_MAX_TOTAL - reader->total)
+    AUTO_TEXT struct text ignored = {0}; /* the counts are bare, so only their sum can be at fault */
+    if (profile_raise_decimals(profile, count->decimals, &ignored) < 0 ||
+        count->value > PROFILE_MAX_TOTAL - reader->total)
         return refuse(reader, -EFBIG, "the counts add up to more than 63 bits hold");
     reader->total += count->value;
     return 0;
@@ -181,8 +183,7 @@ static int read_line(struct folded_reader *reader, struct cursor in)
         note_doubt(reader, "it ends in two numbers: the last is read as the count, and the other as part of the name");
     }
     reader->heap_lines += cursor_accept(&in, "[root] ", strlen("[root] "));
-    if (reader->stack_count++ == 0 &&
-        profile_add_labels(reader->profile, (const char *[LABEL_COUNT]){0}, &reader->labels) < 0)
+    if (reader->stack_count++ == 0 && profile_add_labels(reader->profile, NULL, 0, &reader->labels) < 0)
         return -ENOMEM;
     sample.labels = reader->labels;
     const int result = read_stack(reader, line, length, &sample.stack);

@@ -1,6 +1,6 @@
 /* The flame graph page: page/page.html, with the style, the scripts and the data put in place of its marks. */
+#include "userspace/formats/writers.h"
 #include "userspace/profile/category.h"
-#include "userspace/profile/exhibit.h"
 
 #define EMBED(symbol, file)                                                                                            \
     extern const char(symbol)[];                                                                                       \
@@ -11,6 +11,7 @@ EMBED(page_style, "page.css");
 EMBED(page_model, "model.js");
 EMBED(page_graph, "graph.js");
 EMBED(page_controls, "controls.js");
+EMBED(page_kinds, "kinds.js");
 
 /* With no `<` left in it, no name can end the script element or open a comment. The text is printable UTF-8. */
 static void write_string(const char *text, FILE *out)
@@ -87,7 +88,8 @@ static const char *unit_of(const struct profile *stacks)
     return profile_is_in_bytes(stacks) ? "B" : "ns";
 }
 
-static void write_data(const struct exhibit *exhibit, FILE *out)
+/* Leaves the object open. */
+static void write_kind(const struct exhibit *exhibit, FILE *out)
 {
     AUTO(exhibit_facts_done) struct exhibit_facts list = {0};
     exhibit_list_facts(exhibit, &list);
@@ -102,6 +104,17 @@ static void write_data(const struct exhibit *exhibit, FILE *out)
     (void)fputs("],\n", out);
     write_functions(exhibit->stacks, out);
     write_tree(exhibit, out);
+}
+
+/* The first kind of event is the object itself, and any others are in its member `otherKinds`. */
+static void write_data(const struct exhibit *exhibits, size_t count, FILE *out)
+{
+    write_kind(&exhibits[0], out);
+    for (size_t i = 1; i < count; i++) {
+        (void)fputs(i == 1 ? ",\"otherKinds\":[" : ",", out);
+        write_kind(&exhibits[i], out);
+        (void)fputs(i + 1 < count ? "}" : "}]", out);
+    }
     (void)fputc('}', out);
 }
 
@@ -113,13 +126,13 @@ static const char *write_up_to(const char *template, const char *mark, FILE *out
     return found + strlen(mark);
 }
 
-int page_write(const struct exhibit *exhibit, FILE *out)
+int page_write(const struct exhibit *exhibits, size_t count, FILE *out)
 {
     const char *rest = write_up_to(page_html, "/* page.css */", out);
     (void)fputs(page_style, out);
     rest = write_up_to(rest, "\"the profile\"", out);
-    write_data(exhibit, out);
+    write_data(exhibits, count, out);
     rest = write_up_to(rest, "/* the scripts */", out);
-    (void)fprintf(out, "%s%s%s%s", page_model, page_graph, page_controls, rest);
+    (void)fprintf(out, "%s%s%s%s%s", page_model, page_graph, page_controls, count > 1 ? page_kinds : "", rest);
     return 0;
 }

@@ -1,10 +1,11 @@
-/* The pprof format. A function has the display name as its name, the raw name as its system name, and as its file name
- * the source file if it has a line, else the assembly or library. Its kind is the file name of its location's mapping.
- */
+/* Reads and writes the pprof format. docs/views.md says how a profile's labels, times and kinds of event are held.
+ *
+ * A function has the display name as its name, and the raw name as its system name. Its file name is the source file if
+ * it has a line, else the assembly or library. The kind of a frame is the file name of its location's mapping. */
 #pragma once
 
 #include "base/cursor.h"
-#include "userspace/profile/profile.h"
+#include "userspace/profile/bundle.h"
 
 #define PPROF_MAX_BYTES (256 * MIB)
 
@@ -13,7 +14,7 @@
     "[managed]", "[managed, unnamed]", "[stub]", "[stub, unnamed]", "[native]", "[native, unnamed]", "[kernel]",       \
         "[kernel, unnamed]", "[marker]", "[marker, unnamed]"
 
-/* Some samples of a profile. */
+/* Some samples of a profile. Their times are not written. */
 struct pprof_part {
     const struct profile_sample *samples;
     size_t sample_count;
@@ -23,14 +24,18 @@ struct pprof_part {
 
 /* Appends the message, not compressed. It has only the functions that those samples use. */
 int pprof_encode(const struct profile *profile, const struct pprof_part *part, struct text *out);
-/* The whole profile, compressed. */
-int pprof_pack(const struct profile *profile, struct text *out);
+/* Appends a compressed file with the whole of each profile. Several must be of different, known kinds of event. */
+int pprof_pack(const struct profile *const *profiles, size_t count, struct text *out);
 
-/* Decides whether samples with these labels are wanted, and may set those that are not needed to NULL. */
-typedef bool pprof_filter_fn(void *context, const char *labels[LABEL_COUNT]);
+/* Decides whether samples with these labels are wanted. It may set the values that are not needed to NULL. It is asked
+ * at least once for each set of labels in a file, but not for each sample. */
+typedef bool pprof_filter_fn(void *context, struct label *labels, size_t count);
 
-/* Adds the samples of a profile, compressed or not, of dnprof or another tool. Of several sample types it takes the
- * default one. -EBADMSG if it is damaged, -EFBIG past the limits, -EDOM if it has negative values, -EILSEQ if its
- * `drop_frames` cannot be used, -EXDEV if `profile` has samples of another event; nothing has been added then. `filter`
- * may be NULL. */
-int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, struct profile *profile);
+/* Both read a file of dnprof or of another tool, compressed or not, and check it before they add anything. They give
+ * -EBADMSG for what is no whole pprof file, and a reason for every failure. */
+
+/* Fills a zeroed bundle. A file of another tool gives one kind: that of its default sample type. */
+int pprof_read(struct cursor file, struct bundle *bundle, struct text *why);
+/* Adds the samples of the file's first kind to `profile`, which must have none of another kind. `filter` may be NULL.
+ */
+int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, struct profile *profile, struct text *why);

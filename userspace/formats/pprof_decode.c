@@ -3,12 +3,20 @@
 #include <stdio.h>
 
 #include "userspace/formats/drop_frames.h"
+#include "userspace/formats/pprof_moments.h"
 #include "userspace/formats/pprof_values.h"
 #include "userspace/profile/category.h"
 #include "userspace/support/gzip.h"
 
 /* A small message can ask for a large object. */
 #define MAX_UNPACKED_BYTES (4 * PPROF_MAX_BYTES)
+
+/* What has become of the labels of a sample, for later samples with the same ones. */
+struct merged_labels {
+    const Pprof__Sample *sample;
+    uint32_t id;
+    bool is_wanted;
+};
 
 struct decoder {
     struct arena storage;
@@ -17,7 +25,12 @@ struct decoder {
     struct hash_map functions, mappings, locations; /* by their ids in the file */
     struct hash_map merged_locations;               /* by id: the profile's function for each line */
     struct hash_map dropped_functions;              /* by id */
-    struct pprof_values values;
+    struct hash_map merged_labels;                  /* by their hash */
+    struct pprof_values kinds[EVENT_KIND_COUNT];
+    size_t kind_count;
+    pprof_filter_fn *filter;
+    void *filter_context;
+    struct text *why;
     struct frame_name name;
 };
 
@@ -29,6 +42,7 @@ static void decoder_done(struct decoder *decoder)
     hash_map_done(&decoder->locations);
     hash_map_done(&decoder->merged_locations);
     hash_map_done(&decoder->dropped_functions);
+    hash_map_done(&decoder->merged_labels);
     frame_name_done(&decoder->name);
 }
 
@@ -77,18 +91,20 @@ static int find_dropped_functions(struct decoder *decoder)
 {
     const Pprof__Profile *message = decoder->message;
     AUTO(drop_frames_done) struct drop_frames rules = {0};
-    int result =
-        drop_frames_init(&rules, string_at(decoder, message->drop_frames), string_at(decoder, message->keep_frames));
+    int result = drop_frames_init(&rules, string_at(decoder, message->drop_frames),
+                                  string_at(decoder, message->keep_frames), decoder->why);
     for (size_t i = 0; i < message->n_functions && result == 0; i++) {
-        result = drop_frames_match(&rules, string_at(decoder, message->functions[i]->name));
+        result = drop_frames_match(&rules, string_at(decoder, message->functions[i]->name), decoder->why);
         if (result > 0)
             result = hash_map_set_number(&decoder->dropped_functions, message->functions[i]->id, 1);
     }
     return result;
 }
 
-static int check_stack(const struct decoder *decoder, const Pprof__Sample *sample, size_t *frame_count)
+static int check_sample(const struct decoder *decoder, const Pprof__Sample *sample, size_t *frame_count)
 {
+    if (sample->n_labels > LABEL_MAX_PER_SAMPLE)
+        return EXPLAIN(decoder->why, -E2BIG, "a sample has more than %u labels", LABEL_MAX_PER_SAMPLE);
     size_t depth = 0;
     for (size_t i = 0; i < sample->n_location_ids; i++) {
         const Pprof__Location *location = hash_map_pointer(&decoder->locations, sample->location_ids[i]);
@@ -103,12 +119,12 @@ static int check_stack(const struct decoder *decoder, const Pprof__Sample *sampl
 static int check_samples(struct decoder *decoder)
 {
     const Pprof__Profile *message = decoder->message;
-    if (message->time_nanos < 0 || message->duration_nanos < 0)
-        return -EBADMSG;
-    int result = pprof_values_init(&decoder->values, message, decoder->strings);
+    const int kind_count = pprof_values_find(message, decoder->strings, decoder->kinds, decoder->why);
+    int result = MIN(kind_count, 0);
+    decoder->kind_count = (size_t)MAX(kind_count, 0);
     size_t frame_count = 0;
     for (size_t i = 0; i < message->n_samples && result == 0; i++)
-        result = check_stack(decoder, message->samples[i], &frame_count);
+        result = check_sample(decoder, message->samples[i], &frame_count);
     return result < 0 ? result : find_dropped_functions(decoder);
 }
 
@@ -188,16 +204,95 @@ static int descend(struct decoder *decoder, uint64_t location_id, struct profile
     return 0;
 }
 
-static int merge_sample(struct decoder *decoder, const Pprof__Sample *sample, const char *const labels[LABEL_COUNT],
+static int add_labels(const struct decoder *decoder, struct profile *profile, struct merged_labels *merged)
+{
+    const Pprof__Sample *sample = merged->sample;
+    struct label labels[LABEL_MAX_PER_SAMPLE];
+    char digits[LABEL_MAX_PER_SAMPLE][sizeof("-9223372036854775808")];
+    for (size_t i = 0; i < sample->n_labels; i++) {
+        const Pprof__Label *label = sample->labels[i];
+        labels[i] = (struct label){string_at(decoder, label->key), string_at(decoder, label->text)};
+        if (!labels[i].value[0] && (label->number || string_at(decoder, label->unit)[0])) {
+            (void)snprintf(digits[i], sizeof(digits[i]), "%jd", (intmax_t)label->number);
+            labels[i].value = digits[i];
+        }
+    }
+    merged->is_wanted = !decoder->filter || decoder->filter(decoder->filter_context, labels, sample->n_labels);
+    if (!merged->is_wanted)
+        return 0;
+
+    struct stored_label stored[LABEL_MAX_PER_SAMPLE];
+    size_t count = 0;
+    for (size_t i = 0; i < sample->n_labels; i++) {
+        if (!labels[i].value || !labels[i].value[0])
+            continue;
+        /* A pid is text in dnprof's files, and one process must not become two in a merge. */
+        const bool is_number = labels[i].value == digits[i] && strcmp(labels[i].name, LABEL_PID) != 0;
+        const char *unit = is_number ? string_at(decoder, sample->labels[i]->unit) : "";
+        struct stored_label *label = &stored[count++];
+        label->is_number = is_number;
+        if (string_table_intern(&profile->strings, labels[i].name, &label->name) < 0 ||
+            string_table_intern(&profile->strings, labels[i].value, &label->value) < 0 ||
+            string_table_intern(&profile->strings, unit, &label->unit) < 0)
+            return -ENOMEM;
+    }
+    return label_sets_add(&profile->label_sets, &profile->strings, stored, count, &merged->id);
+}
+
+static bool has_same_labels(const Pprof__Sample *sample, const Pprof__Sample *other)
+{
+    bool is_same = sample->n_labels == other->n_labels;
+    for (size_t i = 0; is_same && i < sample->n_labels; i++) {
+        const Pprof__Label *left = sample->labels[i];
+        const Pprof__Label *right = other->labels[i];
+        is_same = left->key == right->key && left->text == right->text && left->number == right->number &&
+                  left->unit == right->unit;
+    }
+    return is_same;
+}
+
+/* NULL for lack of memory. */
+static const struct merged_labels *merge_labels(struct decoder *decoder, const Pprof__Sample *sample,
+                                                struct profile *profile)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < sample->n_labels; i++) {
+        const Pprof__Label *label = sample->labels[i];
+        const int64_t fields[] = {label->key, label->text, label->number, label->unit};
+        hash = hash_bytes(fields, sizeof(fields), hash);
+    }
+    struct merged_labels *merged = hash_map_pointer(&decoder->merged_labels, hash);
+    if (merged && has_same_labels(sample, merged->sample))
+        return merged;
+    merged = arena_alloc(&decoder->storage, sizeof(*merged));
+    if (!merged || hash_map_set_pointer(&decoder->merged_labels, hash, merged) < 0)
+        return NULL;
+    merged->sample = sample;
+    return add_labels(decoder, profile, merged) < 0 ? NULL : merged;
+}
+
+/* 1 if the sample has been added, 0 if it is of another kind or not wanted, or -ENOMEM. */
+static int merge_sample(struct decoder *decoder, const struct pprof_values *kind, const Pprof__Sample *sample,
                         struct profile *profile)
 {
-    struct profile_sample merged = pprof_values_read(&decoder->values, sample);
+    struct profile_sample merged = pprof_values_read(kind, sample);
+    const bool is_empty = merged.count == 0 && merged.amount == 0;
+    if (is_empty && decoder->kind_count > 1)
+        return 0;
+    const struct merged_labels *labels = merge_labels(decoder, sample, profile);
+    if (!labels || !labels->is_wanted)
+        return labels ? 0 : -ENOMEM;
     struct descent descent = {0};
     for (size_t depth = sample->n_location_ids; depth > 0 && !descent.is_cut; depth--)
         if (descend(decoder, sample->location_ids[depth - 1], profile, &descent) < 0)
             return -ENOMEM;
+    merged.labels = labels->id;
     merged.stack = descent.node;
-    return profile_add_labels(profile, labels, &merged.labels) < 0 ? -ENOMEM : profile_add_sample(profile, merged);
+    const int result = kind->has_times && !is_empty
+                           ? pprof_moments_add(sample->moments, (uint64_t)decoder->message->time_nanos,
+                                               kind->has_made_counts ? kind->extent.period : 0, merged, profile)
+                           : profile_add_sample(profile, merged);
+    return result < 0 ? result : 1;
 }
 
 static int unpack(struct decoder *decoder, struct cursor file)
@@ -217,44 +312,63 @@ static int unpack(struct decoder *decoder, struct cursor file)
     return result < 0 ? result : check_samples(decoder);
 }
 
-/* `labels` has room for one more, which takes the unknown ones. */
-static void read_labels(const struct decoder *decoder, const Pprof__Sample *sample, const char **labels, char pid[24])
+static int merge_kind(struct decoder *decoder, struct pprof_values *kind, struct profile *profile)
 {
-    for (size_t i = 0; i < sample->n_labels; i++) {
-        const enum label label = label_find(string_at(decoder, sample->labels[i]->key));
-        labels[label] = string_at(decoder, sample->labels[i]->text);
-        if (label == LABEL_PID && sample->labels[i]->number) {
-            (void)snprintf(pid, 24, "%jd", (intmax_t)sample->labels[i]->number);
-            labels[label] = pid;
-        }
+    const Pprof__Profile *message = decoder->message;
+    if (profile->samples.count > 0 && profile->event != kind->event)
+        return EXPLAIN(decoder->why, -EINVAL, "it measures something else (%s) than the files before it (%s)",
+                       event_kinds[kind->event].title, event_kinds[profile->event].title);
+    profile->event = kind->event;
+    kind->has_times &= !profile_lacks_times(profile);
+    hash_map_done(&decoder->merged_locations); /* both hold the ids of another profile */
+    hash_map_done(&decoder->merged_labels);
+
+    bool has_samples = false;
+    for (size_t i = 0; i < message->n_samples; i++) {
+        const int result = merge_sample(decoder, kind, message->samples[i], profile);
+        if (result < 0)
+            return result;
+        has_samples |= result > 0;
     }
+    if (has_samples && !kind->has_times)
+        ARRAY_DONE(&profile->moments);
+    for (size_t i = 0; i < message->n_comments; i++) {
+        const char *comment = string_at(decoder, message->comments[i]);
+        comment = decoder->kind_count > 1 ? pprof_kinds_parse_comment(comment, kind->event) : comment;
+        if (comment && profile_add_comment(profile, comment) < 0)
+            return -ENOMEM;
+    }
+    if (has_samples || decoder->kind_count > 1)
+        profile_cover(profile, kind->extent.start, kind->extent.end, kind->extent.period);
+    return 0;
 }
 
-int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, struct profile *profile)
+/* Gives the reason for the failures that many places have in common. */
+static int explain(int result, struct text *why)
 {
-    AUTO(decoder_done) struct decoder decoder = {0};
-    int result = unpack(&decoder, file);
-    if (result < 0)
-        return result;
-    if (profile->samples.count > 0 && profile->event != decoder.values.event)
-        return -EXDEV;
-    profile->event = decoder.values.event;
-
-    const Pprof__Profile *message = decoder.message;
-    bool has_samples = false;
-    for (size_t i = 0; i < message->n_samples && result == 0; i++) {
-        const char *labels[LABEL_COUNT + 1] = {0};
-        char pid[24];
-        read_labels(&decoder, message->samples[i], labels, pid);
-        if (filter && !filter(context, labels))
-            continue;
-        has_samples = true;
-        result = merge_sample(&decoder, message->samples[i], labels, profile);
-    }
-    for (size_t i = 0; i < message->n_comments && result == 0; i++)
-        result = profile_add_comment(profile, string_at(&decoder, message->comments[i]));
-    if (has_samples)
-        profile_cover(profile, (uint64_t)message->time_nanos,
-                      (uint64_t)message->time_nanos + (uint64_t)message->duration_nanos, decoder.values.period);
+    if (result == -EBADMSG)
+        text_add(why, "it is damaged");
+    else if (result == -EFBIG)
+        text_add(why, "it is too large for pprof: the limits are 256 MB once unpacked, and 65,536 frames a stack");
+    else if (result == -ENOMEM)
+        text_add(why, "out of memory");
     return result;
+}
+
+int pprof_read(struct cursor file, struct bundle *bundle, struct text *why)
+{
+    AUTO(decoder_done) struct decoder decoder = {.why = why};
+    int result = file.left > PPROF_MAX_BYTES ? -EFBIG : unpack(&decoder, file);
+    for (size_t i = 0; i < decoder.kind_count && result == 0; i++) {
+        bundle->kinds |= EVENT_BIT(decoder.kinds[i].event);
+        result = merge_kind(&decoder, &decoder.kinds[i], &bundle->profiles[decoder.kinds[i].event]);
+    }
+    return explain(result, why);
+}
+
+int pprof_merge(struct cursor file, pprof_filter_fn *filter, void *context, struct profile *profile, struct text *why)
+{
+    AUTO(decoder_done) struct decoder decoder = {.filter = filter, .filter_context = context, .why = why};
+    const int result = unpack(&decoder, file);
+    return explain(result < 0 ? result : merge_kind(&decoder, &decoder.kinds[0], profile), why);
 }

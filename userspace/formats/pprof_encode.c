@@ -1,19 +1,25 @@
 #include "userspace/formats/pprof.h"
 
 #include "pprof.pb-c.h"
-#include "userspace/profile/exhibit.h"
+#include "userspace/formats/pprof_kinds.h"
+#include "userspace/formats/pprof_moments.h"
+#include "userspace/formats/writers.h"
 #include "userspace/support/gzip.h"
 
 /* If memory runs out, the encoder goes on with empty values, and fails in the end. */
 struct encoder {
-    const struct profile *profile;
+    const struct profile *const *profiles; /* one for each kind of event */
+    size_t profile_count;
+    const struct profile *profile; /* whose samples are being added */
     const struct pprof_part *part;
+    size_t count_column;
     struct arena storage;
     struct string_table strings;
     uint64_t *id_by_function;
     ARRAY(Pprof__Function *) functions;
     ARRAY(Pprof__Location *) locations;
     ARRAY(Pprof__Sample *) samples;
+    ARRAY(int64_t) comments;
     struct hash_map sample_by_labels; /* whose labels later samples share */
     bool failed;
 };
@@ -25,6 +31,7 @@ static void encoder_done(struct encoder *encoder)
     ARRAY_DONE(&encoder->functions);
     ARRAY_DONE(&encoder->locations);
     ARRAY_DONE(&encoder->samples);
+    ARRAY_DONE(&encoder->comments);
     hash_map_done(&encoder->sample_by_labels);
 }
 
@@ -84,23 +91,31 @@ static void add_labels(struct encoder *encoder, uint32_t labels, Pprof__Sample *
         sample->n_labels = alike->n_labels;
         return;
     }
-    struct {
-        Pprof__Label labels[LABEL_COUNT], *list[LABEL_COUNT];
-    } *made = allocate(encoder, sizeof(*made));
-    for (enum label label = 0; made && label < LABEL_COUNT; label++) {
-        const char *value = profile_label(encoder->profile, labels, label);
-        if (!value[0])
-            continue;
-        pprof__label__init(&made->labels[label]);
-        made->labels[label].key = string_id(encoder, label_name(label));
-        made->labels[label].text = string_id(encoder, value);
-        made->list[sample->n_labels++] = &made->labels[label];
-        sample->labels = made->list;
+    const struct label_set *set = &encoder->profile->label_sets.sets.items[labels];
+    Pprof__Label *made = allocate(encoder, set->count * sizeof(*made));
+    sample->labels = allocate(encoder, set->count * sizeof(Pprof__Label *));
+    for (size_t i = 0; made && sample->labels && i < set->count; i++) {
+        const struct stored_label *label = &set->labels[i];
+        const char *value = profile_string(encoder->profile, label->value);
+        pprof__label__init(&made[i]);
+        made[i].key = string_id(encoder, profile_string(encoder->profile, label->name));
+        if (label->is_number) {
+            made[i].number = strtoll(value, NULL, 10);
+            made[i].unit = string_id(encoder, profile_string(encoder->profile, label->unit));
+        } else {
+            made[i].text = string_id(encoder, value);
+        }
+        sample->labels[sample->n_labels++] = &made[i];
     }
     encoder->failed |= hash_map_set_pointer(&encoder->sample_by_labels, labels, sample) < 0;
 }
 
-static void add_sample(struct encoder *encoder, const struct profile_sample *source)
+static size_t count_columns(const struct encoder *encoder)
+{
+    return encoder->profiles[0]->event == EVENT_UNKNOWN ? 1 : 2 * encoder->profile_count;
+}
+
+static void add_sample(struct encoder *encoder, const struct profile_sample *source, Pprof__Moments *moments)
 {
     const struct stack_tree *tree = &encoder->profile->tree;
     size_t depth = 0;
@@ -112,23 +127,60 @@ static void add_sample(struct encoder *encoder, const struct profile_sample *sou
 
     struct {
         Pprof__Sample sample;
-        int64_t values[2];
-        uint64_t location_ids[];
-    } *made = allocate(encoder, sizeof(*made) + depth * sizeof(uint64_t));
+        uint64_t numbers[]; /* the ids of the locations, and then the values */
+    } *made = allocate(encoder, sizeof(*made) + (depth + 2 * encoder->profile_count) * sizeof(uint64_t));
     if (!made || ARRAY_PUSH(&encoder->samples, &made->sample) < 0) {
         encoder->failed = true;
         return;
     }
     pprof__sample__init(&made->sample);
-    made->values[0] = (int64_t)source->count;
-    made->values[1] = (int64_t)source->amount;
-    made->sample.values = made->values;
-    made->sample.n_values = encoder->profile->event == EVENT_UNKNOWN ? 1 : 2;
-    made->sample.location_ids = made->location_ids;
+    made->sample.values = (int64_t *)made->numbers + depth;
+    made->sample.values[encoder->count_column] = (int64_t)source->count;
+    made->sample.values[encoder->count_column + 1] = (int64_t)source->amount;
+    made->sample.n_values = count_columns(encoder);
+    made->sample.moments = moments;
+    made->sample.location_ids = made->numbers;
     for (; node; node = stack_tree_node(tree, node).parent)
-        made->location_ids[made->sample.n_location_ids++] = location_id(encoder, stack_tree_node(tree, node).frame);
+        made->numbers[made->sample.n_location_ids++] = location_id(encoder, stack_tree_node(tree, node).frame);
     if (encoder->part->has_labels)
         add_labels(encoder, source->labels, &made->sample);
+}
+
+/* `moments` has an entry for each sample of the part, or is NULL. */
+static void add_samples(struct encoder *encoder, size_t profile_index, const struct pprof_part *part,
+                        Pprof__Moments *moments)
+{
+    encoder->profile = encoder->profiles[profile_index];
+    encoder->part = part;
+    encoder->count_column = 2 * profile_index;
+    encoder->id_by_function = allocate(encoder, encoder->profile->functions.count * sizeof(*encoder->id_by_function));
+    hash_map_done(&encoder->sample_by_labels);
+    for (size_t i = 0; i < part->sample_count && !encoder->failed; i++)
+        add_sample(encoder, &part->samples[i], moments ? &moments[i] : NULL);
+    encoder->part = NULL;
+}
+
+static void add_comment(struct encoder *encoder, struct text *comment)
+{
+    const int64_t id = string_id(encoder, text_string(comment));
+    encoder->failed |= comment->failed || ARRAY_PUSH(&encoder->comments, id) < 0;
+    text_clear(comment);
+}
+
+static void add_comments(struct encoder *encoder, const struct profile *profile)
+{
+    AUTO_TEXT struct text text = {0};
+    ARRAY_FOREACH(comment, &profile->comments) {
+        if (encoder->profile_count > 1)
+            pprof_kinds_describe_comment(profile->event, profile_string(profile, *comment), &text);
+        else
+            text_add(&text, profile_string(profile, *comment));
+        add_comment(encoder, &text);
+    }
+    if (encoder->profile_count > 1) {
+        pprof_kinds_describe_extent(profile, &text);
+        add_comment(encoder, &text);
+    }
 }
 
 static Pprof__ValueType value_type(struct encoder *encoder, const char *type, const char *unit)
@@ -155,61 +207,100 @@ static int pack(struct encoder *encoder, Pprof__Profile *message, struct text *o
     return !bytes || out->failed ? -ENOMEM : 0;
 }
 
-int pprof_encode(const struct profile *profile, const struct pprof_part *part, struct text *out)
+/* Fills in the types of a kind's count and amount. */
+static void name_columns(struct encoder *encoder, enum event_kind kind, Pprof__ValueType types[2])
 {
-    AUTO(encoder_done) struct encoder encoder = {.profile = profile, .part = part};
-    encoder.id_by_function = allocate(&encoder, profile->functions.count * sizeof(*encoder.id_by_function));
-    for (size_t i = 0; i < part->sample_count && !encoder.failed; i++)
-        add_sample(&encoder, &part->samples[i]);
+    AUTO_TEXT struct text count = {0};
+    if (encoder->profile_count > 1)
+        pprof_kinds_add_count_type(kind, &count);
+    else
+        text_add(&count, event_kinds[kind].pprof_count);
+    encoder->failed |= count.failed;
+    types[0] = value_type(encoder, text_string(&count), "count");
+    types[1] = value_type(encoder, event_kinds[kind].pprof_amount, pprof_kinds_unit(kind));
+}
 
+/* The period, the times and the default sample type are the first kind's: that is what other readers show. */
+static int finish(struct encoder *encoder, struct text *out)
+{
     static const char *const mapping_names[] = {PPROF_MAPPING_NAMES};
     Pprof__Mapping mappings[COUNT_OF(mapping_names)];
     Pprof__Mapping *mapping_list[COUNT_OF(mapping_names)];
     for (size_t i = 0; i < COUNT_OF(mapping_names); i++) {
         pprof__mapping__init(&mappings[i]);
         mappings[i].id = i + 1;
-        mappings[i].file_name = string_id(&encoder, mapping_names[i]);
+        mappings[i].file_name = string_id(encoder, mapping_names[i]);
         mappings[i].has_functions = true;
         mapping_list[i] = &mappings[i];
     }
-    Pprof__ValueType count = value_type(&encoder, event_kinds[profile->event].pprof_count, "count");
-    Pprof__ValueType amount = value_type(&encoder, event_kinds[profile->event].pprof_amount,
-                                         profile_is_in_bytes(profile) ? "bytes" : "nanoseconds");
-    Pprof__ValueType *types[] = {&count, &amount};
+    Pprof__ValueType types[2 * EVENT_KIND_COUNT];
+    Pprof__ValueType *type_list[2 * EVENT_KIND_COUNT];
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        type_list[i] = &types[i];
+    for (size_t i = 0; i < encoder->profile_count; i++) {
+        name_columns(encoder, encoder->profiles[i]->event, &types[2 * i]);
+        add_comments(encoder, encoder->profiles[i]);
+    }
 
+    const struct profile *first = encoder->profiles[0];
     Pprof__Profile message = PPROF__PROFILE__INIT;
-    message.sample_types = types;
-    message.n_sample_types = profile->event == EVENT_UNKNOWN ? 1 : 2;
-    message.comments = allocate(&encoder, profile->comments.count * sizeof(*message.comments));
-    for (; message.comments && message.n_comments < profile->comments.count; message.n_comments++)
-        message.comments[message.n_comments] =
-            string_id(&encoder, profile_string(profile, profile->comments.items[message.n_comments]));
-    message.samples = encoder.samples.items;
-    message.n_samples = encoder.samples.count;
+    message.sample_types = type_list;
+    message.n_sample_types = count_columns(encoder);
+    message.default_sample_type = encoder->profile_count > 1 ? types[1].type : 0;
+    message.comments = encoder->comments.items;
+    message.n_comments = encoder->comments.count;
+    message.samples = encoder->samples.items;
+    message.n_samples = encoder->samples.count;
     message.mappings = mapping_list;
     message.n_mappings = COUNT_OF(mapping_list);
-    message.locations = encoder.locations.items;
-    message.functions = encoder.functions.items;
-    message.n_locations = message.n_functions = encoder.functions.count;
-    message.time_nanos = (int64_t)profile->start;
-    message.duration_nanos = (int64_t)(profile->end - profile->start);
-    message.period_type = types[message.n_sample_types - 1];
-    message.period = (int64_t)profile->period;
-    return pack(&encoder, &message, out);
+    message.locations = encoder->locations.items;
+    message.functions = encoder->functions.items;
+    message.n_locations = message.n_functions = encoder->functions.count;
+    message.time_nanos = (int64_t)first->start;
+    message.duration_nanos = (int64_t)(first->end - first->start);
+    message.period_type = &types[first->event != EVENT_UNKNOWN];
+    message.period = (int64_t)first->period;
+    return pack(encoder, &message, out);
 }
 
-int pprof_pack(const struct profile *profile, struct text *out)
+int pprof_encode(const struct profile *profile, const struct pprof_part *part, struct text *out)
 {
-    const struct pprof_part whole = {profile->samples.items, profile->samples.count, PROFILE_MAX_DEPTH, true};
+    AUTO(encoder_done) struct encoder encoder = {.profiles = &profile, .profile_count = 1};
+    add_samples(&encoder, 0, part, NULL);
+    return finish(&encoder, out);
+}
+
+static int encode_whole(const struct profile *const *profiles, size_t count, struct text *out)
+{
+    AUTO(encoder_done) struct encoder encoder = {.profiles = profiles, .profile_count = count};
+    for (size_t i = 0; i < count; i++) {
+        const struct profile *profile = profiles[i];
+        const struct pprof_part whole = {profile->samples.items, profile->samples.count, PROFILE_MAX_DEPTH, true};
+        Pprof__Moments *moments = NULL;
+        if (profile->moments.count > 0 &&
+            !(moments = pprof_moments_encode(profile, profiles[0]->start, &encoder.storage)))
+            return -ENOMEM;
+        add_samples(&encoder, i, &whole, moments);
+    }
+    return finish(&encoder, out);
+}
+
+int pprof_pack(const struct profile *const *profiles, size_t count, struct text *out)
+{
+    if (count == 0 || count > EVENT_KIND_COUNT)
+        return -EINVAL;
     AUTO_TEXT struct text message = {0};
-    const int result = pprof_encode(profile, &whole, &message);
+    const int result = encode_whole(profiles, count, &message);
     return result < 0 ? result : gzip_pack(cursor_over(message.bytes, message.length), out);
 }
 
-int pprof_write(const struct exhibit *exhibit, FILE *out)
+int pprof_write(const struct exhibit *exhibits, size_t count, FILE *out)
 {
+    const struct profile *profiles[EVENT_KIND_COUNT];
+    for (size_t i = 0; i < count; i++)
+        profiles[i] = exhibits[i].stacks;
     AUTO_TEXT struct text file = {0};
-    const int result = pprof_pack(exhibit->stacks, &file);
+    const int result = pprof_pack(profiles, count, &file);
     if (result == 0)
         (void)fwrite(file.bytes, 1, file.length, out);
     return result;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "userspace/formats/writers.h"
 #include "userspace/profile/category.h"
 #include "userspace/profile/method_totals.h"
 
@@ -312,7 +313,7 @@ static void print_top(const struct report *report, const double shares[CATEGORY_
     (void)fputc('\n', report->out);
 }
 
-int text_report_write(const struct exhibit *exhibit, FILE *out)
+static int write_report(const struct exhibit *exhibit, FILE *out)
 {
     AUTO(report_done) struct report report = {.exhibit = exhibit, .stacks = exhibit->stacks, .out = out};
     double shares[CATEGORY_COUNT] = {0};
@@ -330,5 +331,15 @@ int text_report_write(const struct exhibit *exhibit, FILE *out)
     for (enum measure measure = BY_SELF; measure <= last_measure; measure++)
         for (int direction = 1; direction >= last_direction && result == 0; direction -= 2)
             result = print_table(&report, measure, direction, has_app_code);
+    return result;
+}
+
+int text_report_write(const struct exhibit *exhibits, size_t count, FILE *out)
+{
+    int result = 0;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        (void)fputs(i > 0 ? "\n\n" : "", out);
+        result = write_report(&exhibits[i], out);
+    }
     return result;
 }
