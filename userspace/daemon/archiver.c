@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "userspace/support/message.h"
-#include "userspace/support/trusted_path.h"
 
 #define METRICS_FILE "dnprof.prom"
 #define RETRY_INTERVAL SECONDS(5)
@@ -66,25 +65,28 @@ static int pass_serials(struct archiver *archiver)
     return result;
 }
 
-static int write_window(struct archiver *archiver, struct profile *window)
+static int write_window(struct archiver *archiver, struct profile *window, struct text *why)
 {
-    int result = store_renew(archiver->store, archiver->config->store);
+    int result = store_renew(archiver->store, archiver->config->store, why);
+    if (result < 0)
+        return result;
     if (result > 0) {
         message("the store %s has been removed or replaced: writing goes on in the new one", archiver->config->store);
         result = pass_serials(archiver);
     }
-    return result < 0 ? result : store_put_window(archiver->store, &archiver->next_serial, window);
+    if (result == 0)
+        result = store_put_window(archiver->store, &archiver->next_serial, window);
+    return result < 0 ? EXPLAIN(why, result, "%s", strerror(-result)) : 0;
 }
 
 static void write_waiting(struct archiver *archiver)
 {
     for (struct profile window; take_oldest(archiver, &window); profile_done(&window)) {
-        const int result = write_window(archiver, &window);
+        AUTO_TEXT struct text why = {0};
+        const int result = write_window(archiver, &window, &why);
         if (result < 0 && !archiver->is_store_failing)
             message_at(LOG_ERR, "cannot write to the store %s: %s; the last %d windows wait in memory",
-                       archiver->config->store,
-                       result == -EWOULDBLOCK ? "another daemon has it" : trusted_path_strerror(result),
-                       ARCHIVER_MAX_WAITING);
+                       archiver->config->store, text_string(&why), ARCHIVER_MAX_WAITING);
         if (result == 0 && archiver->is_store_failing)
             message("writing to the store works again");
         archiver->is_store_failing = result < 0;
@@ -93,7 +95,7 @@ static void write_waiting(struct archiver *archiver)
             return;
         }
         archiver->counters->values[COUNTER_WINDOWS_WRITTEN] += window.samples.count > 0;
-        worker_wake(&archiver->pusher.worker);
+        pushers_wake(&archiver->pushers);
     }
 }
 
@@ -129,9 +131,10 @@ static void write_metrics(struct archiver *archiver)
         text_add(&path, config->metrics_file);
     else
         text_printf(&path, "%s/" METRICS_FILE, config->store);
-    const int result = health_write_metrics(archiver->counters, text_string(&path));
+    AUTO_TEXT struct text why = {0};
+    const int result = health_write_metrics(archiver->counters, text_string(&path), &why);
     if (result < 0 && !archiver->is_metrics_failing && config->metrics_file)
-        warning("cannot write the metrics to %s: %s", config->metrics_file, trusted_path_strerror(result));
+        warning("cannot write the metrics to %s: %s", config->metrics_file, text_string(&why));
     archiver->is_metrics_failing = result < 0;
 }
 
@@ -159,11 +162,10 @@ int archiver_start(struct archiver *archiver, const struct config *config, const
     archiver->next_prune = 0;
 
     /* The store may have been pruned empty, and a serial that counts as pushed must not come again. */
-    const struct push_position pushed = pusher_read_position(store);
-    archiver->next_serial = MAX(pushed.serial + (pushed.requests > 0), 1);
+    archiver->next_serial = pushers_first_free_serial(store);
     int result = pass_serials(archiver);
     if (result == 0)
-        result = pusher_start(&archiver->pusher, config, store, counters);
+        result = pushers_start(&archiver->pushers, config, store, counters);
     return result < 0 ? result : worker_start(&archiver->worker, "dnprof-store", run, archiver);
 }
 
@@ -175,16 +177,16 @@ void archiver_submit(struct archiver *archiver, struct profile *window)
     worker_wake(&archiver->worker);
 }
 
-/* The pusher goes last, as the other thread wakes it. */
+/* The pushers go last, as the other thread wakes them. */
 bool archiver_try_stop(struct archiver *archiver)
 {
-    return worker_try_stop(&archiver->worker) && worker_try_stop(&archiver->pusher.worker);
+    return worker_try_stop(&archiver->worker) && pushers_try_stop(&archiver->pushers);
 }
 
 void archiver_done(struct archiver *archiver)
 {
     worker_stop(&archiver->worker);
-    worker_stop(&archiver->pusher.worker);
+    pushers_stop(&archiver->pushers);
     while (archiver->waiting_count > 0)
         profile_done(&archiver->waiting[--archiver->waiting_count]);
 }

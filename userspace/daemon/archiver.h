@@ -8,7 +8,7 @@
 
 struct archiver {
     struct worker worker;
-    struct pusher pusher;
+    struct pushers pushers;
     const struct config *config;
     const struct store *store;
     struct counters *counters;

@@ -10,9 +10,8 @@
 #include "base/io.h"
 #include "userspace/kernel/sampler.h"
 #include "userspace/store/store.h"
-#include "userspace/support/arguments.h"
 #include "userspace/support/http.h"
-#include "userspace/support/message.h"
+#include "userspace/support/option_value.h"
 #include "userspace/support/times.h"
 
 #define MAX_FILE_BYTES MIB
@@ -67,7 +66,9 @@ static int set_tenant(struct config *config, const struct setting *setting, cons
 static int set_hz(struct config *config, const struct setting *setting, const char *where, const char *value)
 {
     (void)setting;
-    return arguments_number(where, value, SAMPLER_MAX_HZ, &config->hz);
+    AUTO_TEXT struct text why = {0};
+    const int result = option_value_number(value, SAMPLER_MAX_HZ, &config->hz, &why);
+    return result < 0 ? FAIL(result, "%s %s", where, text_string(&why)) : 0;
 }
 
 static int set_window(struct config *config, const struct setting *setting, const char *where, const char *value)
@@ -107,10 +108,22 @@ static int set_max_memory(struct config *config, const struct setting *setting, 
     return 0;
 }
 
+int config_parse_perf_map_mode(const char *text, enum perf_map_mode *ret_mode, struct text *why)
+{
+    static const char *const modes[] = {
+        [PERF_MAP_AUTO] = "auto", [PERF_MAP_FORCE] = "force", [PERF_MAP_NEVER] = "never"};
+    const int mode = option_value_choice(text, modes, COUNT_OF(modes), why);
+    if (mode >= 0)
+        *ret_mode = (enum perf_map_mode)mode;
+    return MIN(mode, 0);
+}
+
 static int set_perf_map(struct config *config, const struct setting *setting, const char *where, const char *value)
 {
     (void)setting;
-    return arguments_perf_map_mode(where, value, &config->attach.mode);
+    AUTO_TEXT struct text why = {0};
+    const int result = config_parse_perf_map_mode(value, &config->attach.mode, &why);
+    return result < 0 ? FAIL(result, "%s %s", where, text_string(&why)) : 0;
 }
 
 static int set_jitdump(struct config *config, const struct setting *setting, const char *where, const char *value)
@@ -132,9 +145,9 @@ static int add_rule(struct config *config, const struct setting *setting, const 
         return 0;
     const char *equals = strchr(value, '=');
     AUTO_FREE char *name = strndup(value, strcspn(value, "= \t"));
-    const enum label label = equals && name ? label_find(name) : LABEL_SERVICE;
+    const enum process_label label = equals && name ? process_label_find(name) : PROCESS_LABEL_SERVICE;
     const char *pattern = equals ? equals + 1 + strspn(equals + 1, " \t") : value;
-    if (label == LABEL_COUNT || label == LABEL_THREAD || !pattern[0])
+    if (label == PROCESS_LABEL_COUNT || !pattern[0])
         return FAIL(-EINVAL,
                     "%s takes LABEL=PATTERN, with service, pid, host, unit, container, pod or runtime as the "
                     "label, not '%s'",
@@ -236,7 +249,7 @@ static int load_file(const char *given_path, struct config *config)
     return reader.has_failed ? -EBADMSG : 0;
 }
 
-int config_load(const struct config_sources *sources, struct config *config)
+enum exit_status config_load(const struct config_sources *sources, struct config *config)
 {
     *config = (struct config){
         .hz = DEFAULT_HZ,
@@ -248,7 +261,7 @@ int config_load(const struct config_sources *sources, struct config *config)
         .attach.min_age = MIN_PROCESS_AGE,
     };
     if (!config->store || load_file(sources->path, config) < 0)
-        return -EBADMSG;
+        return STATUS_FAILURE;
 
     ARRAY_FOREACH(flag, &sources->flags)
         if (strcmp(flag->key, "include") == 0 || strcmp(flag->key, "exclude") == 0)
@@ -257,9 +270,9 @@ int config_load(const struct config_sources *sources, struct config *config)
         AUTO_TEXT struct text where = {0};
         text_printf(&where, "--%s", flag->key);
         if (set(config, flag->key, text_string(&where), flag->value) < 0)
-            return -EINVAL;
+            return STATUS_USAGE;
     }
-    return 0;
+    return STATUS_OK;
 }
 
 void config_done(struct config *config)

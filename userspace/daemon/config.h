@@ -3,6 +3,7 @@
 
 #include "userspace/attach/attachment.h"
 #include "userspace/process/process_labels.h"
+#include "userspace/support/message.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/dnprof/dnprof.conf"
 
@@ -29,7 +30,10 @@ struct config_sources {
 
 /* NULL past the last. */
 const char *config_key(size_t index);
-/* Says what is wrong, and where, if it fails: -EINVAL for a flag, -EBADMSG for the file. `config` must be released
- * after a failure too. */
-int config_load(const struct config_sources *sources, struct config *config);
+/* Says what is wrong, and where, if it fails. A bad flag is a usage error, and a bad file a failure. `config` must be
+ * released after a failure too. */
+enum exit_status config_load(const struct config_sources *sources, struct config *config);
 void config_done(struct config *config);
+
+/* Reads the value of `perf-map`, which `dnprof profile` takes too. It fails as those in option_value.h do. */
+int config_parse_perf_map_mode(const char *text, enum perf_map_mode *ret_mode, struct text *why);

@@ -8,7 +8,6 @@
 #include "userspace/session/leftovers.h"
 #include "userspace/session/session.h"
 #include "userspace/support/message.h"
-#include "userspace/support/trusted_path.h"
 
 #define MIN_CLOCK_STEP MILLISECONDS(2000)
 #define REPORT_AGE SECONDS(5) /* by then it is settled how a process is named, and a short-lived one has gone */
@@ -46,14 +45,15 @@ static struct session_options session_options_of(const struct config *config)
 
 static int lock_store(struct store *store, const char *path)
 {
-    const int result = store_lock(store, path);
+    AUTO_TEXT struct text why = {0};
+    const int result = store_lock(store, path, &why);
     if (result < 0)
         store_close(store);
     if (result == -EWOULDBLOCK)
         return FAIL(result, "another daemon is writing to the store %s: stop it, or choose another with --store", path);
-    return result < 0 ? FAIL(result, "cannot use %s as the store: %s; choose another with --store", path,
-                             trusted_path_strerror(result))
-                      : 0;
+    return result < 0
+               ? FAIL(result, "cannot use %s as the store: %s; choose another with --store", path, text_string(&why))
+               : 0;
 }
 
 static int start_archiver(struct daemon *daemon)
@@ -172,7 +172,7 @@ static int reload(struct daemon *daemon)
         return 0;
     AUTO(config_done) struct config config;
     daemon->session.wants_reload = false;
-    if (config_load(daemon->sources, &config) < 0 || !take_config(daemon, &config))
+    if (config_load(daemon->sources, &config) != STATUS_OK || !take_config(daemon, &config))
         message_at(LOG_ERR, "the new configuration is refused, and the old one stays");
     else
         message("the configuration has been read again");

@@ -49,10 +49,10 @@ static double open_descriptors(void)
     return count;
 }
 
-int health_write_metrics(const struct counters *counters, const char *path)
+int health_write_metrics(const struct counters *counters, const char *path, struct text *why)
 {
     AUTO(output_file_done) struct output_file file;
-    const int result = output_file_open_as(&file, path, OUTPUT_UNATTENDED);
+    int result = output_file_open_as(&file, path, OUTPUT_UNATTENDED, why);
     if (result < 0)
         return result;
     for (enum health_counter counter = 0; counter < COUNTER_COUNT; counter++)
@@ -63,7 +63,8 @@ int health_write_metrics(const struct counters *counters, const char *path)
                  clock_in_seconds(SECONDS(used.tv_sec) + (uint64_t)used.tv_nsec));
     write_metric(file.stream, "resident_memory_bytes", "Resident memory of the daemon.", resident_bytes());
     write_metric(file.stream, "open_descriptors", "File descriptors of the daemon.", open_descriptors());
-    return output_file_commit(&file);
+    result = output_file_commit(&file);
+    return result < 0 ? EXPLAIN(why, result, "%s", strerror(-result)) : 0;
 }
 
 static struct {

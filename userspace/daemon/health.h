@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "base/macros.h"
+#include "base/text.h"
 
 enum health_counter {
     COUNTER_SAMPLES,
@@ -31,7 +31,7 @@ struct counters {
 };
 
 /* Replaces a file in Prometheus's text format. It has the daemon's own CPU time, memory and descriptors too. */
-int health_write_metrics(const struct counters *counters, const char *path);
+int health_write_metrics(const struct counters *counters, const char *path, struct text *why);
 
 /* Both do nothing unless systemd has started the daemon. */
 void health_notify(const char *format, ...) PRINTF_LIKE(1, 2);

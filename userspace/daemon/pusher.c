@@ -5,18 +5,19 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "userspace/daemon/pyroscope.h"
-#include "userspace/support/http.h"
 #include "userspace/support/message.h"
 
-#define POSITION_FILE "pushed"
 #define FIRST_BACKOFF SECONDS(1)
 #define MAX_BACKOFF SECONDS(60)
 
-struct push_position pusher_read_position(const struct store *store)
+static const struct exporter *const exporters[] = {&pyroscope_exporter};
+_Static_assert(COUNT_OF(exporters) == PUSHER_COUNT, "each exporter has a pusher");
+
+static struct push_position read_position(const struct store *store, const struct exporter *exporter)
 {
     struct push_position position = {0};
     AUTO_TEXT struct text content = {0};
-    if (io_read_file(store->fd, POSITION_FILE, KIB, &content) == 0) {
+    if (io_read_file(store->fd, exporter->position_file, KIB, &content) == 0) {
         char *rest;
         position.serial = strtoull(text_string(&content), &rest, 10);
         position.requests = strtoull(rest, NULL, 10);
@@ -30,7 +31,7 @@ static void move_to(struct pusher *pusher, uint64_t serial, uint64_t requests)
     pusher->position = (struct push_position){serial, requests};
     AUTO_TEXT struct text content = {0};
     text_printf(&content, "%" PRIu64 " %" PRIu64 "\n", serial, requests);
-    (void)store_put(pusher->store, POSITION_FILE, cursor_over(content.bytes, content.length));
+    (void)store_put(pusher->store, pusher->exporter->position_file, cursor_over(content.bytes, content.length));
 }
 
 static void drop(struct pusher *pusher, const struct store_window *window, const char *reason)
@@ -41,22 +42,15 @@ static void drop(struct pusher *pusher, const struct store_window *window, const
     pusher->is_dropping = true;
 }
 
-/* The request itself is at fault, not the credentials, the address or the server's load. */
-static bool is_hopeless(int status)
-{
-    return status == 400 || status == 413 || status == 415 || status == 422;
-}
-
 /* Returns false if it must be tried again. */
-static bool push_request(struct pusher *pusher, const struct store_window *window,
-                         const struct pyroscope_request *request)
+static bool push_request(struct pusher *pusher, const struct store_window *window, const struct export_request *request)
 {
     AUTO_TEXT struct text why = {0};
-    const int status = pyroscope_send(pusher->config, request, pusher->worker.stop_fd, &why);
-    if (http_is_success(status)) {
+    const enum export_outcome outcome = pusher->exporter->send(pusher->config, request, pusher->worker.stop_fd, &why);
+    if (outcome == EXPORT_SENT) {
         pusher->counters->values[COUNTER_PUSHES]++;
         if (pusher->is_failing)
-            message("pushing to Pyroscope works again");
+            message("pushing to %s works again", pusher->exporter->name);
         pusher->is_failing = pusher->is_dropping = false;
         return true;
     }
@@ -64,43 +58,51 @@ static bool push_request(struct pusher *pusher, const struct store_window *windo
         return false;
 
     pusher->counters->values[COUNTER_PUSH_FAILURES]++;
-    if (is_hopeless(status)) {
+    if (outcome == EXPORT_REFUSED) {
         drop(pusher, window, text_string(&why));
         return true;
     }
     if (!pusher->is_failing)
-        warning("cannot push to %s: %s; windows wait in the store", pusher->config->pyroscope_url, text_string(&why));
+        warning("cannot push to %s: %s; windows wait in the store", pusher->exporter->address(pusher->config),
+                text_string(&why));
     pusher->is_failing = true;
     return false;
 }
 
-static int read_requests(const struct pusher *pusher, const struct store_window *window, struct pyroscope_batch *batch)
+static int read_requests(const struct pusher *pusher, const struct store_window *window, struct export_batch *batch,
+                         struct text *why)
 {
     AUTO(profile_done) struct profile profile = {0};
-    const int result = store_merge(pusher->store, window, NULL, NULL, &profile);
-    return result < 0 ? result : pyroscope_batch_fill(batch, &profile);
+    AUTO_TEXT struct text flaw = {0};
+    const int result = store_merge(pusher->store, window, NULL, NULL, &profile, &flaw);
+    if (result < 0)
+        return EXPLAIN(why, result, "%s",
+                       result == -EBADMSG || result == -ENOENT ? "the file is damaged or has gone"
+                                                               : text_string(&flaw));
+    return pusher->exporter->prepare(&profile, batch, why);
 }
 
 static bool push_window(struct pusher *pusher, const struct store_window *window)
 {
-    if (window->start + PYROSCOPE_MAX_AGE < clock_now() + clock_wall_offset()) {
-        drop(pusher, window, "the server takes nothing older than an hour");
+    if (window->start + pusher->exporter->max_age < clock_now() + clock_wall_offset()) {
+        drop(pusher, window, pusher->exporter->age_limit);
         pusher->position =
             (struct push_position){window->serial + 1, 0}; /* there may be thousands: saved with the next */
         return true;
     }
-    AUTO(pyroscope_batch_done) struct pyroscope_batch batch = {0};
-    if (read_requests(pusher, window, &batch) < 0) {
-        pyroscope_batch_done(&batch);
-        drop(pusher, window, "the file is damaged or has gone");
+    AUTO(export_batch_done) struct export_batch batch = {0};
+    AUTO_TEXT struct text why = {0};
+    if (read_requests(pusher, window, &batch, &why) < 0) {
+        export_batch_done(&batch);
+        drop(pusher, window, text_string(&why));
     }
     const uint64_t done = window->serial == pusher->position.serial ? pusher->position.requests : 0;
     for (uint64_t i = done; i < batch.requests.count; i++) {
-        const struct pyroscope_request *request = &batch.requests.items[i];
+        const struct export_request *request = &batch.requests.items[i];
         if (!push_request(pusher, window, request))
             return false;
         move_to(pusher, window->serial, i + 1);
-        if (!worker_pause(&pusher->worker, SECONDS(request->unpacked_bytes) / PYROSCOPE_BYTES_PER_SECOND))
+        if (!worker_pause(&pusher->worker, request->pause))
             return false;
     }
     move_to(pusher, window->serial + 1, 0);
@@ -135,10 +137,50 @@ static void *run(void *context)
     return NULL;
 }
 
-int pusher_start(struct pusher *pusher, const struct config *config, const struct store *store,
-                 struct counters *counters)
+uint64_t pushers_first_free_serial(const struct store *store)
 {
-    *pusher = (struct pusher){
-        .config = config, .store = store, .counters = counters, .position = pusher_read_position(store)};
-    return config->pyroscope_url ? worker_start(&pusher->worker, "dnprof-push", run, pusher) : 0;
+    uint64_t serial = 1;
+    for (size_t i = 0; i < PUSHER_COUNT; i++) {
+        const struct push_position position = read_position(store, exporters[i]);
+        serial = MAX(serial, position.serial + (position.requests > 0));
+    }
+    return serial;
+}
+
+int pushers_start(struct pushers *pushers, const struct config *config, const struct store *store,
+                  struct counters *counters)
+{
+    int result = 0;
+    for (size_t i = 0; i < PUSHER_COUNT && result == 0; i++) {
+        struct pusher *pusher = &pushers->all[i];
+        *pusher = (struct pusher){.exporter = exporters[i],
+                                  .config = config,
+                                  .store = store,
+                                  .counters = counters,
+                                  .position = read_position(store, exporters[i])};
+        if (pusher->exporter->address(config))
+            result = worker_start(&pusher->worker, "dnprof-push", run, pusher);
+    }
+    return result;
+}
+
+void pushers_wake(const struct pushers *pushers)
+{
+    for (size_t i = 0; i < PUSHER_COUNT; i++)
+        worker_wake(&pushers->all[i].worker);
+}
+
+bool pushers_try_stop(struct pushers *pushers)
+{
+    bool have_stopped = true;
+    for (size_t i = 0; i < PUSHER_COUNT; i++)
+        have_stopped &= worker_try_stop(&pushers->all[i].worker);
+    return have_stopped;
+}
+
+void pushers_stop(struct pushers *pushers)
+{
+    (void)pushers_try_stop(pushers); /* so that they wind down side by side */
+    for (size_t i = 0; i < PUSHER_COUNT; i++)
+        worker_stop(&pushers->all[i].worker);
 }

@@ -1,11 +1,14 @@
-/* Sends the store's windows to Pyroscope, oldest first, on a thread of its own. The store is the spool: a file in it
- * says how far the pushing has come, so it resumes after an outage or a restart. */
+/* A pusher hands the store's windows to one exporter, oldest first, and tries again after a failure. The store itself
+ * is the queue: a file in it holds the pusher's position, so pushing resumes after an outage or a restart. Each pusher
+ * has its own thread and position, so a server that is down holds up no other. */
 #pragma once
 
-#include "userspace/daemon/config.h"
+#include "userspace/daemon/exporter.h"
 #include "userspace/daemon/health.h"
 #include "userspace/daemon/worker.h"
 #include "userspace/store/store.h"
+
+#define PUSHER_COUNT 1 /* one for each exporter */
 
 struct push_position {
     uint64_t serial;   /* the windows before this one are done */
@@ -14,6 +17,7 @@ struct push_position {
 
 struct pusher {
     struct worker worker;
+    const struct exporter *exporter;
     const struct config *config;
     const struct store *store;
     struct counters *counters;
@@ -21,7 +25,18 @@ struct pusher {
     bool is_failing, is_dropping; /* so that a trouble is logged when it begins and when it ends */
 };
 
-struct push_position pusher_read_position(const struct store *store);
-/* Does nothing if no server is set. Wake and stop it through its worker. */
-int pusher_start(struct pusher *pusher, const struct config *config, const struct store *store,
-                 struct counters *counters);
+/* A zeroed set is stopped. */
+struct pushers {
+    struct pusher all[PUSHER_COUNT];
+};
+
+/* The least serial that no exporter, in use or not, would take for a window that it has already sent. */
+uint64_t pushers_first_free_serial(const struct store *store);
+/* Starts those that the configuration asks for. */
+int pushers_start(struct pushers *pushers, const struct config *config, const struct store *store,
+                  struct counters *counters);
+/* Tells them that the store has a new window. */
+void pushers_wake(const struct pushers *pushers);
+/* As worker_try_stop() and worker_stop(), for all of them. */
+bool pushers_try_stop(struct pushers *pushers);
+void pushers_stop(struct pushers *pushers);

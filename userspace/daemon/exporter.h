@@ -1,0 +1,46 @@
+/* An exporter sends the store's windows to one kind of server. It only turns a window into requests, and sends one;
+ * pusher.h does the rest. To add one, define a `struct exporter` in a file of its own, and list it in pusher.c. */
+#pragma once
+
+#include "userspace/daemon/config.h"
+#include "userspace/profile/profile.h"
+
+struct export_request {
+    struct text query, body;
+    uint64_t pause; /* nanoseconds to wait after it, so as to stay within the server's rate */
+};
+
+/* The requests for one window. A zeroed batch is empty. */
+struct export_batch {
+    ARRAY(struct export_request) requests;
+};
+
+enum export_outcome {
+    EXPORT_SENT,
+    EXPORT_FAILED,  /* it may work later, so it is tried again */
+    EXPORT_REFUSED, /* the server will never take this request, so it is dropped */
+};
+
+struct exporter {
+    const char *name;          /* for messages */
+    const char *position_file; /* its own file in the store, which says how far it has come */
+    uint64_t max_age;          /* older windows are not sent */
+    const char *age_limit;     /* the reason for that, for a message */
+    /* The server's address, or NULL if the configuration does not ask for this exporter. */
+    const char *(*address)(const struct config *config);
+    /* Fills an empty batch. A position counts requests, so a window must always give the same ones in the same order.
+     */
+    int (*prepare)(const struct profile *window, struct export_batch *batch, struct text *why);
+    /* Blocks, but gives up soon once `cancel_fd` is readable. */
+    enum export_outcome (*send)(const struct config *config, const struct export_request *request, int cancel_fd,
+                                struct text *why);
+};
+
+static inline void export_batch_done(struct export_batch *batch)
+{
+    ARRAY_FOREACH(request, &batch->requests) {
+        text_done(&request->query);
+        text_done(&request->body);
+    }
+    ARRAY_DONE(&batch->requests);
+}
