@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # Completion for dnprof. The commands and options come from its own help, so they cannot fall behind.
 _dnprof() {
-    local current=${COMP_WORDS[COMP_CWORD]} words
+    local current=${COMP_WORDS[COMP_CWORD]} words earlier=
     case ${COMP_WORDS[COMP_CWORD - 1]} in
     --perf-map) words='auto force never' ;;
     --format) words='folded html text pprof' ;;
     --event) words='cpu wall alloc' ;;
     --scale) words='time total none' ;;
-    --by) words='service pid thread host unit container pod runtime' ;;
+    --by) words='service pid thread tid host unit container pod runtime' ;;
     --pid) words=$("$1" ps 2>/dev/null | awk 'NR > 1 { print $1 }') ;;
     -o | --output | --store | --record | --pdb-dir | --config | --*-file | --pyroscope-credentials)
         mapfile -t COMPREPLY < <(compgen -f -- "$current")
@@ -22,6 +22,10 @@ _dnprof() {
         fi
         ;;
     esac
-    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+    # In a list such as cpu,wall, the word behind the last comma is completed.
+    if [[ ${COMP_WORDS[COMP_CWORD - 1]} =~ ^--(event|by)$ && $current == *,* ]]; then
+        earlier=${current%,*},
+    fi
+    mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$words" -- "${current#"$earlier"}")
 }
 complete -o default -F _dnprof dnprof
