@@ -52,3 +52,18 @@ uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed)
         hash = hash_mix(hash ^ cursor_u64(&in));
     return hash_mix(hash ^ cursor_uint(&in, in.left));
 }
+
+/* Records with one hash take consecutive keys. */
+int hash_map_index_record(struct hash_map *index, const void *records, size_t count, const void *record, size_t size,
+                          uint32_t *ret_id)
+{
+    uint64_t key = hash_bytes(record, size, 0);
+    for (uint64_t found; (found = hash_map_number(index, key)); key++) {
+        if (memcmp((const char *)records + (found - 1) * size, record, size) == 0) {
+            *ret_id = (uint32_t)found - 1;
+            return 0;
+        }
+    }
+    *ret_id = (uint32_t)count;
+    return hash_map_set_number(index, key, count + 1);
+}

@@ -55,6 +55,10 @@ static inline size_t hash_map_bytes(const struct hash_map *map)
 /* Both replace an earlier value. The value must not be zero. */
 int hash_map_set_number(struct hash_map *map, uint64_t key, uint64_t number);
 int hash_map_set_pointer(struct hash_map *map, uint64_t key, void *pointer);
+/* For a map that indexes an array of `count` records, by their bytes. Gives the index of the one that equals `record`;
+ * or notes that `record` is about to be appended, and gives `count`. */
+int hash_map_index_record(struct hash_map *index, const void *records, size_t count, const void *record, size_t size,
+                          uint32_t *ret_id);
 void hash_map_done(struct hash_map *map);
 
 /* Pass an earlier result as `seed` to hash several pieces. */

@@ -32,15 +32,18 @@ int io_open(int dir_fd, const char *path, int flags)
     return fd < 0 ? -errno : fd;
 }
 
+int io_resolve(int root_fd, const char *path, int flags, uint64_t restrictions)
+{
+    const struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | restrictions};
+    const int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    return fd < 0 ? -errno : fd;
+}
+
 int io_open_in_root(int dir_fd, const char *root_path, const char *path, int flags)
 {
     AUTO_CLOSE int root_fd = io_open(dir_fd, root_path, O_PATH | O_DIRECTORY);
-    if (root_fd < 0)
-        return root_fd;
-    const struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
-                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    const int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-    return fd < 0 ? -errno : fd;
+    return root_fd < 0 ? root_fd : io_resolve(root_fd, path, flags, 0);
 }
 
 int io_read_file(int dir_fd, const char *path, size_t limit, struct text *content)

@@ -18,6 +18,8 @@ int io_reopen_regular(int path_fd);
 int io_open(int dir_fd, const char *path, int flags);
 /* Resolves `path`, and the links in it, as if `root_path` were the root. */
 int io_open_in_root(int dir_fd, const char *root_path, const char *path, int flags);
+/* The same below a folder that is open, with further RESOLVE_ flags of openat2(). */
+int io_resolve(int root_fd, const char *path, int flags, uint64_t restrictions);
 /* Whether a read would not block. */
 bool io_is_readable(int fd);
 /* Whether this process could open that many more descriptors. */

@@ -23,6 +23,7 @@ enum thread_activity {
     THREAD_RUNNING,
     THREAD_QUEUED, /* for a CPU */
     THREAD_BLOCKED,
+    THREAD_ACTIVITY_COUNT,
 };
 
 /* The value for a watched process: where its runtime keeps a return address that it has replaced to stop a thread. All

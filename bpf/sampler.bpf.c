@@ -27,7 +27,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile __u32 pid_namespace_inode;
 const volatile __u64 wake_up_bytes, room_for_large_stacks;
 const volatile __u64 period;
-__u64 lost_samples;
+__u64 lost_samples[THREAD_ACTIVITY_COUNT];
 /* For each pass of the thread iterator: the periods since the last, and a number that changes when user space has
  * forgotten the stacks. */
 __u32 elapsed_periods, stack_generation;
@@ -343,7 +343,8 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
         room < LARGE_STACK_BYTES || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) + room <= room_for_large_stacks;
     struct sample_record *record = fits ? bpf_ringbuf_reserve(&samples, sizeof(*record) + room, 0) : NULL;
     if (!record) {
-        __sync_fetch_and_add(&lost_samples, thread->weight);
+        const __u8 activity = thread->is_current ? THREAD_RUNNING : thread->state;
+        __sync_fetch_and_add(&lost_samples[activity < THREAD_ACTIVITY_COUNT ? activity : 0], thread->weight);
         return false;
     }
     const struct task_struct *task = thread->task;

@@ -36,11 +36,11 @@ int main(int argc, char **argv)
         const struct cursor record = cursor_split(&in, 8 + cursor_field(in, 4, 4));
         if (cursor_field(record, 0, 4) != CAPTURE_SAMPLE || replay_feed(&replay, record) < 0)
             continue;
-        const size_t depth = replay.counter.walk.frames.count + replay.sample->kernel_depth;
+        const size_t depth = replay.unwinder.stack.user.frames.count + replay.unwinder.stack.kernel_depth;
         if (depth < strtoul(argv[2], NULL, 10) || depth > strtoul(argv[3], NULL, 10) || ARRAY_PUSH(&chosen, record) < 0)
             continue;
         frames += depth;
-        bytes += bytes_in_ring(replay.sample);
+        bytes += bytes_in_ring(&replay.decoded->record);
     }
 
     uint64_t quickest = UINT64_MAX;

@@ -6,11 +6,11 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO(replay_done) struct replay replay = {0};
-    AUTO(profile_done) struct profile profile = {0};
+    AUTO(bundle_done) struct bundle bundle = {0};
     struct cursor in = cursor_over(data, size);
     if (replay_feed(&replay, fuzz_piece(&in)) == 0)
         (void)replay_feed(&replay, in);
-    if (replay_collect(&replay, &profile) == 0)
-        fuzz_show(&profile);
+    if (replay_collect(&replay, &bundle) == 0)
+        fuzz_show(bundle_first(&bundle));
     return 0;
 }

@@ -32,8 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (in.left > 0 && nettrace_feed(&parser, fuzz_piece(&in)) == 0)
         continue;
     AUTO(profile_done) struct profile profile = {0};
-    if (retention_add(&findings.dump, heap_dump_is_consistent(&findings.dump), (const char *[LABEL_COUNT]){0},
-                      &profile) < 0)
+    if (retention_add(&findings.dump, heap_dump_is_consistent(&findings.dump), NULL, 0, &profile) < 0)
         abort();
     size_t counted = 0;
     ARRAY_FOREACH(sample, &profile.samples)

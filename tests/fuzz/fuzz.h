@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "userspace/profile/exhibit.h"
-#include "userspace/profile/model.h"
+#include "userspace/formats/writers.h"
+#include "userspace/profile/view.h"
 
 #define MAX_SHOWN_NODES 3000 /* folded text grows with the square of a stack's depth */
 
@@ -15,6 +15,11 @@ static inline struct cursor fuzz_piece(struct cursor *in)
     return cursor_split(in, MIN(in->left, 1 + 37 * cursor_field(*in, 0, 1)));
 }
 
+static inline bool fuzz_is_any_label(const char *name)
+{
+    return name != NULL;
+}
+
 /* Writes a profile in every format, alone and compared with its own raw names. */
 static inline void fuzz_show(const struct profile *profile)
 {
@@ -22,17 +27,21 @@ static inline void fuzz_show(const struct profile *profile)
     out = out ? out : fopen("/dev/null", "we");
     AUTO(profile_done) struct profile shown = {0};
     AUTO(profile_done) struct profile raw = {0};
-    const struct model_options options = {
+    AUTO_TEXT struct text why = {0};
+    const struct view_options options = {
         .roots = {LABEL_PID}, .root_count = 1, .has_raw_names = true, .lines = VIEW_LINES_IN_NAMES};
-    if (profile->tree.nodes.count > MAX_SHOWN_NODES || model_apply(profile, &options, &raw) < 0 ||
-        model_apply(profile, &(struct model_options){.kept_labels = ~0U, .lines = VIEW_LINES_KEPT}, &shown) < 0)
+    if (profile->tree.nodes.count > MAX_SHOWN_NODES || view_apply(profile, &options, &raw, &why) < 0 ||
+        view_apply(
+            profile,
+            &(struct view_options){.keeps_label = fuzz_is_any_label, .keeps_times = true, .lines = VIEW_LINES_KEPT},
+            &shown, &why) < 0)
         return;
     for (int is_comparison = 0; is_comparison <= 1; is_comparison++) {
         AUTO(exhibit_done) struct exhibit exhibit;
-        if ((is_comparison ? exhibit_init_comparison(&exhibit, &raw, &shown, SCALE_AUTO)
+        if ((is_comparison ? exhibit_init_comparison(&exhibit, &raw, &shown, SCALE_AUTO, &why)
                            : exhibit_init(&exhibit, &shown)) < 0 ||
-            folded_write(&exhibit, out) < 0 || pprof_write(&exhibit, out) < 0 || text_report_write(&exhibit, out) < 0 ||
-            page_write(&exhibit, out) < 0)
+            folded_write(&exhibit, 1, out) < 0 || pprof_write(&exhibit, 1, out) < 0 ||
+            text_report_write(&exhibit, 1, out) < 0 || page_write(&exhibit, 1, out) < 0)
             abort();
     }
 }

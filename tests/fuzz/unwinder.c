@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct process_model *model;
     if (size == 0 || process_model_new(&target, &modules, &model) < 0)
         return 0;
-    static const struct module runtime_module;
+    static struct module runtime_module;
     clr_runtime_init(&model->runtime, &target, &(struct clr_file){{data[0] % 16, 0, 0}, DAC_TABLE, DESCRIPTOR}, 0);
     model->runtime_module = data[0] & 16 ? NULL : &runtime_module;
     (void)process_model_add_mapping(model, &(struct mapping){.end = size, .path = ""});

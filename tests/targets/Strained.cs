@@ -19,6 +19,7 @@ public static class Strained
     static readonly List<IDisposable> files = new();
 
     [DllImport("libc")] static extern int chroot(string path);
+    [DllImport("libc")] static extern int socket(int domain, int type, int protocol);
 
     static void Repeat(Action action) => new Thread(() => { for (;;) action(); }) { IsBackground = true }.Start();
 
@@ -93,6 +94,7 @@ public static class Strained
             case "collect": Repeat(Calls); Repeat(() => { GC.Collect(0); Thread.SpinWait(3000); }); break;
             case "large": CompileMethods(number); break;
             case "compile": Repeat(() => { CompileDynamicMethod(number); Thread.Sleep(1); }); break;
+            case "sockets": for (int i = 0; i < number; i++) if (socket(1, 1, 0) < 0) throw new IOException(); break;
             case "few-stubs": Repeat(() => { MakeStub(); Thread.Sleep(40); }); break;
             default: throw new ArgumentException(args[0]);
         }

@@ -43,9 +43,8 @@ int main(int argc, char **argv)
     AUTO_TEXT struct text content = {0};
     AUTO(module_cache_done) struct module_cache modules = {0};
     struct subject *subject;
-    pid_t owner;
     if (argc != 3 || io_read_file(AT_FDCWD, argv[2], 1024 * MIB, &content) < 0 ||
-        subject_inspect((pid_t)strtol(argv[1], NULL, 10), &modules, &subject, &owner) < 0)
+        subject_inspect((pid_t)strtol(argv[1], NULL, 10), &modules, &subject, NULL) < 0)
         return 2;
 
     AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_JITDUMP};

@@ -56,7 +56,7 @@ static size_t depth_of_chain(uint32_t type_count)
         assert_int_equal(ARRAY_PUSH(&dump.edges, 16 + 8 * i), 0);
     }
     assert_int_equal(ARRAY_PUSH(&dump.roots, (struct heap_root){.address = 8}), 0);
-    assert_int_equal(retention_add(&dump, true, (const char *[LABEL_COUNT]){0}, &profile), 0);
+    assert_int_equal(retention_add(&dump, true, NULL, 0, &profile), 0);
     uint64_t bytes = 0;
     size_t deepest = 0;
     ARRAY_FOREACH(sample, &profile.samples) {

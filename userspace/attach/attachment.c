@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "userspace/process/process_limits.h"
-#include "userspace/support/message.h"
 
 #define DECISION_INTERVAL MILLISECONDS(100)
 #define MIN_REST_INTERVAL MILLISECONDS(200)
@@ -95,7 +94,9 @@ static bool lacks_own_map(struct attachment *attachment)
 {
     const char *setting = live_process_setting(attachment->process, "PerfMapEnabled");
     const int has_files = name_files_find(&attachment->files);
-    if (has_files < 0)
+    if (has_files == -E2BIG)
+        refrain(attachment, ATTACH_HOLD_BACK, "the process has too many descriptors to look for a map of its own", 0);
+    else if (has_files < 0)
         fail(attachment, "dnprof could not look at the files of the process", has_files, true);
     else if (has_files || (setting && strtoul(setting, NULL, 16) != 0))
         refrain(attachment, ATTACH_HOLD_BACK, "the process is set to write its own, and does not", 0);
@@ -119,7 +120,8 @@ static bool may_enable(struct attachment *attachment, const struct attach_state 
 {
     const int result = map_folder_open(&attachment->folder, attachment->process);
     if (result < 0) {
-        fail(attachment, "its folder cannot be opened", result, true);
+        fail(attachment, result == -EREMOTE ? "its folder is on FUSE or a network" : "its folder cannot be opened",
+             result, result != -EREMOTE);
         return false;
     }
     const struct attach_risks risks =
@@ -171,8 +173,7 @@ static void enable(struct attachment *attachment)
         fail(attachment, "cannot write to " ATTACH_NOTE_FOLDER, result, true);
         return;
     }
-    if (hazard)
-        warning("pid %d: warning: --perf-map force overrides a hazard: %s", attachment->process->pid, hazard);
+    attachment->overridden_hazard = hazard;
 
     const uint32_t type = attachment->options.wants_jitdump ? IPC_PERF_MAP_AND_JITDUMP : IPC_PERF_MAP_ONLY;
     attachment->work =
@@ -229,13 +230,8 @@ static void switch_off(struct attachment *attachment)
 
 static void note_silence(struct attachment *attachment, const char *request)
 {
-    if (attachment->has_stopped_answering || live_process_is_stopped(attachment->process))
-        return;
-    attachment->has_stopped_answering = true;
-    message_at(LOG_ERR,
-               "ERROR: pid %d has stopped answering since dnprof asked it to %s. Check that it still works: a runtime "
-               "that has hung there does not recover, and ends only on kill -9. --perf-map never avoids the request",
-               attachment->process->pid, request);
+    if (!attachment->unanswered_request && !live_process_is_stopped(attachment->process))
+        attachment->unanswered_request = request;
 }
 
 /* Gives whether the thread has run since the last call. */

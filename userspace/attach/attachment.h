@@ -48,9 +48,10 @@ struct attachment {
     uint64_t next_search, search_interval;
     uint64_t next_limit_check, checked_size, file_size_limit;
     bool is_ending, is_pausing, is_runtime_gone;
-    bool was_on;                /* by the doing of this or another dnprof */
-    bool is_enable_unsure;      /* no reply came, so the runtime may yet run the command */
-    bool has_stopped_answering; /* since a command of ours, though it is running */
+    bool was_on;                    /* by the doing of this or another dnprof */
+    bool is_enable_unsure;          /* no reply came, so the runtime may yet run the command */
+    const char *overridden_hazard;  /* by --perf-map force; or NULL */
+    const char *unanswered_request; /* at which the process stopped answering, though it is running; or NULL */
     struct text no_map_reason;
     struct text trouble; /* what the user should know about the switching off */
 };

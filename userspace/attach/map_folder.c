@@ -20,6 +20,10 @@ int map_folder_open(struct map_folder *folder, const struct live_process *proces
 {
     close_fd(&folder->fd);
     *folder = (struct map_folder){.fd = live_process_resolve(process, map_folder_path(process), O_DIRECTORY)};
+    if (folder->fd >= 0 && !file_access_is_local(process->files, folder->fd)) {
+        close_fd(&folder->fd);
+        return -EREMOTE;
+    }
     struct statfs disk;
     const bool takes_memory = fstatfs(folder->fd, &disk) == 0 && disk.f_type == TMPFS_MAGIC;
     folder->memory_room = takes_memory ? memory_room_of(process) : UINT64_MAX;

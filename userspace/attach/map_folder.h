@@ -11,6 +11,7 @@ struct map_folder {
 
 /* As the process sees it. */
 const char *map_folder_path(const struct live_process *process);
+/* -EREMOTE if it is on a file system that may hang, as the runtime would then hang with its locks held. */
 int map_folder_open(struct map_folder *folder, const struct live_process *process);
 /* The bytes that can still be written there. */
 uint64_t map_folder_room(const struct map_folder *folder);

@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "userspace/support/message.h"
 
 #define CHUNK_BYTES (64 * KIB)
 #define MAX_BYTES_PER_READ (4 * MIB)
@@ -51,7 +50,10 @@ static void restart(const struct name_files *files, struct name_log *log, uint64
 static int follow(struct name_files *files, enum name_file_kind kind, int descriptors_fd, const char *descriptor)
 {
     struct name_file *file = &files->files[kind];
-    AUTO_CLOSE int fd = io_reopen_regular(io_open(descriptors_fd, descriptor, O_PATH));
+    AUTO_CLOSE int fd = io_open(descriptors_fd, descriptor, O_PATH);
+    if (fd >= 0 && !file_access_is_local(files->process->files, fd))
+        return -EBADFD;
+    fd = io_reopen_regular(fd);
     struct stat status;
     if (fd < 0)
         return fd;
@@ -82,14 +84,14 @@ static int try_descriptor(void *context, int descriptors_fd, const char *descrip
     const enum name_file_kind kind = kind_of_path(search->files, path);
     const int result = kind == NAME_FILE_KINDS ? -ENOENT : follow(search->files, kind, descriptors_fd, descriptor);
     search->is_found |= result == 0 && kind != NAME_FILE_IMAGE_LIST;
-    return result == -ENOENT || result == -EBADFD ? 0 : result; /* closed just now, or no regular file */
+    return result == -ENOENT || result == -EBADFD ? 0 : result; /* closed just now, or no regular local file */
 }
 
 int name_files_find(struct name_files *files)
 {
     struct search search = {files, false};
     const int result = live_process_list_descriptors(files->process, try_descriptor, &search);
-    return result < 0 ? result : search.is_found;
+    return search.is_found ? 1 : result;
 }
 
 static bool has_same_tail(const struct name_file *file)
@@ -194,13 +196,13 @@ static const char *trouble(const struct name_file *file, const struct name_log *
     return file->is_torn ? "ends in the middle of an entry" : NULL;
 }
 
-void name_files_report(const struct name_files *files)
+void name_files_describe_troubles(const struct name_files *files, struct text *lines)
 {
     for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++) {
         const char *what = trouble(&files->files[format], &files->listed->logs[format]);
         char name[NAME_FILE_MAX_NAME];
         name_files_format_name(files, (enum name_file_kind)format, name);
         if (what)
-            message("pid %d: %s %s", files->process->pid, name, what);
+            text_printf(lines, "%s %s\n", name, what);
     }
 }

@@ -48,5 +48,5 @@ bool name_files_have_seen(const struct name_files *files, enum name_file_kind ki
 /* Of those that are open, as they are now. */
 uint64_t name_files_size(const struct name_files *files);
 void name_files_format_name(const struct name_files *files, enum name_file_kind kind, char name[NAME_FILE_MAX_NAME]);
-/* Tells the user of each file that did not give all its names. */
-void name_files_report(const struct name_files *files);
+/* Appends a line for each file that did not give all its names. */
+void name_files_describe_troubles(const struct name_files *files, struct text *lines);

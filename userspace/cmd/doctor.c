@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/kernel/sampler.h"
 #include "userspace/process/diagnostics.h"
-#include "userspace/session/subject.h"
-#include "userspace/support/arguments.h"
+#include "userspace/session/report.h"
 #include "userspace/support/message.h"
 #include "userspace/support/privileges.h"
 
@@ -63,18 +63,12 @@ static enum verdict check_kernel(void)
     return version < 6001 ? VERDICT_WARNING : VERDICT_OK;
 }
 
-static bool ignore_sample(void *context, const struct sample_record *sample)
-{
-    (void)context;
-    (void)sample;
-    return true;
-}
-
-static int try_sampler(void)
+static int try_sampler(struct text *why)
 {
     struct sampler *sampler = NULL;
     const struct sampler_options options = {.hz = 99, .has_timers = true, .follows_forks = true};
-    const int result = sampler_new(&options, ignore_sample, NULL, &sampler);
+    report_bpf_log_if_wanted();
+    const int result = sampler_new(&options, &sampler, why);
     sampler_free(sampler);
     return result;
 }
@@ -91,9 +85,9 @@ static enum verdict check_note_folder(void)
 static void check_machine(struct doctor *doctor)
 {
     (void)conclude(doctor, "kernel", check_kernel());
-    const bool has_types = check(doctor, "kernel types (BTF)", sampler_check_kernel());
-    if (check(doctor, "privileges", privileges_check()) && has_types)
-        (void)check(doctor, "BPF program and CPU timers", try_sampler());
+    const bool has_types = check(doctor, "kernel types (BTF)", sampler_check_kernel(&doctor->finding));
+    if (check(doctor, "privileges", privileges_check(&doctor->finding)) && has_types)
+        (void)check(doctor, "BPF program and CPU timers", try_sampler(&doctor->finding));
     else
         (void)conclude(doctor, "BPF program and CPU timers", VERDICT_NOT_TRIED);
     (void)conclude(doctor, ATTACH_NOTE_FOLDER, check_note_folder());
@@ -105,7 +99,7 @@ static enum verdict check_runtime(const struct subject *subject)
     if (!model->runtime_module)
         return FAIL(VERDICT_FAILED,
                     "none is loaded, so only native frames are named: `dnprof ps` lists .NET processes");
-    message(".NET %s", text_string(&subject->labels.values[LABEL_RUNTIME]));
+    message(".NET %s", subject_label(subject, LABEL_RUNTIME));
     if (!model->runtime.is_known_version)
         return FAIL(VERDICT_WARNING, "this dnprof does not know that version: upgrade it");
     if (live_process_is_stopped(&subject->process))
@@ -133,11 +127,10 @@ static void check_process(struct doctor *doctor, pid_t pid)
 {
     AUTO(module_cache_done) struct module_cache modules = {0};
     AUTO(subject_free_pointer) struct subject *subject = NULL;
-    pid_t owner = 0;
-    const int result = subject_inspect(pid, &modules, &subject, &owner);
+    const int result = subject_inspect(pid, &modules, &subject, &doctor->finding);
     if (result == 0)
-        message("pid %d, %s", pid, text_string(&subject->labels.values[LABEL_SERVICE]));
-    (void)check(doctor, "process", result < 0 ? subject_explain_failure(result, pid, owner) : 0);
+        message("pid %d, %s", pid, subject_label(subject, LABEL_SERVICE));
+    (void)check(doctor, "process", result);
     if (result < 0)
         return;
     (void)conclude(doctor, "runtime", check_runtime(subject));

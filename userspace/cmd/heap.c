@@ -72,7 +72,7 @@ static int take_walk(void *dump, const struct nettrace_event *event)
     return heap_dump_add(dump, event);
 }
 
-/* The runtime collects and walks as it starts the session, and only then takes the request to stop it. */
+/* The runtime collects and walks as it opens the stream, and only then takes the request to stop it. */
 static int walk_heap(struct diagnostics *diagnostics, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
 {
     const struct live_process *process = diagnostics->process;
@@ -97,9 +97,9 @@ static int walk_heap(struct diagnostics *diagnostics, unsigned megabytes, int si
     return 0;
 }
 
-/* A second session lies around that of the walk. It shows that the socket answers, so that no collection is left
+/* A second event stream lies around that of the walk. It shows that the socket answers, so that no collection is left
  * waiting there. It makes the runtime forget which types it has named before. And it sees every pause: up to .NET 9,
- * the end of the walk's session forces another collection. */
+ * the end of the walk's stream forces another collection. */
 static int take_snapshot(struct diagnostics *diagnostics, unsigned megabytes, int signal_fd, struct snapshot *snapshot)
 {
     AUTO(event_stream_done) struct event_stream outer;
@@ -135,21 +135,21 @@ static int write_snapshot(const struct request *request, const struct subject *s
 {
     AUTO(profile_done) struct profile profile = {.start = snapshot->taken_at, .end = snapshot->taken_at};
     AUTO_TEXT struct text quality = {0};
-    const char *labels[LABEL_COUNT] = {0};
     const bool is_whole = snapshot->flaw.length == 0;
     const size_t object_count = snapshot->dump.objects.count;
-    subject_labels(subject, labels);
+    struct label labels[AGGREGATOR_MAX_PROCESS_LABELS];
+    const size_t label_count = subject_list_labels(subject, labels);
     if (!is_whole)
         text_printf(&quality, "the snapshot is partial: %s; ", snapshot->flaw.bytes);
     gc_summary_describe(&snapshot->collections, &quality);
-    if (retention_add(&snapshot->dump, is_whole, labels, &profile) < 0 ||
+    if (retention_add(&snapshot->dump, is_whole, labels, label_count, &profile) < 0 ||
         profile_add_comment(&profile, text_string(&quality)) < 0)
         return FAIL(-ENOMEM, "out of memory");
     heap_dump_done(&snapshot->dump);
 
     const int result = presentation_write(&request->presentation, &profile);
-    message("pid %d (%s, .NET %s): %zu objects; %s", subject->process.pid, labels[LABEL_SERVICE], labels[LABEL_RUNTIME],
-            object_count, text_string(&quality));
+    message("pid %d (%s, .NET %s): %zu objects; %s", subject->process.pid, subject_label(subject, LABEL_SERVICE),
+            subject_label(subject, LABEL_RUNTIME), object_count, text_string(&quality));
     return is_whole ? result : -ENODATA;
 }
 
@@ -159,10 +159,10 @@ static int run(const struct request *request)
     AUTO(subject_free_pointer) struct subject *subject = NULL;
     AUTO(snapshot_done) struct snapshot snapshot = {0};
     AUTO_CLOSE int signal_fd = signals_catch(false);
-    pid_t owner = 0;
-    int result = subject_inspect((pid_t)request->pid, &modules, &subject, &owner);
+    AUTO_TEXT struct text why = {0};
+    int result = subject_inspect((pid_t)request->pid, &modules, &subject, &why);
     if (result < 0)
-        return subject_explain_failure(result, (pid_t)request->pid, owner);
+        return FAIL(result, "%s", text_string(&why));
     const uint64_t affordable = MAX(memory_room_of(&subject->process) / 2 / MIB, 1);
     const unsigned megabytes =
         request->buffer_megabytes ? request->buffer_megabytes : (unsigned)MIN(affordable, DEFAULT_BUFFER_MEGABYTES);

@@ -8,6 +8,7 @@
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/cmd/summary.h"
+#include "userspace/session/report.h"
 #include "userspace/session/session.h"
 #include "userspace/support/http.h"
 #include "userspace/support/message.h"
@@ -34,7 +35,7 @@ static const char help[] =
     "  --all                 every .NET process\n"
     "  --seconds S           how long to sample (default: 10; a command: until it exits)\n"
     "  --hz N                samples per second (default: 99)\n"
-    "  --event EVENT         cpu: threads that are on a CPU (default)\n"
+    "  --event KIND[,KIND]   cpu: threads that are on a CPU (default)\n"
     "                        wall: every thread, by elapsed time, with the reason for each wait\n"
     "                        alloc: allocated bytes by type, from the runtime's events\n"
     "  --lines               show source lines, from portable PDBs\n"
@@ -95,12 +96,10 @@ static int take_pids(struct request *request, const char *value)
     return 0;
 }
 
-static int take_event(struct request *request, const char *value)
+static int take_events(struct request *request, const char *value)
 {
-    static const char *const names[] = {[EVENT_CPU] = "cpu", [EVENT_WALL] = "wall", [EVENT_ALLOC] = "alloc"};
-    const int event = arguments_choice("--event", value, names, COUNT_OF(names));
-    request->session.event = (enum event_kind)MAX(event, 0);
-    return MIN(event, 0);
+    request->session.kinds = 0;
+    return arguments_event_kinds("--event", value, EVENT_BIT(SAMPLED_EVENT_KIND_COUNT) - 1, &request->session.kinds);
 }
 
 static int take_pdb_folder(struct request *request, const char *value)
@@ -126,14 +125,14 @@ static int take_option(struct request *request, int option, const char *value)
     case OPTION_SECONDS:
         return arguments_seconds("--seconds", value, &request->duration);
     case OPTION_SERVICE:
-        return label_rules_add(&request->rules, LABEL_SERVICE, value, false);
+        return label_rules_add(&request->rules, PROCESS_LABEL_SERVICE, value, false);
     case OPTION_ALL:
         request->wants_all = true;
         return 0;
     case OPTION_HZ:
         return arguments_number("--hz", value, SAMPLER_MAX_HZ, &request->session.hz);
     case OPTION_EVENT:
-        return take_event(request, value);
+        return take_events(request, value);
     case OPTION_PDB_DIR:
         return take_pdb_folder(request, value);
     case OPTION_RECORD:
@@ -168,12 +167,12 @@ static int settle_request(struct request *request)
         presentation_default_to_services(&request->presentation);
     if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
-    if (request->session.event == EVENT_ALLOC && request->session.hz)
+    if (!event_kinds_have_rate(request->session.kinds) && request->session.hz)
         return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
     if (request->session.capture_path &&
         output_file_is_same(recorder_file_path(request->session.capture_path), request->presentation.path))
         return FAIL(-EINVAL, "--record and -o name the same file: give each its own");
-    request->session.may_thin_waits = !request->session.hz;
+    request->session.has_default_rate = !request->session.hz;
     if (!request->session.hz)
         request->session.hz = DEFAULT_HZ;
     if (request->presentation.view.lines == VIEW_LINES_IN_NAMES)
@@ -216,39 +215,55 @@ static void sample(struct session *session, uint64_t duration)
             continue;
         next_progress = elapsed + PROGRESS_INTERVAL;
         message_progress("%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early", clock_in_seconds(elapsed),
-                         clock_in_seconds(duration), session->counter.counts.taken);
+                         clock_in_seconds(duration), aggregator_total(&session->intake.aggregator).taken);
     }
     session_stop(session);
     message_end_progress();
 }
 
-static bool has_no_event_session(const struct session *session)
+/* Whether there is no profile at all, as every kind needs a runtime's events and none has sent any. */
+static bool lacks_events(const struct session *session)
 {
-    ARRAY_FOREACH(subject, &session->subjects)
-        if ((*subject)->allocations.stream.parser.has_header)
+    ARRAY_FOREACH(process, &session->sources.run.processes)
+        if (runtime_events_have_answered(&(*process)->events))
             return false;
-    return session->options.event == EVENT_ALLOC && session->counter.counts.taken == 0;
+    const struct source_needs needs = sources_needs(session->options.kinds);
+    return needs.runtime_events && !needs.timers && aggregator_total(&session->intake.aggregator).taken == 0;
+}
+
+static void tell_of_download(const char *file_name)
+{
+    message_progress("fetching symbols for %s; Ctrl-C skips them", file_name);
+}
+
+static void fetch_symbols(const struct request *request, struct session *session)
+{
+    AUTO_TEXT struct text troubles = {0};
+    remote_symbols_fetch(&session->roster.modules, request->symbol_server_url, session->signal_fd, session->recorder,
+                         tell_of_download, &troubles);
+    message_end_progress();
+    report_lines("", &troubles);
 }
 
 static int write_profile(const struct request *request, struct session *session)
 {
-    if (has_no_event_session(session)) {
-        summary_report_subjects(session);
-        return FAIL(-ENODATA, "no runtime sent its allocations");
-    }
-    remote_symbols_fetch(&session->modules, request->symbol_server_url, session->signal_fd, session->recorder);
-    AUTO(profile_done) struct profile profile = {0};
-    AUTO_TEXT struct text quality = {0};
-    int result = session_collect(session, &profile);
-    profile.start = session->started_at + clock_wall_offset();
-    profile.end = profile.start + (session->stopped_at - session->started_at);
-    counter_add_quality(&session->counter, &profile, &quality);
-    const int recorded = recorder_finish(session->recorder, profile.start, profile.end);
+    fetch_symbols(request, session);
+    AUTO(bundle_done) struct bundle bundle = {0};
+    AUTO_TEXT struct text why = {0};
+    const uint64_t offset = session->intake.aggregator.options.wall_offset;
+    const uint64_t start = session->started_at + offset;
+    const uint64_t end = session->stopped_at + offset;
+    int result = session_collect(session, start, end, &bundle) < 0 ? FAIL(-ENOMEM, "out of memory") : 0;
+    EVENT_FOREACH(kind, bundle.kinds)
+        (void)profile_add_quality_comment(&bundle.profiles[kind]);
+    const int recorded = recorder_finish(session->recorder, start, end, &why);
+    if (recorded < 0)
+        message_at(LOG_ERR, "%s", text_string(&why));
     if (result == 0)
-        result = presentation_write(&request->presentation, &profile);
+        result = presentation_write_bundle(&request->presentation, &bundle);
     if (result == 0)
-        summary_print(session, &profile, text_string(&quality));
-    ARRAY_FOREACH(subject, &session->subjects)
+        summary_print(session, &bundle);
+    ARRAY_FOREACH(subject, &session->roster.subjects)
         if (subject_may_be_hung(*subject))
             result = FAIL(-ETIMEDOUT, "ERROR: pid %d has stopped answering dnprof's commands, and may be hung",
                           (*subject)->process.pid);
@@ -258,21 +273,28 @@ static int write_profile(const struct request *request, struct session *session)
 static int run(const struct request *request)
 {
     AUTO(session_done) struct session session;
-    int result = session_init(&session, &request->session);
+    AUTO_TEXT struct text why = {0};
+    int result = session_init(&session, &request->session, &why);
     for (size_t i = 0; i < request->pids.count && result == 0; i++)
-        result = session_add(&session, request->pids.items[i]);
+        result = session_add(&session, request->pids.items[i], &why);
     if (result == 0)
-        result = session_start(&session);
+        result = session_start(&session, &why);
     if (result < 0)
-        return result;
+        return FAIL(result, "%s", why.length > 0 ? text_string(&why) : strerror(-result));
     sample(&session, request->duration);
-    const bool has_found_none = session.subjects.count + session.forgotten_count == 0 && !request->command;
-    if (has_found_none && session.has_missed_processes)
+
+    const struct roster *roster = &session.roster;
+    const bool has_found_none = roster->subjects.count + roster->forgotten_count == 0 && !request->command;
+    if (has_found_none && roster->has_missed_processes)
         return FAIL(-EMFILE, "no process could be profiled: " OUT_OF_DESCRIPTORS);
     if (has_found_none)
         return FAIL(-ESRCH, "no %s ran during the profile%s",
                     request->wants_all ? ".NET process" : "process of that service",
                     request->wants_all ? "" : ": `dnprof ps` lists those that run");
+    if (lacks_events(&session)) {
+        summary_report_subjects(&session);
+        return FAIL(-ENODATA, "no runtime sent its %s", sources_noun(__builtin_ctz(request->session.kinds)));
+    }
     return write_profile(request, &session);
 }
 
@@ -282,8 +304,9 @@ static int run_command(struct request *request)
     const char *capture = request->session.capture_path;
     const bool uses_output = output_file_is_standard(request->presentation.path) ||
                              (capture && output_file_is_standard(recorder_file_path(capture)));
-    if (launch_prepare(&launch, request->command, uses_output) < 0)
-        return STATUS_FAILURE;
+    AUTO_TEXT struct text why = {0};
+    if (launch_prepare(&launch, request->command, uses_output, &why) < 0)
+        return FAIL(STATUS_FAILURE, "%s", text_string(&why));
     request->session.launch = &launch;
     const int result = run(request);
     request->session.launch = NULL;
@@ -293,7 +316,7 @@ static int run_command(struct request *request)
 
 int command_profile(int argc, char **argv)
 {
-    AUTO(request_done) struct request request = {0};
+    AUTO(request_done) struct request request = {.session.kinds = EVENT_BIT(EVENT_CPU)};
     if (parse_request(argc, argv, &request) < 0)
         return STATUS_USAGE;
     if (request.wants_help)
@@ -301,6 +324,9 @@ int command_profile(int argc, char **argv)
     const int status = presentation_prepare(&request.presentation);
     if (status != STATUS_OK)
         return status;
+    /* Only pprof has room for times, and keeps the tid without being asked to. */
+    request.session.keeps_tids = presentation_uses_label(&request.presentation, LABEL_TID);
+    request.session.keeps_times = request.presentation.view.keeps_times;
     if (request.command)
         return run_command(&request);
     return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;

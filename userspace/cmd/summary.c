@@ -3,11 +3,12 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "userspace/session/report.h"
 #include "userspace/support/message.h"
 
 #define MAX_REPORTED_SUBJECTS 20
 
-static void report_fate(const struct subject *subject, enum event_kind event)
+static void report_fate(const struct subject *subject, unsigned kinds)
 {
     const pid_t pid = subject->process.pid;
     if (subject->state != SUBJECT_RELEASED)
@@ -15,7 +16,7 @@ static void report_fate(const struct subject *subject, enum event_kind event)
                 subject->state == SUBJECT_EXITED ? "exited" : "ran another program");
     else if (subject->sample_count == 0 && live_process_is_stopped(&subject->process))
         message("pid %d gave no samples: it is stopped", pid);
-    else if (subject->sample_count == 0 && event == EVENT_CPU)
+    else if (subject->sample_count == 0 && !sources_needs(kinds).every_process)
         message("pid %d gave no samples: it used no CPU time, or too little for this rate; --event wall shows waits",
                 pid);
 }
@@ -23,44 +24,62 @@ static void report_fate(const struct subject *subject, enum event_kind event)
 void summary_report_subjects(const struct session *session)
 {
     size_t count = 0;
-    ARRAY_FOREACH(subject, &session->subjects) {
+    ARRAY_FOREACH(subject, &session->roster.subjects) {
         /* Between its fork and its exec, any child of a .NET process looks like one. */
         const bool is_mere_fork = (*subject)->state == SUBJECT_REPLACED && (*subject)->sample_count == 0;
         if (session->options.launch && (!(*subject)->model->runtime_module || is_mere_fork))
             continue;
         if (count++ >= MAX_REPORTED_SUBJECTS)
             continue;
-        subject_report(*subject);
+        report_subject(*subject);
         if (!session->options.launch)
-            report_fate(*subject, session->options.event);
+            report_fate(*subject, session->options.kinds);
     }
     /* Most children of a command are not reported anyway. */
     const size_t others =
-        count - MIN(count, MAX_REPORTED_SUBJECTS) + (session->options.launch ? 0 : session->forgotten_count);
+        count - MIN(count, MAX_REPORTED_SUBJECTS) + (session->options.launch ? 0 : session->roster.forgotten_count);
     if (others > 0)
         message(count > 0 ? "and %zu more processes" : "%zu processes, which have all ended", others);
     for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
         message("no lines: %s", session->options.pdbs->notes.items[i].bytes);
-    if (session->widest_stride > 1)
-        message("so many threads wait that each look at them counts for up to %" PRIu32
-                " samples; --hz looks every time",
-                session->widest_stride);
-    if (session->counter.counts.lost > 0 && session->options.event != EVENT_ALLOC) /* which has no rate to lower */
-        message("samples were lost, as they came faster than they could be read: lower --hz");
+    AUTO_TEXT struct text lines = {0};
+    sources_describe(&session->sources, &lines);
+    report_lines("", &lines);
 }
 
-void summary_print(const struct session *session, const struct profile *profile, const char *quality)
+static void print_counts(const struct session *session, const struct profile *profile, bool names_kind)
 {
-    AUTO_TEXT struct text rate = {0};
-    uint64_t bytes = 0;
+    AUTO_TEXT struct text line = {0};
+    uint64_t amount = 0;
     ARRAY_FOREACH(sample, &profile->samples)
-        bytes += sample->amount;
-    if (profile->event == EVENT_ALLOC)
-        text_printf(&rate, "for %.1f MB", (double)bytes / MIB);
-    else
-        text_printf(&rate, "at %u Hz", session->options.hz);
+        amount += sample->amount;
+    if (names_kind)
+        text_printf(&line, "%s: ", event_kinds[profile->event].name);
+    text_printf(&line, "%" PRIu64 " samples in %.1f s", profile_count_samples(profile),
+                clock_in_seconds(session->stopped_at - session->started_at));
+    if (profile_is_in_bytes(profile))
+        text_printf(&line, " for %.1f MB", (double)amount / MIB);
+    else if (profile->period)
+        text_printf(&line, " at %u Hz", session->options.hz);
+    text_printf(&line, "%s: ", session->is_interrupted ? " (interrupted)" : "");
+    quality_describe(&profile->quality, &line);
+    message("%s", text_string(&line));
+}
+
+void summary_print(const struct session *session, const struct bundle *bundle)
+{
     summary_report_subjects(session);
-    message("%" PRIu64 " samples in %.1f s %s%s: %s", session->counter.counts.taken,
-            clock_in_seconds(session->stopped_at - session->started_at), text_string(&rate),
-            session->is_interrupted ? " (interrupted)" : "", quality);
+    bool is_rate_too_high = false;
+    bool lacks_times = false;
+    EVENT_FOREACH(kind, bundle->kinds) {
+        const struct profile *profile = &bundle->profiles[kind];
+        is_rate_too_high |= profile->period && profile->quality.lost > 0;
+        lacks_times |= session->options.keeps_times && profile->samples.count > 0 && profile->moments.count == 0;
+    }
+    if (is_rate_too_high)
+        message("samples were lost, as they came faster than they could be read: lower --hz");
+    if (lacks_times)
+        message("the samples' times were not kept, as there are over %d", AGGREGATOR_MAX_MOMENTS);
+    EVENT_FOREACH(kind, bundle->kinds)
+        print_counts(session, &bundle->profiles[kind], __builtin_popcount(bundle->kinds) > 1);
 }

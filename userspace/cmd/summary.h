@@ -5,5 +5,5 @@
 
 /* Where each process's names came from, and what is missing. */
 void summary_report_subjects(const struct session *session);
-/* That, and the line of counts. */
-void summary_print(const struct session *session, const struct profile *profile, const char *quality);
+/* That, and a line of counts for each kind of event. */
+void summary_print(const struct session *session, const struct bundle *bundle);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "userspace/daemon/archiver.h"
 #include "userspace/session/leftovers.h"
+#include "userspace/session/report.h"
 #include "userspace/session/session.h"
 #include "userspace/support/message.h"
 
@@ -36,7 +37,8 @@ static void daemon_done(struct daemon *daemon)
 
 static struct session_options session_options_of(const struct config *config)
 {
-    return (struct session_options){.hz = config->hz,
+    return (struct session_options){.kinds = EVENT_BIT(EVENT_CPU),
+                                    .hz = config->hz,
                                     .attach = config->attach,
                                     .rules = &config->rules,
                                     .max_memory = config->max_memory,
@@ -81,32 +83,30 @@ static void open_window(struct daemon *daemon)
 
 static void close_window(struct daemon *daemon)
 {
-    struct profile window;
-    (void)session_collect(&daemon->session, &window);
     const uint64_t now = whole_milliseconds(clock_now() + daemon->wall_offset);
     if (now < daemon->window_end || now > daemon->window_end + MIN_CLOCK_STEP)
         daemon->window_end = MAX(now, daemon->window_start + MILLISECONDS(1));
-    window.start = daemon->window_start;
-    window.end = daemon->window_end;
+    struct bundle bundle;
+    if (session_collect(&daemon->session, daemon->window_start, daemon->window_end, &bundle) < 0)
+        message_at(LOG_ERR, "out of memory: the window lacks samples");
+    struct profile *window = bundle_first(&bundle);
 
-    const struct sample_counts *counts = &daemon->session.counter.counts;
+    const struct sample_counts *counts = &daemon->session.intake.aggregator.counts[window->event];
     _Atomic uint64_t *values = daemon->counters.values;
     const bool is_losing = counts->lost > values[COUNTER_LOST];
     if (is_losing && !daemon->is_losing_samples)
         warning("samples are being lost, as they come faster than they can be read: lower hz");
     daemon->is_losing_samples = is_losing;
-    uint64_t unnamed = 0;
-    (void)profile_count_unnamed(&window, &unnamed);
-    values[COUNTER_UNNAMED] += unnamed;
+    values[COUNTER_UNNAMED] += window->quality.unnamed;
     values[COUNTER_SAMPLES] = counts->taken;
     values[COUNTER_LOST] = counts->lost;
     values[COUNTER_TRUNCATED] = counts->truncated;
     values[COUNTER_INEXACT] = counts->inexact;
-    values[COUNTER_LET_GO] = daemon->session.let_go_count;
-    values[COUNTER_LOST_NAMES] = daemon->session.lost_names_count;
-    values[GAUGE_SKIPPED] = daemon->session.skipped.count;
-    values[GAUGE_BUDGETED_BYTES] = daemon->session.memory_bytes;
-    archiver_submit(&daemon->archiver, &window);
+    values[COUNTER_LET_GO] = daemon->session.upkeep.let_go_count;
+    values[COUNTER_LOST_NAMES] = daemon->session.upkeep.lost_names_count;
+    values[GAUGE_SKIPPED] = daemon->session.roster.skipped.count;
+    values[GAUGE_BUDGETED_BYTES] = daemon->session.upkeep.budgeted_bytes;
+    archiver_submit(&daemon->archiver, window);
     daemon->next_notice = 0;
 }
 
@@ -122,23 +122,19 @@ static bool has_clock_stepped(const struct daemon *daemon)
 static void tell_others(struct daemon *daemon)
 {
     const uint64_t now = clock_now();
-    ARRAY_FOREACH(subject, &daemon->session.subjects) {
-        if (!(*subject)->is_reported && (*subject)->state == SUBJECT_SAMPLED &&
-            now > (*subject)->opened_at + REPORT_AGE) {
-            (*subject)->is_reported = true;
-            subject_report(*subject);
-        }
-    }
-    const size_t processes = session_count_sampled(&daemon->session);
+    ARRAY_FOREACH(subject, &daemon->session.roster.subjects)
+        if ((*subject)->state == SUBJECT_SAMPLED && now > (*subject)->opened_at + REPORT_AGE)
+            report_subject(*subject);
+    const size_t processes = roster_count_sampled(&daemon->session.roster);
     daemon->counters.values[GAUGE_PROCESSES] = processes;
     if (now < daemon->next_notice && processes == daemon->noticed_processes)
         return;
     daemon->noticed_processes = processes;
     daemon->next_notice = daemon->watchdog_interval ? now + daemon->watchdog_interval : UINT64_MAX;
+    const struct sample_counts counts = aggregator_total(&daemon->session.intake.aggregator);
     health_notify("READY=1\nWATCHDOG=1\nSTATUS=Profiling %zu .NET process%s at %u Hz: %" PRIu64 " samples, %" PRIu64
                   " lost",
-                  processes, processes == 1 ? "" : "es", daemon->config.hz, daemon->session.counter.counts.taken,
-                  daemon->session.counter.counts.lost);
+                  processes, processes == 1 ? "" : "es", daemon->config.hz, counts.taken, counts.lost);
 }
 
 /* Everything that can be refused is tried before anything is changed. */
@@ -147,8 +143,9 @@ static bool take_config(struct daemon *daemon, struct config *config)
     AUTO(store_close) struct store store = {.fd = -1};
     if (strcmp(config->store, daemon->config.store) != 0 && lock_store(&store, config->store) < 0)
         return false;
-    if (config->hz != daemon->config.hz && sampler_set_rate(daemon->session.sampler, config->hz) < 0)
-        return false;
+    AUTO_TEXT struct text why = {0};
+    if (config->hz != daemon->config.hz && sampler_set_rate(daemon->session.sampler, config->hz, &why) < 0)
+        return FAIL(false, "%s", text_string(&why));
 
     close_window(daemon);
     if (store.fd >= 0) {
@@ -211,14 +208,15 @@ int daemon_run(const struct config_sources *sources, struct config *config)
 
     /* The threads come last, so that they have the blocked signals and the fewer capabilities too. */
     const struct session_options options = session_options_of(&daemon.config);
-    int result = session_init(&daemon.session, &options);
+    AUTO_TEXT struct text why = {0};
+    int result = session_init(&daemon.session, &options, &why);
+    if (result == 0 && lock_store(&daemon.store, daemon.config.store) < 0)
+        return -EIO;
     if (result == 0)
-        result = lock_store(&daemon.store, daemon.config.store);
-    if (result == 0)
-        result = session_start(&daemon.session);
+        result = session_start(&daemon.session, &why);
     if (result < 0)
-        return result;
-    leftovers_clean(&daemon.session);
+        return FAIL(result, "%s", text_string(&why));
+    leftovers_clean(&daemon.session.roster);
     result = start_archiver(&daemon);
     if (result < 0) {
         session_stop(&daemon.session);

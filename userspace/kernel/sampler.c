@@ -13,7 +13,6 @@
 #include "base/io.h"
 #include "sampler.skel.h"
 #include "userspace/kernel/kernel_types.h"
-#include "userspace/support/message.h"
 
 #define MAX_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 #define TYPICAL_SAMPLE_BYTES (16 * KIB)
@@ -29,14 +28,25 @@ struct sampler {
     struct sampler_bpf *program;
     struct ring_buffer *ring;
     ARRAY(struct timer) timers;
-    sample_handler_fn *handle;
+    record_handler_fn *handle; /* of the drain that is under way */
     void *context;
 };
 
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+static sampler_log_fn *log_function;
+
+void sampler_set_log(sampler_log_fn *log)
 {
-    return level != LIBBPF_DEBUG && getenv("DNPROF_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+    log_function = log;
+}
+
+PRINTF_LIKE(2, 0) static int pass_log_on(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    AUTO_FREE char *text = NULL;
+    if (level != LIBBPF_DEBUG && log_function && vasprintf(&text, format, arguments) >= 0)
+        log_function(text);
+    else
+        text = NULL;
+    return 0;
 }
 
 /* Room for a quarter of a second in which every CPU runs a watched thread. */
@@ -49,23 +59,24 @@ static size_t ring_bytes(unsigned hz)
     return size;
 }
 
-static int check_rate(unsigned hz)
+static int check_rate(unsigned hz, struct text *why)
 {
     AUTO_TEXT struct text setting = {0};
     if (io_read_file(AT_FDCWD, MAX_RATE_SETTING, KIB, &setting) < 0)
         return 0;
     const unsigned long limit = strtoul(text_string(&setting), NULL, 10);
     if (hz > limit)
-        return FAIL(-ERANGE, "the kernel allows at most %lu samples a second: lower --hz, or raise %s", limit,
-                    MAX_RATE_SETTING);
+        return EXPLAIN(why, -ERANGE, "the kernel allows at most %lu samples a second: lower --hz, or raise %s", limit,
+                       MAX_RATE_SETTING);
     return 0;
 }
 
-int sampler_check_kernel(void)
+int sampler_check_kernel(struct text *why)
 {
     if (access(KERNEL_TYPES_PATH, F_OK) < 0)
-        return FAIL(-ENOTSUP, "the kernel has no BTF (%s): use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
-                    KERNEL_TYPES_PATH);
+        return EXPLAIN(why, -ENOTSUP,
+                       "the kernel has no BTF (%s): use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
+                       KERNEL_TYPES_PATH);
     return 0;
 }
 
@@ -98,20 +109,20 @@ static int try_loading(struct sampler *sampler, const struct sampler_options *op
     return result < 0 ? result : sampler_bpf__load(sampler->program);
 }
 
-static int load_program(struct sampler *sampler, const struct sampler_options *options)
+static int load_program(struct sampler *sampler, const struct sampler_options *options, struct text *why)
 {
     struct stat status;
-    if (sampler_check_kernel() < 0)
+    if (sampler_check_kernel(why) < 0)
         return -ENOTSUP;
     if (stat("/proc/self/ns/pid", &status) < 0)
-        return FAIL(-ENOENT, "/proc does not show this process: mount the /proc of dnprof's own pid namespace");
+        return EXPLAIN(why, -ENOENT, "/proc does not show this process: mount the /proc of dnprof's own pid namespace");
 
     /* An iterator is attached by the id of a kernel function, for which libbpf reads all the types anyway. */
-    (void)libbpf_set_print(print_libbpf);
+    (void)libbpf_set_print(pass_log_on);
     int result = options->finds_waits ? -ENOTSUP : try_loading(sampler, options, (uint32_t)status.st_ino, true);
     if (result < 0 && result != -EPERM) {
-        if (getenv("DNPROF_DEBUG"))
-            (void)fputs("loading with all of the kernel's types\n", stderr);
+        if (log_function)
+            log_function("loading with all of the kernel's types\n");
         result = try_loading(sampler, options, (uint32_t)status.st_ino, false);
     }
     if (result == 0 && options->follows_forks) {
@@ -119,13 +130,14 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
         result = sampler->program->links.follow_fork ? 0 : -errno;
     }
     if (result == -EPERM)
-        return FAIL(result, "not allowed to load a BPF program: run as root on the host or in a privileged container, "
-                            "without kernel lockdown");
+        return EXPLAIN(why, result,
+                       "not allowed to load a BPF program: run as root on the host or in a privileged container, "
+                       "without kernel lockdown");
     if (result < 0)
-        return FAIL(result,
-                    "the kernel refused the BPF program (%s): it needs Linux %s or later with CONFIG_BPF_EVENTS=y; "
-                    "DNPROF_DEBUG=1 shows the details",
-                    strerror(-result), options->finds_waits ? "6.1" : "5.15");
+        return EXPLAIN(why, result,
+                       "the kernel refused the BPF program (%s): it needs Linux %s or later with CONFIG_BPF_EVENTS=y; "
+                       "DNPROF_DEBUG=1 shows the details",
+                       strerror(-result), options->finds_waits ? "6.1" : "5.15");
     return 0;
 }
 
@@ -158,30 +170,28 @@ static int deliver(void *context, void *record, size_t size)
 
 DEFINE_AUTO(struct sampler *, sampler_free)
 
-int sampler_new(const struct sampler_options *options, sample_handler_fn *handle, void *context,
-                struct sampler **ret_sampler)
+int sampler_new(const struct sampler_options *options, struct sampler **ret_sampler, struct text *why)
 {
     AUTO(sampler_free_pointer) struct sampler *sampler = calloc(1, sizeof(*sampler));
     if (!sampler)
-        return FAIL(-ENOMEM, "out of memory");
-    sampler->handle = handle;
-    sampler->context = context;
-    int result = check_rate(options->hz);
+        return EXPLAIN(why, -ENOMEM, "out of memory");
+    int result = check_rate(options->hz, why);
     if (result == 0)
-        result = load_program(sampler, options);
+        result = load_program(sampler, options, why);
     if (result < 0)
         return result;
 
     sampler->ring = ring_buffer__new(sampler_fd(sampler), deliver, sampler, NULL);
     if (!sampler->ring)
-        return FAIL(-ENOMEM, "cannot map the sample buffer (%s): lower --hz", strerror(errno));
+        return EXPLAIN(why, -ENOMEM, "cannot map the sample buffer (%s): lower --hz", strerror(errno));
     const int cpu_count = libbpf_num_possible_cpus();
     result = MIN(cpu_count, 0);
     for (int cpu = 0; options->has_timers && cpu < cpu_count && result == 0; cpu++)
         result = start_timer(sampler, cpu, options->hz);
     if (result < 0)
-        return FAIL(result, "cannot open the CPU timers (perf_event_open: %s): run as root, outside a seccomp filter",
-                    strerror(-result));
+        return EXPLAIN(why, result,
+                       "cannot open the CPU timers (perf_event_open: %s): run as root, outside a seccomp filter",
+                       strerror(-result));
     *ret_sampler = TAKE(sampler);
     return 0;
 }
@@ -198,10 +208,10 @@ void sampler_free(struct sampler *sampler)
     free(sampler);
 }
 
-int sampler_set_rate(struct sampler *sampler, unsigned hz)
+int sampler_set_rate(struct sampler *sampler, unsigned hz, struct text *why)
 {
     const uint64_t period = SECONDS(1) / hz;
-    const int result = check_rate(hz);
+    const int result = check_rate(hz, why);
     for (size_t i = 0; i < sampler->timers.count && result == 0; i++)
         (void)ioctl(sampler->timers.items[i].fd, PERF_EVENT_IOC_PERIOD, &period);
     return result;
@@ -249,14 +259,31 @@ int sampler_births_fd(const struct sampler *sampler)
     return bpf_map__fd(sampler->program->maps.births);
 }
 
-bool sampler_drain(struct sampler *sampler)
+bool sampler_drain(struct sampler *sampler, record_handler_fn *handle, void *context)
 {
+    sampler->handle = handle;
+    sampler->context = context;
     return ring_buffer__consume(sampler->ring) >= 0;
 }
 
-uint64_t sampler_lost(const struct sampler *sampler)
+bool sampler_is_filling(const struct sampler *sampler)
 {
-    return __atomic_load_n(&sampler->program->bss->lost_samples, __ATOMIC_RELAXED);
+    /* The ring's first two pages hold how far it has been read, and how far written. */
+    const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    uint64_t positions[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(positions); i++) {
+        void *page = mmap(NULL, page_bytes, PROT_READ, MAP_SHARED, sampler_fd(sampler), (off_t)(i * page_bytes));
+        if (page == MAP_FAILED)
+            return true;
+        positions[i] = __atomic_load_n((const uint64_t *)page, __ATOMIC_RELAXED);
+        (void)munmap(page, page_bytes);
+    }
+    return positions[1] - positions[0] > bpf_map__max_entries(sampler->program->maps.samples) / 2;
+}
+
+uint64_t sampler_take_lost(struct sampler *sampler, enum thread_activity activity)
+{
+    return __atomic_exchange_n(&sampler->program->bss->lost_samples[activity], 0, __ATOMIC_RELAXED);
 }
 
 void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct text *out)

@@ -17,18 +17,20 @@ struct sampler_options {
 };
 
 /* Returning false ends the drain after this sample. */
-typedef bool sample_handler_fn(void *context, const struct sample_record *sample);
+typedef bool record_handler_fn(void *context, const struct sample_record *sample);
 
 typedef void repeat_handler_fn(void *context, struct cursor repeats);
 
-/* Both say what is wrong and what to do if they fail. */
-int sampler_check_kernel(void);
-int sampler_new(const struct sampler_options *options, sample_handler_fn *handle, void *context,
-                struct sampler **ret_sampler);
+typedef void sampler_log_fn(const char *text);
+
+/* From now on `log` gets what libbpf and the kernel's verifier have to say. */
+void sampler_set_log(sampler_log_fn *log);
+int sampler_check_kernel(struct text *why);
+int sampler_new(const struct sampler_options *options, struct sampler **ret_sampler, struct text *why);
 void sampler_free(struct sampler *sampler);
 
-/* The ring keeps its size. Says what is wrong if it fails. */
-int sampler_set_rate(struct sampler *sampler, unsigned hz);
+/* The ring keeps its size. */
+int sampler_set_rate(struct sampler *sampler, unsigned hz, struct text *why);
 /* A CPU that comes online has no timer, even if it had one before it went offline. Ask before the stop. */
 bool sampler_misses_cpus(const struct sampler *sampler);
 /* No more samples are taken. Those in the ring stay. */
@@ -41,8 +43,11 @@ int sampler_fd(const struct sampler *sampler);
 /* The ring of the pids of new children, if forks are followed. */
 int sampler_births_fd(const struct sampler *sampler);
 /* Returns whether the ring is empty, which it need not be if the handler ended the drain. */
-bool sampler_drain(struct sampler *sampler);
-uint64_t sampler_lost(const struct sampler *sampler);
+bool sampler_drain(struct sampler *sampler, record_handler_fn *handle, void *context);
+/* Whether the ring is more than half full. */
+bool sampler_is_filling(const struct sampler *sampler);
+/* The samples of such threads that have found the ring full since the last call. */
+uint64_t sampler_take_lost(struct sampler *sampler, enum thread_activity activity);
 /* Appends the name of a kernel function, or nothing. */
 void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct text *out);
 

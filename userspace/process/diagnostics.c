@@ -15,7 +15,7 @@ int diagnostics_has_started(const struct live_process *process)
 /* The threads that stream events have the same name, but are younger. */
 pid_t diagnostics_find_thread(const struct live_process *process)
 {
-    return live_process_find_thread(process, ".NET EventPipe");
+    return live_process_find_thread(process, DIAGNOSTICS_THREAD_NAME);
 }
 
 /* A runtime that has no descriptor for a connection tries to accept it again and again, and takes a whole core. */
@@ -39,7 +39,12 @@ int diagnostics_check(struct diagnostics *diagnostics, enum ipc_command command)
     text_clear(&diagnostics->trouble);
     if (diagnostics->socket_fd < 0)
         diagnostics->socket_fd = diagnostics_socket_find(diagnostics->process, &diagnostics->trouble);
-    return diagnostics->socket_fd < 0 ? diagnostics->socket_fd : check_descriptors(diagnostics, command);
+    if (diagnostics->socket_fd < 0)
+        return diagnostics->socket_fd;
+    const int result = file_access_check(diagnostics->process->files, diagnostics->socket_fd);
+    if (result < 0)
+        return EXPLAIN(&diagnostics->trouble, result, "the file system of the diagnostics socket does not answer");
+    return check_descriptors(diagnostics, command);
 }
 
 int diagnostics_send(struct diagnostics *diagnostics, enum ipc_command command, struct cursor payload, uint64_t timeout,

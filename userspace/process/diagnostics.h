@@ -7,6 +7,9 @@
 /* The descriptors that a process must have free before it is asked to begin something. */
 #define DIAGNOSTICS_DESCRIPTORS_TO_BEGIN 16
 
+/* Of the thread that runs the commands, and of each that sends events. */
+#define DIAGNOSTICS_THREAD_NAME ".NET EventPipe"
+
 struct diagnostics {
     const struct live_process *process;
     int socket_fd;       /* held once found, so that what was begun can be ended even if the file is moved or deleted */

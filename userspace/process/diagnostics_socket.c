@@ -14,6 +14,7 @@
 #define NO_SOCKET "the process has no diagnostics socket"
 /* A socket's path has at most 107 bytes. With a longer TMPDIR than this, the runtime's name for it may not fit. */
 #define MAX_SAFE_FOLDER_LENGTH 64
+#define MAX_SOCKET_LIST_BYTES MIB /* about 15,000 sockets */
 
 enum {
     COLUMN_FLAGS = 3,
@@ -41,10 +42,11 @@ static void search_done(struct search *search)
 static int check_file(int path_fd, uid_t owner)
 {
     AUTO_CLOSE int fd = path_fd;
-    struct stat status;
-    if (fd < 0)
-        return fd;
-    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_uid == owner ? take_fd(&fd) : -EPERM;
+    struct statx status;
+    const int result = file_access_stat(fd, &status);
+    if (result < 0)
+        return result;
+    return S_ISSOCK(status.stx_mode) && status.stx_uid == owner ? take_fd(&fd) : -EPERM;
 }
 
 static const char *temporary_folder(const struct live_process *process)
@@ -103,7 +105,7 @@ static int open_bound(const struct live_process *process, const char *path, uid_
     if (fd == -ENOENT)
         fd = check_file(live_process_resolve(process, text_string(&absolute), O_NOFOLLOW), owner);
     if (fd == -ENOENT)
-        fd = check_file(io_open_in_root(AT_FDCWD, "/", text_string(&absolute), O_PATH | O_NOFOLLOW), owner);
+        fd = check_file(live_process_resolve_on_host(process, text_string(&absolute), O_NOFOLLOW), owner);
     return fd;
 }
 
@@ -125,7 +127,8 @@ static void explain_absence(const struct live_process *process, struct text *why
         text_add(why, "it was started with DOTNET_EnableDiagnostics_IPC=0");
     else if (folder_fd < 0)
         text_printf(why, "its temporary folder %.*s cannot be opened (%s)", PATH_MAX, folder, strerror(-folder_fd));
-    else if (fstatvfs(folder_fd, &disk) == 0 && disk.f_flag & ST_RDONLY)
+    else if (file_access_is_local(process->files, folder_fd) && fstatvfs(folder_fd, &disk) == 0 &&
+             disk.f_flag & ST_RDONLY)
         text_printf(why, "its temporary folder %s is read-only", folder);
     else if (strlen(folder) > MAX_SAFE_FOLDER_LENGTH)
         text_printf(why, "its TMPDIR is too long for a socket's name (%zu characters; %d are safe)", strlen(folder),
@@ -143,7 +146,11 @@ int diagnostics_socket_find(const struct live_process *process, struct text *why
 
     AUTO_TEXT struct text sockets = {0};
     AUTO(search_done) struct search search = {0};
-    result = live_process_read_entry(process, "net/unix", &sockets);
+    AUTO_CLOSE int network_fd = live_process_open_entry(process, "net", O_PATH);
+    result = network_fd < 0 ? network_fd : io_read_file(network_fd, "unix", MAX_SOCKET_LIST_BYTES, &sockets);
+    const bool is_list_whole = result != -EFBIG;
+    if (!is_list_whole)
+        result = 0;
     char *rest = sockets.bytes;
     for (const char *line; result == 0 && (line = strsep(&rest, "\n"));)
         result = note_listener(&search, line);
@@ -153,6 +160,8 @@ int diagnostics_socket_find(const struct live_process *process, struct text *why
         result = open_bound(process, search.path, search.owner);
 
     text_clear(why);
+    if ((result == 0 && !search.path && !is_list_whole) || result == -E2BIG)
+        return EXPLAIN(why, -E2BIG, NO_SOCKET " of the usual name, and there are too many sockets to look at them all");
     if (result == 0 && !search.path) {
         explain_absence(process, why);
         return -ENOENT;

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "userspace/support/message.h"
 #include "userspace/support/sudo.h"
 
 enum {
+    STATUS_UNKNOWN = 1,
     STATUS_CANNOT_RUN = 126,
     STATUS_NOT_FOUND = 127,
     STATUS_SIGNALLED = 128,
@@ -47,7 +47,7 @@ __attribute__((noreturn)) static void run_child(int gate_fd, char **command, boo
     int error = (diverts_output && dup2(STDERR_FILENO, STDOUT_FILENO) < 0) || become_caller() < 0 ? errno : 0;
     char go;
     if (read(gate_fd, &go, sizeof(go)) != sizeof(go))
-        _exit(STATUS_FAILURE);
+        _exit(STATUS_UNKNOWN);
     if (!error) {
         (void)execvp(command[0], command);
         error = errno;
@@ -56,13 +56,13 @@ __attribute__((noreturn)) static void run_child(int gate_fd, char **command, boo
     _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-int launch_prepare(struct launch *launch, char **command, bool diverts_output)
+int launch_prepare(struct launch *launch, char **command, bool diverts_output, struct text *why)
 {
     *launch = (struct launch){.program = command[0], .pid_fd = -1, .gate_fd = -1};
     (void)signal(SIGCHLD, SIG_DFL); /* if it were ignored, the status would be lost */
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return FAIL(-EMFILE, "cannot start %s: %s", command[0], strerror(errno));
+        return EXPLAIN(why, -EMFILE, "cannot start %s: %s", command[0], strerror(errno));
     AUTO_CLOSE int child_end = ends[1];
     launch->gate_fd = ends[0];
     launch->pid = fork();
@@ -72,18 +72,18 @@ int launch_prepare(struct launch *launch, char **command, bool diverts_output)
     }
     if (launch->pid > 0)
         launch->pid_fd = (int)syscall(SYS_pidfd_open, launch->pid, 0);
-    return launch->pid_fd < 0 ? FAIL(-EAGAIN, "cannot start %s: %s", command[0], strerror(errno)) : 0;
+    return launch->pid_fd < 0 ? EXPLAIN(why, -EAGAIN, "cannot start %s: %s", command[0], strerror(errno)) : 0;
 }
 
-int launch_release(struct launch *launch)
+int launch_release(struct launch *launch, struct text *why)
 {
     int error = 0;
     launch->is_released = write(launch->gate_fd, "", 1) == 1;
     if (read(launch->gate_fd, &error, sizeof(error)) != sizeof(error))
         return 0;
     const bool was_searched = error == ENOENT && !strchr(launch->program, '/');
-    return FAIL(-error, "cannot run %s: %s%s", launch->program, strerror(error),
-                was_searched ? "; sudo changes PATH, so give the full path" : "");
+    return EXPLAIN(why, -error, "cannot run %s: %s%s", launch->program, strerror(error),
+                   was_searched ? "; sudo changes PATH, so give the full path" : "");
 }
 
 bool launch_has_ended(const struct launch *launch)
@@ -105,7 +105,7 @@ int launch_wait(struct launch *launch)
         (void)sigprocmask(SIG_SETMASK, &none, NULL);
     }
     if (!launch->is_reaped && waitpid(launch->pid, &launch->wait_status, 0) < 0)
-        return STATUS_FAILURE;
+        return STATUS_UNKNOWN;
     const int status = launch->wait_status;
     return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }

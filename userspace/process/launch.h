@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/text.h"
+
 struct launch {
     const char *program;
     pid_t pid;
@@ -15,9 +17,9 @@ struct launch {
     int wait_status;
 };
 
-/* Those that fail say why. `launch` must be released after a failure too. */
-int launch_prepare(struct launch *launch, char **command, bool diverts_output);
-int launch_release(struct launch *launch);
+/* `launch` must be released after a failure too. */
+int launch_prepare(struct launch *launch, char **command, bool diverts_output, struct text *why);
+int launch_release(struct launch *launch, struct text *why);
 bool launch_has_ended(const struct launch *launch);
 void launch_signal(const struct launch *launch, int signal);
 /* Waits for the end, and gives the exit status as a shell would. */

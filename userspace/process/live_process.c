@@ -11,6 +11,7 @@
 #include "base/io.h"
 
 #define MAX_PROC_FILE_BYTES (64 * MIB)
+#define MAX_LISTED_DESCRIPTORS 8192 /* which takes about 25 ms */
 #define NANOSECONDS_PER_TICK (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK))
 
 enum {
@@ -41,7 +42,7 @@ static int open_living_thread(const struct live_process *process)
         if (fd >= 0 && has_memory(fd) && faccessat(dirfd(threads), entry->d_name, F_OK, 0) == 0)
             return take_fd(&fd);
     }
-    return -ENXIO;
+    return -ESRCH;
 }
 
 /* A process goes on when its main thread has exited, but /proc/PID then shows no memory, files or folders. */
@@ -69,9 +70,10 @@ int live_process_list_descriptors(const struct live_process *process, descriptor
     if (!descriptors)
         return proc_fd < 0 ? proc_fd : -errno;
     int result = 0;
+    unsigned count = 0;
     for (const struct dirent *entry; result == 0 && (entry = readdir(descriptors));)
         if (is_digit(entry->d_name[0]))
-            result = handle(context, dirfd(descriptors), entry->d_name);
+            result = ++count > MAX_LISTED_DESCRIPTORS ? -E2BIG : handle(context, dirfd(descriptors), entry->d_name);
     return result;
 }
 
@@ -150,20 +152,9 @@ static void add_mapped_path(void *context, uint64_t address, struct text *out)
 static ssize_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
 {
     const struct live_process *process = context;
-    return address <= INT64_MAX ? io_pread(process->memory_fd, buffer, size, address) : -EFAULT;
-}
-
-static int open_as_blob(int path_fd, struct file_identity *ret_identity, struct blob **ret_bytes)
-{
-    AUTO_CLOSE int fd = io_reopen_regular(path_fd);
-    struct stat status;
-    if (fd < 0)
-        return fd;
-    if (fstat(fd, &status) < 0)
-        return -errno;
-    *ret_identity = (struct file_identity){status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                                           SECONDS(status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec};
-    return blob_from_fd(take_fd(&fd), ret_identity->size, ret_bytes);
+    if (address > INT64_MAX || !file_access_may_read_memory(process->files, address, size))
+        return -EFAULT;
+    return io_pread(process->memory_fd, buffer, size, address);
 }
 
 static int open_range(const struct live_process *process, const struct mapping *mapping)
@@ -188,8 +179,8 @@ static void note_same_file(void *context, const struct mapping *mapping)
 
 static bool has_inode(int fd, uint64_t inode)
 {
-    struct stat status;
-    return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == inode;
+    struct statx status;
+    return file_access_stat(fd, &status) == 0 && status.stx_ino == inode;
 }
 
 /* The mapping may be some moments old. Since then it can have been split, removed, or replaced by another. */
@@ -202,7 +193,7 @@ static int find_mapped_file(const struct live_process *process, const struct map
 
     fd = live_process_resolve(process, mapping->path, 0);
     if (fd < 0 && process->is_descendant)
-        fd = io_open_in_root(AT_FDCWD, "/", mapping->path, O_PATH);
+        fd = live_process_resolve_on_host(process, mapping->path, 0);
     if (has_inode(fd, mapping->inode))
         return take_fd(&fd);
 
@@ -215,14 +206,16 @@ static int find_mapped_file(const struct live_process *process, const struct map
 static int open_mapped(void *context, const struct mapping *mapping, struct file_identity *ret_identity,
                        struct blob **ret_bytes)
 {
-    return open_as_blob(find_mapped_file(context, mapping), ret_identity, ret_bytes);
+    const struct live_process *process = context;
+    return file_access_open_blob(process->files, find_mapped_file(process, mapping), ret_identity, ret_bytes);
 }
 
 static int open_path(void *context, enum file_root root, const char *path, struct blob **ret_bytes)
 {
+    const struct live_process *process = context;
     struct file_identity unused;
-    const int fd = root == FILE_ROOT_HOST ? io_open(AT_FDCWD, path, O_PATH) : live_process_resolve(context, path, 0);
-    return open_as_blob(fd, &unused, ret_bytes);
+    const int fd = root == FILE_ROOT_HOST ? io_open(AT_FDCWD, path, O_PATH) : live_process_resolve(process, path, 0);
+    return file_access_open_blob(process->files, fd, &unused, ret_bytes);
 }
 
 static uint64_t now(void *context)
@@ -237,13 +230,14 @@ static int read_identity(struct live_process *process)
     int result = io_read_file(process->proc_fd, "status", MIB, &content);
     if (result < 0)
         return result;
-    const pid_t asked = process->pid;
-    process->pid = (pid_t)status_number(&content, "\nTgid:");
+    const pid_t owner = (pid_t)status_number(&content, "\nTgid:");
     process->inner_pid = (pid_t)status_number(&content, "\nNStgid:");
     process->parent = (pid_t)status_number(&content, "\nPPid:");
     process->uid = (uid_t)status_number(&content, "\nUid:");
-    if (process->pid != asked)
-        return -ENOTDIR;
+    if (owner != process->pid) {
+        process->owner_of_thread = owner;
+        return -ESRCH;
+    }
 
     /* The kernel shows the start by the clock of the reader's time namespace. */
     result = io_read_file(process->proc_fd, "stat", MIB, &content);
@@ -279,6 +273,9 @@ int live_process_open(struct live_process *process, pid_t pid)
     char path[32];
     (void)snprintf(path, sizeof(path), "/proc/%d", pid);
     process->proc_fd = io_open(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    process->files = file_access_new(process->proc_fd, pid);
+    if (!process->files)
+        return -ENOMEM;
     int result = process->proc_fd < 0 ? process->proc_fd : read_identity(process);
     if (result == 0) {
         /* If the pid were reused just now, the next open would fail, as it goes through the old directory. */
@@ -288,14 +285,34 @@ int live_process_open(struct live_process *process, pid_t pid)
     return result == -ENOENT ? -ESRCH : result;
 }
 
-void live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp)
+int live_process_explain(const struct live_process *process, int error, struct text *why)
+{
+    const pid_t pid = process->pid;
+    if (process->owner_of_thread)
+        return EXPLAIN(why, error,
+                       "%d is a thread of process %d: use --pid %d, with --by thread to tell its threads apart", pid,
+                       process->owner_of_thread, process->owner_of_thread);
+    if (error == -ESRCH && process->proc_fd >= 0)
+        return EXPLAIN(why, error, "pid %d is a kernel thread or has exited: give the pid of a running program", pid);
+    if (error == -ESRCH)
+        return EXPLAIN(why, error, "there is no process with pid %d: find the right one with `dnprof ps`", pid);
+    if (error == -EACCES || error == -EPERM)
+        return EXPLAIN(why, error,
+                       "not allowed to read process %d: run as root, or with CAP_SYS_PTRACE and CAP_DAC_OVERRIDE", pid);
+    return EXPLAIN(why, error, "cannot open process %d: %s", pid,
+                   error == -EMFILE ? OUT_OF_DESCRIPTORS : strerror(-error));
+}
+
+int live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp)
 {
     AUTO_TEXT struct text stat = {0};
     if (live_process_open(process, pid) < 0 || live_process_read_entry(process, "stat", &stat) < 0 ||
-        strtoull(stat_field(&stat, STAT_FIRST_SP), NULL, 10) != first_sp)
+        strtoull(stat_field(&stat, STAT_FIRST_SP), NULL, 10) != first_sp) {
         live_process_close(process);
-    process->pid = pid;
+        process->files = file_access_new(-1, pid);
+    }
     process->is_descendant = true;
+    return process->files ? 0 : -ENOMEM;
 }
 
 void live_process_close(struct live_process *process)
@@ -303,6 +320,7 @@ void live_process_close(struct live_process *process)
     close_fd(&process->proc_fd);
     close_fd(&process->pid_fd);
     close_fd(&process->memory_fd);
+    file_access_free(TAKE(process->files));
     text_done(&process->environment);
 }
 
@@ -368,17 +386,18 @@ static bool has_inner_id(const struct text *status, const void *id)
     return (pid_t)status_number(status, "\nNSpid:") == *(const pid_t *)id;
 }
 
-void live_process_add_thread_name(const struct live_process *process, pid_t inner_id, struct text *out)
+pid_t live_process_identify_thread(const struct live_process *process, pid_t inner_id, struct text *name)
 {
     AUTO_TEXT struct text status = {0};
     char path[32];
     (void)snprintf(path, sizeof(path), "task/%d/status", inner_id);
     if ((live_process_read_entry(process, path, &status) < 0 || !has_inner_id(&status, &inner_id)) &&
         find_thread(process, "status", has_inner_id, &inner_id, &status) <= 0)
-        return;
-    const char *name = string_after(status.bytes, "Name:\t");
-    if (name)
-        text_append(out, name, strcspn(name, "\n"));
+        return 0;
+    const char *line = string_after(status.bytes, "Name:\t");
+    if (line)
+        text_append(name, line, strcspn(line, "\n"));
+    return (pid_t)status_number(&status, "\nPid:");
 }
 
 static const char *find_variable(const struct live_process *process, const char *prefix, const char *name)
@@ -433,5 +452,10 @@ int live_process_resolve(const struct live_process *process, const char *path, i
         text_printf(&absolute, "%.*s/", (int)MAX(length, 0), folder);
     }
     text_add(&absolute, path);
-    return io_open_in_root(proc_fd, "root", text_string(&absolute), O_PATH | flags);
+    return file_access_resolve(process->files, io_open(proc_fd, "root", O_PATH), text_string(&absolute), flags);
+}
+
+int live_process_resolve_on_host(const struct live_process *process, const char *path, int flags)
+{
+    return file_access_resolve(process->files, io_open(AT_FDCWD, "/", O_PATH), path, flags);
 }

@@ -5,18 +5,22 @@
 #include <sys/types.h>
 
 #include "base/text.h"
-#include "symbolizer/target.h"
+#include "userspace/process/file_access.h"
+
+#define OUT_OF_DESCRIPTORS "dnprof is out of file descriptors; raise its limit (ulimit -n, or LimitNOFILE= in a unit)"
 
 struct live_process {
     pid_t pid;
     pid_t inner_pid; /* in its own namespace, as in the names of its files */
     pid_t parent;
+    pid_t owner_of_thread; /* set if it could not be opened because `pid` is that of a thread */
     uid_t uid;
     uint64_t start_ticks; /* since the boot, outside any time namespace */
     uint64_t clock_shift; /* what its time namespace adds to clock_now() */
     int proc_fd, pid_fd, memory_fd;
     bool is_descendant;      /* of dnprof, whose root then stands in for its own once it has gone */
     struct text environment; /* as it was at exec */
+    struct file_access *files;
     struct target target;
 };
 
@@ -26,13 +30,14 @@ typedef void mapping_handler_fn(void *context, const struct mapping *mapping);
 /* `name` is the link of a descriptor in the folder `folder_fd`. A result other than 0 ends the listing. */
 typedef int descriptor_handler_fn(void *context, int folder_fd, const char *name);
 
-/* `process` must not move afterwards, and must be closed after a failure too. -ESRCH: there is no such process.
- * -ENXIO: it has no user memory, as a kernel thread or a zombie. -ENOTDIR: `pid` is a thread, whose process is then in
- * `process->pid`. */
+/* `process` must not move afterwards, and must be closed after a failure too. -ESRCH unless `pid` is that of a running
+ * program. */
 int live_process_open(struct live_process *process, pid_t pid);
+/* Appends why that has failed, and what to do. Gives `error`. */
+int live_process_explain(const struct live_process *process, int error, struct text *why);
 /* Opens a descendant of dnprof, if it still runs the program whose first stack pointer that was. If not, `process` is
  * left without descriptors, and gives nothing but its files. */
-void live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp);
+int live_process_recall(struct live_process *process, pid_t pid, uint64_t first_sp);
 void live_process_close(struct live_process *process);
 
 /* The process itself, whereas `process->target` may lead through a recorder. */
@@ -40,7 +45,7 @@ struct target live_process_target(const struct live_process *process);
 /* Both take the name of an entry of /proc/PID, and work when the main thread has exited too. */
 int live_process_open_entry(const struct live_process *process, const char *name, int flags);
 int live_process_read_entry(const struct live_process *process, const char *name, struct text *content);
-/* Gives what ended the listing, or 0. */
+/* Gives what ended the listing, or 0. -E2BIG after the lowest 8,192, as more would keep dnprof from its samples. */
 int live_process_list_descriptors(const struct live_process *process, descriptor_handler_fn *handle, void *context);
 
 bool live_process_has_exited(const struct live_process *process);
@@ -51,8 +56,9 @@ bool live_process_is_stopped(const struct live_process *process);
 pid_t live_process_find_thread(const struct live_process *process, const char *name);
 /* In nanoseconds; 0 if it is not known. */
 uint64_t live_process_thread_cpu_time(const struct live_process *process, pid_t thread);
-/* `inner_id` is that in the process's own namespace. */
-void live_process_add_thread_name(const struct live_process *process, pid_t inner_id, struct text *out);
+/* For a thread's id in the process's own pid namespace, gives that in dnprof's and appends its name. 0 if it has gone.
+ */
+pid_t live_process_identify_thread(const struct live_process *process, pid_t inner_id, struct text *name);
 /* Only the executable ones. */
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context);
 /* NULL if it is unset or empty. */
@@ -63,3 +69,5 @@ const char *live_process_setting(const struct live_process *process, const char 
 void live_process_add_program_name(const struct live_process *process, struct text *out);
 /* An O_PATH descriptor for what `path` means to the process. */
 int live_process_resolve(const struct live_process *process, const char *path, int flags);
+/* The same for what it means to dnprof, where the process has chosen the path. */
+int live_process_resolve_on_host(const struct live_process *process, const char *path, int flags);

@@ -2,22 +2,6 @@
 
 #define TOO_MANY "the counts add up to more than 63 bits hold"
 
-/* Finds `record` among `records`, or notes that it is about to be appended and gives `count`. Records with one hash
- * take consecutive keys. */
-static int index_record(struct hash_map *index, const void *records, size_t count, const void *record, size_t size,
-                        uint32_t *ret_id)
-{
-    uint64_t key = hash_bytes(record, size, 0);
-    for (uint64_t found; (found = hash_map_number(index, key)); key++) {
-        if (memcmp((const char *)records + (found - 1) * size, record, size) == 0) {
-            *ret_id = (uint32_t)found - 1;
-            return 0;
-        }
-    }
-    *ret_id = (uint32_t)count;
-    return hash_map_set_number(index, key, count + 1);
-}
-
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id)
 {
     struct profile_function function = {
@@ -27,8 +11,8 @@ int profile_add_function(struct profile *profile, const struct frame_name *name,
         string_table_intern(&profile->strings, text_string(&name->module), &function.module) < 0 ||
         string_table_intern(&profile->strings, text_string(&name->file), &function.file) < 0 ||
         ARRAY_RESERVE(&profile->functions, profile->functions.count + 1) < 0 ||
-        index_record(&profile->function_index, profile->functions.items, profile->functions.count, &function,
-                     sizeof(function), ret_id) < 0)
+        hash_map_index_record(&profile->function_index, profile->functions.items, profile->functions.count, &function,
+                              sizeof(function), ret_id) < 0)
         return -ENOMEM;
     return *ret_id == profile->functions.count ? ARRAY_PUSH(&profile->functions, function) : 0;
 }
@@ -85,6 +69,13 @@ int profile_add_sample_at(struct profile *profile, struct profile_sample sample,
         return -ENOMEM;
     const uint32_t index = profile_find_sample(profile, sample.labels, sample.stack);
     return ARRAY_PUSH(&profile->moments, (struct profile_moment){time, sample.count, sample.amount, index});
+}
+
+int profile_add_quality_comment(struct profile *profile)
+{
+    AUTO_TEXT struct text line = {0};
+    quality_describe(&profile->quality, &line);
+    return profile_add_comment(profile, text_string(&line));
 }
 
 int profile_add_comment(struct profile *profile, const char *text)

@@ -69,6 +69,8 @@ int profile_add_sample_at(struct profile *profile, struct profile_sample sample,
 /* The index of a sample that has been added. */
 uint32_t profile_find_sample(const struct profile *profile, uint32_t labels, uint32_t stack);
 int profile_add_comment(struct profile *profile, const char *text);
+/* Its `quality` as a comment, which is how a file keeps that. */
+int profile_add_quality_comment(struct profile *profile);
 /* Adds the functions and stacks of `other`, but not its samples. `nodes` gets the node here for each node there. With
  * `is_by_name`, a function is that of the same name and line, whatever else is known of the two. */
 int profile_graft(struct profile *profile, const struct profile *other, bool is_by_name, uint32_t *nodes);

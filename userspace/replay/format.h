@@ -5,7 +5,7 @@
 #include "base/macros.h"
 
 #define CAPTURE_MAGIC "dnprof capture\n"
-#define CAPTURE_VERSION 1U
+#define CAPTURE_VERSION 2U
 #define CAPTURE_MAX_RECORD_BYTES (2 * MIB)
 #define CAPTURE_MAX_PIECE_BYTES MIB /* a longer read is written in pieces */
 
@@ -26,11 +26,14 @@ enum capture_record {
     CAPTURE_MAPPING = 31,
     CAPTURE_PREPARE = 32,
     CAPTURE_NAMES = 33,
-    CAPTURE_SAMPLE = 34,
-    CAPTURE_REPEATS = 35,
-    CAPTURE_ALLOCATION = 36,
-    CAPTURE_LOST = 37,
     CAPTURE_DEBUG_FILE = 38,
+    CAPTURE_SAMPLE = 39,
+
+    /* Version 1 has these in the place of CAPTURE_SAMPLE. */
+    CAPTURE_COPIED_1 = 34,
+    CAPTURE_REPEATS_1 = 35,
+    CAPTURE_ALLOCATION_1 = 36,
+    CAPTURE_LOST_1 = 37,
 };
 
 enum capture_flag {

@@ -1,13 +1,12 @@
 #include "userspace/replay/recorder.h"
 
-#include "base/clock.h"
-#include "userspace/support/message.h"
+#include "userspace/replay/sample_codec.h"
 #include "userspace/support/output_file.h"
 
 struct recorder {
     const char *path;
     struct output_file out;
-    struct counter *counter;
+    const struct aggregator *aggregator;
     kernel_namer_fn *name_kernel;
     void *kernel_context;
     struct text fields; /* of the record that is being made */
@@ -160,34 +159,35 @@ const char *recorder_file_path(const char *path)
     return strcmp(path, "-") == 0 ? "./-" : path;
 }
 
-int recorder_new(const char *path, struct counter *counter, const struct pdb_finder *pdbs, bool is_of_all,
-                 struct recorder **ret_recorder)
+int recorder_new(const struct recorder_options *options, struct recorder **ret_recorder, struct text *why)
 {
     AUTO_FREE struct recorder *recorder = malloc(sizeof(*recorder));
     if (!recorder)
-        return FAIL(-ENOMEM, "out of memory");
-    *recorder = (struct recorder){.path = path,
-                                  .counter = counter,
-                                  .name_kernel = counter->name_kernel,
-                                  .kernel_context = counter->kernel_context};
-    const int result = output_file_open_as(&recorder->out, recorder_file_path(path), OUTPUT_SECRET);
+        return EXPLAIN(why, -ENOMEM, "out of memory");
+    *recorder = (struct recorder){.path = options->path,
+                                  .aggregator = options->aggregator,
+                                  .name_kernel = options->unwinder->name_kernel,
+                                  .kernel_context = options->unwinder->kernel_context};
+    AUTO_TEXT struct text cause = {0};
+    const int result = output_file_open_as(&recorder->out, recorder_file_path(options->path), OUTPUT_SECRET, &cause);
     if (result < 0) {
         output_file_done(&recorder->out);
-        return FAIL(result, "cannot write %s: %s; choose another place with --record", path,
-                    trusted_path_strerror(result));
+        return EXPLAIN(why, result, "cannot write %s: %s; choose another place with --record", options->path,
+                       text_string(&cause));
     }
-    counter->name_kernel = name_kernel;
-    counter->kernel_context = recorder;
+    options->unwinder->name_kernel = name_kernel;
+    options->unwinder->kernel_context = recorder;
     (void)fwrite(CAPTURE_MAGIC, sizeof(CAPTURE_MAGIC), 1, recorder->out.stream);
 
+    const struct aggregator_options *sampled = &options->aggregator->options;
     put(recorder, CAPTURE_VERSION, 4);
     put(recorder, ARCHITECTURE_ELF_MACHINE, 2);
-    put(recorder, counter->event, 1);
-    put(recorder, (pdbs ? CAPTURE_HAS_LINES : 0U) | (is_of_all ? CAPTURE_IS_OF_ALL : 0U), 1);
-    put(recorder, counter->hz, 4);
-    put(recorder, clock_wall_offset(), 8);
-    for (size_t i = 0; pdbs && i < pdbs->folders.count; i++)
-        put_string(recorder, pdbs->folders.items[i]);
+    put(recorder, sampled->kinds, 4);
+    put(recorder, (options->pdbs ? CAPTURE_HAS_LINES : 0U) | (options->is_of_all ? CAPTURE_IS_OF_ALL : 0U), 1);
+    put(recorder, sampled->hz, 4);
+    put(recorder, sampled->wall_offset, 8);
+    for (size_t i = 0; options->pdbs && i < options->pdbs->folders.count; i++)
+        put_string(recorder, options->pdbs->folders.items[i]);
     write_fields(recorder, CAPTURE_START);
     *ret_recorder = TAKE(recorder);
     return 0;
@@ -199,7 +199,7 @@ void recorder_flush(struct recorder *recorder)
         (void)output_file_flush(&recorder->out);
 }
 
-int recorder_finish(struct recorder *recorder, uint64_t start, uint64_t end)
+int recorder_finish(struct recorder *recorder, uint64_t start, uint64_t end, struct text *why)
 {
     if (!recorder)
         return 0;
@@ -207,7 +207,7 @@ int recorder_finish(struct recorder *recorder, uint64_t start, uint64_t end)
     put(recorder, end, 8);
     write_fields(recorder, CAPTURE_END);
     const int result = output_file_commit(&recorder->out);
-    return result < 0 ? FAIL(result, "%s is cut short: %s", recorder->path, strerror(-result)) : 0;
+    return result < 0 ? EXPLAIN(why, result, "%s is cut short: %s", recorder->path, strerror(-result)) : 0;
 }
 
 void recorder_free(struct recorder *recorder)
@@ -228,7 +228,7 @@ void recorder_attach(struct recorder *recorder, uint32_t subject, struct target 
         return;
     *recording = (struct recording){recorder, subject, *target};
     *target = (struct target){recording, read_memory, open_mapped, open_path, add_mapped_path, now};
-    recorder_labels(recording, (const char *[LABEL_COUNT]){0});
+    recorder_labels(recording, NULL, 0);
 }
 
 void recorder_begin_step(struct recorder *recorder)
@@ -245,14 +245,14 @@ static struct recorder *open_step(const struct recording *recording)
     return recording ? recording->recorder : NULL;
 }
 
-void recorder_labels(const struct recording *recording, const char *const labels[LABEL_COUNT])
+void recorder_labels(const struct recording *recording, const struct label *labels, size_t count)
 {
     struct recorder *recorder = open_step(recording);
     if (!recorder)
         return;
-    for (enum label label = 0; label < LABEL_COUNT; label++) {
-        put_string(recorder, label_name(label));
-        put_string(recorder, labels[label]);
+    for (size_t i = 0; i < count; i++) {
+        put_string(recorder, labels[i].name);
+        put_string(recorder, labels[i].value);
     }
     write_fields(recorder, CAPTURE_LABELS);
 }
@@ -292,9 +292,9 @@ void recorder_names(const struct recording *recording, enum capture_names what, 
 /* Frames are named at the end, which a capture that is cut short lacks. Naming each once now reads what that needs. */
 static void name_new_frames(struct recorder *recorder)
 {
-    const struct tally *tally = &recorder->counter->tally;
-    while (recorder->named_frames < tally->frames.count)
-        frame_describe(tally->frames.items[recorder->named_frames++], &recorder->scratch);
+    const struct aggregator *aggregator = recorder->aggregator;
+    while (recorder->named_frames < aggregator->frames.count)
+        frame_describe(aggregator->frames.items[recorder->named_frames++], &recorder->scratch);
 }
 
 void recorder_forget_frames(struct recorder *recorder)
@@ -303,71 +303,13 @@ void recorder_forget_frames(struct recorder *recorder)
         recorder->named_frames = 0;
 }
 
-void recorder_sample(struct recorder *recorder, uint32_t subject, const struct sample_record *sample)
+void recorder_sample(struct recorder *recorder, uint32_t subject, const struct sample *sample)
 {
     if (!recorder)
         return;
     name_new_frames(recorder);
     put(recorder, subject, 4);
-    put(recorder, sample->time, 8);
-    put(recorder, sample->tid, 4);
-    put(recorder, sample->weight, 4);
-    put(recorder, sample->state, 1);
-    text_append(&recorder->fields, sample->thread_name, sizeof(sample->thread_name));
-    put(recorder, sample->kernel_depth, 1);
-    text_append(&recorder->fields, sample->kernel_stack, sample->kernel_depth * sizeof(uint64_t));
-    if (!sample->has_user_stack) {
-        write_fields(recorder, CAPTURE_SAMPLE);
-        return;
-    }
-    text_append(&recorder->fields, sample->registers, sizeof(sample->registers));
-    put(recorder, sample->first_sp, 8);
-    put(recorder, sample->stack_start, 8);
-    put(recorder, sample->signal_stack_start, 8);
-    put(recorder, sample->signal_stack_size, 4);
-    put(recorder, sample->code_size, 1);
-    text_append(&recorder->fields, sample->code, sample->code_size);
-    write_record(recorder, CAPTURE_SAMPLE, cursor_over(sample->stack, sample->signal_stack_size + sample->stack_size));
-}
-
-void recorder_repeats(struct recorder *recorder, struct cursor repeats)
-{
-    if (!recorder)
-        return;
-    while (repeats.left > 0) {
-        const uint64_t repeat = cursor_u64(&repeats);
-        put(recorder, repeat, repeat ? 8 : 0);
-    }
-    if (recorder->fields.length > 0)
-        write_fields(recorder, CAPTURE_REPEATS);
-}
-
-void recorder_allocation(const struct recording *recording, const struct allocation *allocation)
-{
-    if (!recording->recorder)
-        return;
-    if (allocation->lost_events > 0) {
-        put(recording->recorder, allocation->lost_events, 8);
-        put(recording->recorder, allocation->bytes, 8);
-        write_fields(recording->recorder, CAPTURE_LOST);
-        return;
-    }
-    name_new_frames(recording->recorder);
-    struct recorder *recorder = open_step(recording);
-    put(recorder, allocation->time, 8);
-    put(recorder, allocation->bytes, 8);
-    put(recorder, allocation->is_cut, 1);
-    put_string(recorder, allocation->type);
-    put_string(recorder, allocation->thread_name);
-    write_record(recorder, CAPTURE_ALLOCATION, allocation->addresses);
-}
-
-void recorder_lost(struct recorder *recorder, uint64_t count)
-{
-    if (!recorder || count == 0)
-        return;
-    put(recorder, count, 8);
-    write_fields(recorder, CAPTURE_LOST);
+    write_record(recorder, CAPTURE_SAMPLE, sample_codec_write(sample, &recorder->fields));
 }
 
 void recorder_debug_file(struct recorder *recorder, uint32_t file)

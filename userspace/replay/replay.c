@@ -7,7 +7,8 @@
 struct replayed_subject {
     struct played_process process;
     struct process_model *model;
-    const char *labels[LABEL_COUNT + 1]; /* the last takes the unknown ones */
+    struct label *labels;
+    size_t label_count;
 };
 
 bool replay_recognises(struct cursor start)
@@ -23,28 +24,31 @@ static const char *keep_string(struct replay *replay, struct cursor *in)
 
 static int take_start(struct replay *replay, struct cursor in)
 {
-    if (cursor_u32(&in) != CAPTURE_VERSION)
+    replay->version = cursor_u32(&in);
+    if (replay->version < 1 || replay->version > CAPTURE_VERSION)
         replay->problem = "a later version of dnprof wrote it";
     else if (cursor_u16(&in) != ARCHITECTURE_ELF_MACHINE)
         replay->problem = "it is of another kind of processor";
     if (replay->problem)
         return -ENOTSUP;
-    replay->counter = (struct counter){
-        .event = cursor_u8(&in), .name_kernel = answers_name_kernel, .kernel_context = &replay->answers};
+    struct aggregator_options options = {.keeps_tids = true, .keeps_times = true};
+    options.kinds = replay->version == 1 ? EVENT_BIT(cursor_u8(&in) % 32) : cursor_u32(&in);
     replay->flags = cursor_u8(&in);
-    replay->counter.hz = cursor_u32(&in);
-    replay->wall_offset = cursor_u64(&in);
+    options.hz = cursor_u32(&in);
+    options.wall_offset = cursor_u64(&in);
     replay->modules.pdbs = replay->flags & CAPTURE_HAS_LINES ? &replay->pdbs : NULL;
     while (in.left > 0) {
         const char *folder = keep_string(replay, &in);
         if (!folder || ARRAY_PUSH(&replay->pdbs.folders, folder) < 0)
             return -EBADMSG;
     }
-    if (in.failed || replay->counter.event > EVENT_ALLOC || replay->counter.hz - 1 >= MAX_HZ)
+    if (in.failed || !options.kinds || options.kinds >= EVENT_BIT(SAMPLED_EVENT_KIND_COUNT) || options.hz - 1 >= MAX_HZ)
         return -EBADMSG;
-    replay->sample = malloc(sizeof(*replay->sample));
-    replay->has_started = replay->sample != NULL;
-    return replay->sample ? 0 : -ENOMEM;
+    replay->aggregator.options = options;
+    replay->unwinder = (struct unwinder){.name_kernel = answers_name_kernel, .kernel_context = &replay->answers};
+    replay->decoded = malloc(sizeof(*replay->decoded));
+    replay->has_started = replay->decoded != NULL;
+    return replay->decoded ? 0 : -ENOMEM;
 }
 
 static int add_subject(struct replay *replay)
@@ -61,12 +65,17 @@ static int add_subject(struct replay *replay)
 
 static int take_labels(struct replay *replay, struct replayed_subject *subject, struct cursor in)
 {
-    while (in.left > 0) {
-        const char *name = cursor_string(&in);
-        if (name)
-            subject->labels[label_find(name)] = keep_string(replay, &in);
+    struct label labels[AGGREGATOR_MAX_PROCESS_LABELS];
+    size_t count = 0;
+    for (; in.left > 0 && count < COUNT_OF(labels); count++) {
+        labels[count].name = keep_string(replay, &in);
+        labels[count].value = keep_string(replay, &in);
+        if (!labels[count].name || !labels[count].value)
+            return -EBADMSG;
     }
-    return in.failed ? -EBADMSG : 0;
+    subject->labels = arena_copy(&replay->answers.storage, labels, count * sizeof(*labels));
+    subject->label_count = subject->labels ? count : 0;
+    return 0;
 }
 
 static int take_mapping(struct process_model *model, struct cursor in)
@@ -102,60 +111,36 @@ static int take_names(struct listed_names *listed, struct cursor in)
     return 0;
 }
 
-static void read_into(struct cursor *in, void *buffer, size_t size, size_t room)
+/* Counts the sample that has just been decoded. */
+static void count_sample(struct replay *replay, uint32_t subject, struct process_model *model)
 {
-    const uint8_t *bytes = cursor_take(in, size <= room ? size : UINT64_MAX);
-    if (bytes)
-        memcpy(buffer, bytes, size);
-}
-
-static void note_time(struct replay *replay, uint64_t time)
-{
-    replay->answers.latest_time = MAX(replay->answers.latest_time, time);
-    replay->start = replay->start ? MIN(replay->start, time + replay->wall_offset) : time + replay->wall_offset;
-    replay->end = MAX(replay->end, time + replay->wall_offset);
-}
-
-static int take_sample(struct replay *replay, uint32_t subject, struct process_model *model, struct cursor in)
-{
-    struct sample_record *sample = replay->sample;
-    sample->time = cursor_u64(&in);
-    sample->tid = cursor_u32(&in);
-    sample->weight = cursor_u32(&in);
-    sample->state = cursor_u8(&in);
-    read_into(&in, sample->thread_name, sizeof(sample->thread_name), sizeof(sample->thread_name));
-    sample->kernel_depth = cursor_u8(&in);
-    read_into(&in, sample->kernel_stack, sample->kernel_depth * sizeof(uint64_t), sizeof(sample->kernel_stack));
-    sample->has_user_stack = in.left > 0;
-    if (sample->has_user_stack) {
-        read_into(&in, sample->registers, sizeof(sample->registers), sizeof(sample->registers));
-        sample->first_sp = cursor_u64(&in);
-        sample->stack_start = cursor_u64(&in);
-        sample->signal_stack_start = cursor_u64(&in);
-        sample->signal_stack_size = cursor_u32(&in);
-        sample->code_size = cursor_u8(&in);
-        read_into(&in, sample->code, sample->code_size, sizeof(sample->code));
-        sample->stack_size = (uint32_t)in.left - sample->signal_stack_size;
+    struct sample *sample = &replay->decoded->sample;
+    if (replay->version == 1) {
+        sample->kinds = replay->aggregator.options.kinds;
+        sample->time = sample->time ? sample->time : replay->answers.latest_time;
     }
-    if (in.failed || (sample->has_user_stack && sample->signal_stack_size > in.left))
-        return -EBADMSG;
-    note_time(replay, sample->time);
-    counter_add_sample(&replay->counter, subject, model, sample, in.at);
-    return 0;
+    if (sample->form == SAMPLE_COPIED || sample->form == SAMPLE_WALKED) {
+        const uint64_t wall_time = sample->time + replay->aggregator.options.wall_offset;
+        replay->answers.latest_time = MAX(replay->answers.latest_time, sample->time);
+        replay->start = replay->start ? MIN(replay->start, wall_time) : wall_time;
+        replay->end = MAX(replay->end, wall_time);
+    }
+    aggregator_add(&replay->aggregator, subject, sample, unwinder_run(&replay->unwinder, model, sample));
 }
 
-static int take_allocation(struct replay *replay, uint32_t subject, struct process_model *model, struct cursor in)
+/* `model` is NULL for a sample of no process. */
+static int take_samples(struct replay *replay, uint32_t type, uint32_t subject, struct process_model *model,
+                        struct cursor in)
 {
-    struct allocation allocation = {.time = cursor_u64(&in)};
-    allocation.bytes = cursor_u64(&in);
-    allocation.is_cut = cursor_u8(&in);
-    allocation.type = cursor_string(&in);
-    allocation.thread_name = cursor_string(&in);
-    allocation.addresses = in;
-    if (in.failed)
+    if ((type == CAPTURE_SAMPLE) == (replay->version == 1))
         return -EBADMSG;
-    note_time(replay, allocation.time);
-    counter_add_allocation(&replay->counter, subject, model, &allocation);
+    do {
+        const int result = type == CAPTURE_SAMPLE ? sample_codec_read(in, replay->decoded)
+                                                  : sample_codec_read_version_1(type, &in, replay->decoded);
+        if (result < 0)
+            return result;
+        count_sample(replay, subject, model);
+    } while (type == CAPTURE_REPEATS_1 && in.left > 0);
     return 0;
 }
 
@@ -174,8 +159,8 @@ static void take_debug_file(struct replay *replay, uint32_t file)
 static int take_subject_step(struct replay *replay, uint32_t type, struct cursor in)
 {
     const uint32_t index = cursor_u32(&in);
-    if (type == CAPTURE_SAMPLE && index == COUNTER_NO_SUBJECT)
-        return take_sample(replay, index, NULL, in);
+    if ((type == CAPTURE_SAMPLE || type == CAPTURE_COPIED_1) && index == AGGREGATOR_NO_PROCESS)
+        return take_samples(replay, type, index, NULL, in);
     const int result = type == CAPTURE_LABELS && index == replay->subjects.count ? add_subject(replay) : 0;
     if (result < 0 || index >= replay->subjects.count)
         return result < 0 ? result : -EBADMSG;
@@ -191,9 +176,9 @@ static int take_subject_step(struct replay *replay, uint32_t type, struct cursor
     case CAPTURE_NAMES:
         return take_names(&subject->model->listed, in);
     case CAPTURE_SAMPLE:
-        return take_sample(replay, index, subject->model, in);
-    case CAPTURE_ALLOCATION:
-        return take_allocation(replay, index, subject->model, in);
+    case CAPTURE_COPIED_1:
+    case CAPTURE_ALLOCATION_1:
+        return take_samples(replay, type, index, subject->model, in);
     default:
         return -EBADMSG;
     }
@@ -204,13 +189,9 @@ static int take_step(struct replay *replay, uint32_t type, struct cursor in)
     switch (type) {
     case CAPTURE_NO_STEP:
         return 0;
-    case CAPTURE_REPEATS:
-        (void)counter_repeat_waits(&replay->counter, in);
-        return 0;
-    case CAPTURE_LOST:
-        replay->counter.counts.lost += cursor_u64(&in);
-        replay->counter.counts.missing_bytes += cursor_u64(&in); /* 0 if the record ends before */
-        return 0;
+    case CAPTURE_REPEATS_1:
+    case CAPTURE_LOST_1:
+        return take_samples(replay, type, AGGREGATOR_NO_PROCESS, NULL, in);
     case CAPTURE_DEBUG_FILE:
         take_debug_file(replay, cursor_u32(&in));
         return 0;
@@ -273,32 +254,39 @@ int replay_feed(struct replay *replay, struct cursor bytes)
     return result;
 }
 
-static void find_labels(void *context, uint32_t index, const char *labels[LABEL_COUNT])
+static size_t list_labels(void *context, uint32_t index, struct label labels[AGGREGATOR_MAX_PROCESS_LABELS])
 {
     const struct replay *replay = context;
-    for (enum label label = 0; index != COUNTER_NO_SUBJECT && label < LABEL_COUNT; label++)
-        if (label != LABEL_THREAD)
-            labels[label] = replay->subjects.items[index]->labels[label];
+    const struct replayed_subject *subject = replay->subjects.items[index];
+    for (size_t i = 0; i < subject->label_count; i++)
+        labels[i] = subject->labels[i];
+    return subject->label_count;
 }
 
-int replay_collect(struct replay *replay, struct profile *profile)
+int replay_collect(struct replay *replay, struct bundle *bundle)
 {
     if (!replay->has_started)
         return -ENODATA;
-    const int result = counter_name(&replay->counter, find_labels, replay);
-    AUTO_TEXT struct text quality = {0};
-    counter_collect(&replay->counter, profile);
-    counter_add_quality(&replay->counter, profile, &quality);
-    profile->start = replay->start;
-    profile->end = MAX(replay->start, replay->end);
-    profile->prefers_lines = replay->flags & CAPTURE_HAS_LINES;
-    profile->prefers_services = replay->flags & CAPTURE_IS_OF_ALL;
+    const int result = aggregator_name(&replay->aggregator, list_labels, replay);
+    aggregator_collect(&replay->aggregator, replay->start, MAX(replay->start, replay->end), bundle);
+    EVENT_FOREACH(kind, bundle->kinds) {
+        struct profile *profile = &bundle->profiles[kind];
+        (void)profile_add_quality_comment(profile);
+        profile->prefers_lines = replay->flags & CAPTURE_HAS_LINES;
+        profile->prefers_services = replay->flags & CAPTURE_IS_OF_ALL;
+    }
     return result;
+}
+
+uint64_t replay_sample_count(const struct replay *replay)
+{
+    return aggregator_total(&replay->aggregator).taken;
 }
 
 void replay_done(struct replay *replay)
 {
-    counter_done(&replay->counter);
+    aggregator_done(&replay->aggregator);
+    unwinder_done(&replay->unwinder);
     ARRAY_FOREACH(subject, &replay->subjects)
         process_model_free((*subject)->model);
     ARRAY_DONE(&replay->subjects);
@@ -306,5 +294,5 @@ void replay_done(struct replay *replay)
     pdb_finder_done(&replay->pdbs);
     answers_done(&replay->answers);
     text_done(&replay->pending);
-    free(replay->sample);
+    free(replay->decoded);
 }

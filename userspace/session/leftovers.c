@@ -29,12 +29,11 @@ static void delete_files(const struct attach_record *record)
     close_fd(&folder.fd);
 }
 
-static void switch_off(struct session *session, pid_t pid)
+static void switch_off(struct roster *roster, pid_t pid)
 {
-    const struct attach_options options = {.mode = session->options.attach.mode, .only_cleans_up = true};
+    const struct attach_options options = {.mode = roster->options.attach.mode, .only_cleans_up = true};
     struct subject *subject;
-    pid_t owner;
-    if (session_find(session, pid) || subject_new(pid, &options, &session->modules, &subject, &owner) < 0)
+    if (roster_find(roster, pid) || subject_new(pid, &options, &roster->modules, &subject, NULL) < 0)
         return;
     subject_read_mappings(subject);
     attachment_advance(&subject->attachment);
@@ -43,7 +42,7 @@ static void switch_off(struct session *session, pid_t pid)
     subject_free(subject);
 }
 
-static void clean_after(struct session *session, const char *note_name)
+static void clean_after(struct roster *roster, const char *note_name)
 {
     struct attach_note note;
     struct attach_record record;
@@ -53,7 +52,7 @@ static void clean_after(struct session *session, const char *note_name)
     const bool is_pid_in_use = live_process_open(&process, record.pid) == 0;
     if (is_pid_in_use && process.start_ticks == record.start_ticks) {
         close_fd(&note.fd);
-        switch_off(session, record.pid);
+        switch_off(roster, record.pid);
         return;
     }
     if (!is_pid_in_use) /* else files of those names may be the new process's */
@@ -61,10 +60,10 @@ static void clean_after(struct session *session, const char *note_name)
     attach_note_remove(&note);
 }
 
-void leftovers_clean(struct session *session)
+void leftovers_clean(struct roster *roster)
 {
     AUTO_CLOSEDIR DIR *notes = io_open_folder(AT_FDCWD, ATTACH_NOTE_FOLDER);
     for (const struct dirent *entry; notes && (entry = readdir(notes));)
         if (is_digit(entry->d_name[0]))
-            clean_after(session, entry->d_name);
+            clean_after(roster, entry->d_name);
 }

@@ -1,18 +1,16 @@
-/* A process that is being profiled, from when it is attached to until it exits or runs another program. */
+/* A subject is a process that is being profiled, from when it is attached to until it exits or runs another program. */
 #pragma once
 
 #include "userspace/attach/attachment.h"
 #include "userspace/process/process_labels.h"
 #include "userspace/session/lineage.h"
-#include "userspace/sources/allocations.h"
-
-#define OUT_OF_DESCRIPTORS "dnprof is out of file descriptors; raise its limit (ulimit -n, or LimitNOFILE= in a unit)"
+#include "userspace/sources/sources.h"
 
 enum subject_state {
     SUBJECT_SAMPLED,
     SUBJECT_EXITED,
     SUBJECT_REPLACED, /* by exec */
-    SUBJECT_RELEASED,
+    SUBJECT_RELEASED, /* by dnprof */
 };
 
 struct subject {
@@ -20,32 +18,29 @@ struct subject {
     struct diagnostics diagnostics;
     struct process_model *model;
     struct attachment attachment;
-    struct allocations allocations;
+    struct source_process sampled;
     struct process_labels labels;
     struct recording recording;
     const struct lineage_entry *recalled; /* its first mappings, until it has been prepared; or NULL */
-    uint32_t index;                       /* among the subjects of its session */
+    uint32_t index;                       /* in its roster */
     uint64_t opened_at, ended_at, names_read_at;
     uint64_t sample_count;
     size_t files_at_last_look; /* for what it has unmapped */
-    int threads_fd;            /* the sampler's way to its waiting threads, or -1 */
     enum subject_state state;
     bool is_provisional; /* recalled from a sample inside exec, which does not tell which program is to be opened */
     bool awaits_hijack;  /* the sampler does not know yet where the runtime keeps replaced return addresses */
-    bool is_reported, has_lacked_descriptors, has_lost_names; /* the user has been told */
+    unsigned reported;   /* what the user has been told of it, for report.h */
 };
 
-/* As live_process_open(). `ret_owner` is the process of a thread id. */
+/* As live_process_open(). `why` may be NULL. */
 int subject_new(pid_t pid, const struct attach_options *options, struct module_cache *modules,
-                struct subject **ret_subject, pid_t *ret_owner);
+                struct subject **ret_subject, struct text *why);
+/* The same for a process that is only looked at, not sampled: its mappings are read at once. */
+int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, struct text *why);
 /* A process as it was at a sample. If it has gone or has exec'd since, only its files are known, and `process.pid_fd`
  * is -1. Prepare it before `entry` changes. */
-int subject_recall(const struct lineage_entry *entry, const struct sample_record *sample,
+int subject_recall(const struct lineage_entry *entry, const struct sample_record *record,
                    const struct attach_options *options, struct module_cache *modules, struct subject **ret_subject);
-/* As subject_new(), for a process that is only looked at, not sampled: its mappings are read at once. */
-int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, pid_t *ret_owner);
-/* Tells the user why either has failed, and gives `error`. */
-int subject_explain_failure(int error, pid_t pid, pid_t owner);
 void subject_free(struct subject *subject);
 DEFINE_AUTO(struct subject *, subject_free)
 
@@ -58,13 +53,15 @@ size_t subject_look_for_unmapped(struct subject *subject);
 /* Reads what its perf map and jitdump have gained, unless that has been done since `time`. */
 void subject_read_names(struct subject *subject, uint64_t time);
 void subject_advance(struct subject *subject);
-const char *subject_service(const struct subject *subject);
+
+/* Whether a sample shows work that the process does only because dnprof has asked for it. */
+bool subject_works_for_dnprof(const struct subject *subject, const struct sample *sample);
 /* Whether it has stopped answering since a command of dnprof's. */
 bool subject_may_be_hung(const struct subject *subject);
-/* Fills in all but the thread. */
-void subject_labels(const struct subject *subject, const char *labels[LABEL_COUNT]);
+/* Gives their number. They are valid until the subject is advanced. */
+size_t subject_list_labels(const struct subject *subject, struct label labels[AGGREGATOR_MAX_PROCESS_LABELS]);
+/* The empty string if it has no such label. */
+const char *subject_label(const struct subject *subject, const char *name);
 void subject_record_labels(const struct subject *subject);
 /* Appends where its names would come from, and gives whether all JIT code would have them. It sends nothing. */
 bool subject_foresee_names(struct subject *subject, struct text *out);
-/* Tells the user what it is, where its names come from, and what is missing. */
-void subject_report(const struct subject *subject);

@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 
 #include "userspace/process/crash_dumps.h"
-#include "userspace/support/message.h"
 
 struct tracer {
     struct launch *launch;
@@ -21,6 +20,7 @@ struct tracer {
     int child_signal_fd;
     pthread_t thread;
     pid_t leaving; /* has been interrupted, to be traced no longer */
+    int refusal;
     bool is_running;
     bool tells_of_births;
 };
@@ -142,12 +142,11 @@ int tracer_new(struct launch *launch, struct sampler *sampler, bool tells_of_bir
         !(tracer->births = ring_buffer__new(sampler_births_fd(sampler), take_birth, tracer, NULL)))
         return -errno;
 
-    int error = pthread_create(&tracer->thread, NULL, trace, tracer);
+    const int error = pthread_create(&tracer->thread, NULL, trace, tracer);
     if (error)
         return -error;
     tracer->is_running = true;
-    if (recv(tracer->loop_end, &error, sizeof(error), 0) > 0 && error)
-        warning("cannot trace the command (%s): its last moments may be unnamed", strerror(error));
+    (void)recv(tracer->loop_end, &tracer->refusal, sizeof(tracer->refusal), 0);
     *ret_tracer = TAKE(tracer);
     return 0;
 }
@@ -163,6 +162,11 @@ void tracer_free(struct tracer *tracer)
     close_fd(&tracer->thread_end);
     close_fd(&tracer->child_signal_fd);
     free(tracer);
+}
+
+int tracer_refusal(const struct tracer *tracer)
+{
+    return -tracer->refusal;
 }
 
 int tracer_fd(const struct tracer *tracer)

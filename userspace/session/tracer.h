@@ -24,6 +24,8 @@ struct tracer_notice {
 int tracer_new(struct launch *launch, struct sampler *sampler, bool tells_of_births, struct tracer **ret_tracer);
 /* Lets every process go. */
 void tracer_free(struct tracer *tracer);
+/* Why the command could not be traced, as a negative errno; or 0. */
+int tracer_refusal(const struct tracer *tracer);
 /* Readable while there is a notice. */
 int tracer_fd(const struct tracer *tracer);
 struct tracer_notice tracer_next_notice(const struct tracer *tracer);

@@ -4,8 +4,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "userspace/session/roster.h"
-#include "userspace/support/message.h"
+#include "userspace/session/report.h"
 
 /* A profile waits longer than the daemon, as a frame that is named early misses the symbols that are downloaded. */
 #define MAX_ENDED_IN_DAEMON 8
@@ -18,88 +17,94 @@
 /* A runtime sends its allocation events some time after they have happened. */
 #define MAX_EVENT_DELAY MILLISECONDS(500)
 
-/* No sample from before this time is still to come. */
-static uint64_t settled_time(const struct session *session)
+void upkeep_set_budget(struct upkeep *upkeep, uint64_t bytes)
 {
-    return session->has_backlog ? 0 : session->drained_until - MIN(session->drained_until, MAX_EVENT_DELAY);
+    upkeep->budget = bytes;
+    /* One file, perf map or set of methods may take a quarter of the budget. */
+    allowance_set_limit(bytes ? bytes / 4 : ALLOWANCE_DEFAULT_LIMIT);
+    /* Or the symbols of any number of files would be read at the end of a window, with no check in between. */
+    upkeep->roster->modules.names_at_once = bytes > 0;
 }
 
-static int trim_models(struct session *session)
+/* No sample from before this time is still to come. */
+static uint64_t settled_time(const struct upkeep *upkeep)
 {
-    const int result = session_name_samples(session);
-    ARRAY_FOREACH(slot, &session->subjects) {
+    return upkeep->intake->sources->has_backlog
+               ? 0
+               : upkeep->intake->drained_until - MIN(upkeep->intake->drained_until, MAX_EVENT_DELAY);
+}
+
+static void trim_models(struct upkeep *upkeep)
+{
+    if (intake_name_samples(upkeep->intake) < 0)
+        upkeep->error = -ENOMEM;
+    ARRAY_FOREACH(slot, &upkeep->roster->subjects) {
         struct subject *subject = *slot;
         if (subject->state != SUBJECT_SAMPLED)
             continue;
-        process_model_drop_unmapped(subject->model, settled_time(session));
+        process_model_drop_unmapped(subject->model, settled_time(upkeep));
         subject->files_at_last_look = MIN(subject->files_at_last_look, subject->model->modules.count);
-        if (!session->recorder) /* a replay would keep the methods, and so read otherwise than the capture says */
+        if (!upkeep->roster
+                 ->recorder) /* a replay would keep the methods, and so read otherwise than the capture says */
             process_model_trim(subject->model);
     }
-    return result;
 }
 
-static int forget_dead(struct session *session)
+static void forget_dead(struct upkeep *upkeep)
 {
-    const int result = trim_models(session);
-    roster_forget_ended(session);
-    if (session->forget_at <= settled_time(session))
-        session->forget_at = 0;
-    return result;
+    trim_models(upkeep);
+    roster_forget_ended(upkeep->roster);
+    if (upkeep->forget_at <= settled_time(upkeep))
+        upkeep->forget_at = 0;
 }
 
-int upkeep_end_window(struct session *session)
+void upkeep_end_window(struct upkeep *upkeep)
 {
-    const int result = forget_dead(session);
-    ARRAY_FOREACH(subject, &session->subjects)
+    forget_dead(upkeep);
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         if ((*subject)->state == SUBJECT_SAMPLED)
             (void)subject_look_for_unmapped(*subject);
-    return result;
 }
 
-static bool is_short_of_descriptors(const struct session *session)
+static bool is_short_of_descriptors(const struct upkeep *upkeep)
 {
-    ARRAY_FOREACH(subject, &session->subjects)
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         if ((*subject)->state == SUBJECT_SAMPLED && (*subject)->model->lacks_descriptors)
             return true;
-    return session->is_blind || roster_count_skipped(session, SKIPPED_FOR_DESCRIPTORS) > 0;
+    return upkeep->roster->is_blind || roster_count_skipped(upkeep->roster, SKIPPED_FOR_DESCRIPTORS) > 0;
 }
 
-static void watch_files(struct session *session, struct subject *subject, bool is_short)
+static void watch_files(struct upkeep *upkeep, struct subject *subject, bool is_short)
 {
     struct process_model *model = subject->model;
     if (is_short || model->modules.count >= subject->files_at_last_look + NEW_FILES_BETWEEN_LOOKS) {
         const size_t unmapped = subject_look_for_unmapped(subject);
-        if (unmapped > (is_short ? 0 : MAX_UNMAPPED_FILES) && !session->forget_at)
-            session->forget_at = clock_now();
+        if (unmapped > (is_short ? 0 : MAX_UNMAPPED_FILES) && !upkeep->forget_at)
+            upkeep->forget_at = clock_now();
     }
-    if (model->lacks_descriptors && !subject->has_lacked_descriptors) {
-        subject->has_lacked_descriptors = true;
-        warning("pid %d: stacks through its newest files are unnamed or truncated for now: " OUT_OF_DESCRIPTORS,
-                subject->process.pid);
-    }
-    if (is_short && model->lacks_descriptors && io_has_spare_descriptors(session->modules.reserved_descriptors + 1)) {
+    if (is_short && model->lacks_descriptors &&
+        io_has_spare_descriptors(upkeep->roster->modules.reserved_descriptors + 1)) {
         model->lacks_descriptors = false;
         subject_read_mappings(subject);
     }
 }
 
-void upkeep_advance(struct session *session)
+void upkeep_advance(struct upkeep *upkeep)
 {
-    const bool is_time_to_retry = clock_now() >= session->next_retry;
-    const bool is_short = is_time_to_retry && is_short_of_descriptors(session);
-    const size_t ended = session->subjects.count - session_count_sampled(session);
-    const size_t max_ended = session->options.is_daemon ? MAX_ENDED_IN_DAEMON : MAX_ENDED_IN_PROFILE;
-    if (ended > (is_short ? 0 : max_ended) || (session->forget_at && session->forget_at <= settled_time(session)))
-        (void)forget_dead(session);
+    const bool is_time_to_retry = clock_now() >= upkeep->next_retry;
+    const bool is_short = is_time_to_retry && is_short_of_descriptors(upkeep);
+    const size_t ended = upkeep->roster->subjects.count - roster_count_sampled(upkeep->roster);
+    const size_t max_ended = upkeep->is_daemon ? MAX_ENDED_IN_DAEMON : MAX_ENDED_IN_PROFILE;
+    if (ended > (is_short ? 0 : max_ended) || (upkeep->forget_at && upkeep->forget_at <= settled_time(upkeep)))
+        forget_dead(upkeep);
 
-    roster_reserve_descriptors(session);
-    ARRAY_FOREACH(subject, &session->subjects)
+    roster_reserve_descriptors(upkeep->roster);
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         if ((*subject)->state == SUBJECT_SAMPLED)
-            watch_files(session, *subject, is_short);
+            watch_files(upkeep, *subject, is_short);
     if (is_time_to_retry) {
-        session->next_retry = clock_now() + RETRY_INTERVAL;
-        roster_retry_skipped(session);
+        upkeep->next_retry = clock_now() + RETRY_INTERVAL;
+        roster_retry_skipped(upkeep->roster);
     }
 }
 
@@ -110,12 +115,12 @@ static uint64_t own_bytes(const struct subject *subject)
            (subject->state == SUBJECT_SAMPLED ? subject->process.environment.length : 0);
 }
 
-static uint64_t total_bytes(const struct session *session)
+static uint64_t total_bytes(const struct upkeep *upkeep)
 {
     uint64_t bytes = 0;
-    ARRAY_FOREACH(subject, &session->subjects)
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         bytes += own_bytes(*subject);
-    ARRAY_FOREACH(module, &session->modules.modules)
+    ARRAY_FOREACH(module, &upkeep->roster->modules.modules)
         bytes += module_bytes(*module);
     return bytes;
 }
@@ -130,11 +135,11 @@ static uint64_t cost(const struct subject *subject)
     return bytes;
 }
 
-static struct subject *find_costliest(const struct session *session)
+static struct subject *find_costliest(const struct upkeep *upkeep)
 {
     struct subject *costliest = NULL;
     uint64_t highest = 0;
-    ARRAY_FOREACH(subject, &session->subjects) {
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects) {
         const uint64_t bytes = (*subject)->state == SUBJECT_SAMPLED ? cost(*subject) : 0;
         if (bytes > highest) {
             highest = bytes;
@@ -145,55 +150,48 @@ static struct subject *find_costliest(const struct session *session)
 }
 
 /* An ended subject stays until its runtime has answered, which a hostile one can put off. Its memory need not. */
-static void empty_ended(const struct session *session)
+static void empty_ended(const struct upkeep *upkeep)
 {
-    ARRAY_FOREACH(subject, &session->subjects)
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         if ((*subject)->state != SUBJECT_SAMPLED)
             process_model_clear((*subject)->model);
 }
 
-static void let_go(struct session *session, struct subject *subject)
+static void let_go(struct upkeep *upkeep, struct subject *subject)
 {
-    warning("pid %d (%s) is no longer profiled: max-memory (%.0f MB) is reached, and it costs most, with %.0f MB",
-            subject->process.pid, subject_service(subject), (double)session->options.max_memory / MIB,
-            (double)cost(subject) / MIB);
-    session->let_go_count++;
-    roster_skip(session, &subject->process, SKIPPED_FOR_MEMORY);
-    roster_end(session, subject, SUBJECT_RELEASED);
+    report_over_budget(subject, upkeep->budget, cost(subject));
+    upkeep->let_go_count++;
+    roster_skip(upkeep->roster, &subject->process, SKIPPED_FOR_MEMORY);
+    roster_end(upkeep->roster, subject, SUBJECT_RELEASED);
 }
 
-static void report_lost_names(struct session *session, struct subject *subject)
+static void count_lost_names(struct upkeep *upkeep, struct subject *subject)
 {
-    const char *source = subject->has_lost_names ? NULL : process_model_refused_source(subject->model);
-    if (!source)
-        return;
-    subject->has_lost_names = true;
-    session->lost_names_count++;
-    warning("pid %d (%s) loses the names of %s: they would take more than %s", subject->process.pid,
-            subject_service(subject), source, session->options.max_memory ? "a quarter of max-memory" : "1 GB");
+    const char *source = process_model_refused_source(subject->model);
+    upkeep->lost_names_count += source && report_lost_names(subject, source, upkeep->budget > 0);
 }
 
-void upkeep_limit_memory(struct session *session)
+void upkeep_limit_memory(struct upkeep *upkeep)
 {
-    const uint64_t budget = session->options.max_memory;
+    const uint64_t budget = upkeep->budget;
     const uint64_t now = clock_now();
     /* The sum visits every process and file. What no allowance pays for grows too slowly to need it at each step. */
-    if (now < session->next_sum && allowance_total() < session->allowances_at_upkeep + GROWTH_BEFORE_SUM)
+    if (now < upkeep->next_sum && allowance_total() < upkeep->roster->memory_at_last_sum + GROWTH_BEFORE_SUM)
         return;
-    session->next_sum = now + SUM_INTERVAL;
-    ARRAY_FOREACH(subject, &session->subjects)
-        report_lost_names(session, *subject);
-    session->memory_bytes = budget ? total_bytes(session) : 0;
-    if (session->memory_bytes > budget) {
-        (void)trim_models(session);
+    upkeep->next_sum = now + SUM_INTERVAL;
+    ARRAY_FOREACH(subject, &upkeep->roster->subjects)
+        count_lost_names(upkeep, *subject);
+    upkeep->budgeted_bytes = budget ? total_bytes(upkeep) : 0;
+    if (upkeep->budgeted_bytes > budget) {
+        trim_models(upkeep);
         /* Some room is made, or the very next sample would start all this again. */
-        for (struct subject *subject;; let_go(session, subject)) {
-            empty_ended(session);
-            session->memory_bytes = total_bytes(session);
-            if (session->memory_bytes <= budget - budget / 8 || !(subject = find_costliest(session)))
+        for (struct subject *subject;; let_go(upkeep, subject)) {
+            empty_ended(upkeep);
+            upkeep->budgeted_bytes = total_bytes(upkeep);
+            if (upkeep->budgeted_bytes <= budget - budget / 8 || !(subject = find_costliest(upkeep)))
                 break;
         }
         (void)malloc_trim(0);
     }
-    session->allowances_at_upkeep = allowance_total();
+    upkeep->roster->memory_at_last_sum = allowance_total();
 }

@@ -8,8 +8,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "userspace/support/message.h"
-
 #define CAPABILITY(name) ((uint64_t)1 << CAP_##name)
 
 static uint64_t effective_capabilities(void)
@@ -20,12 +18,13 @@ static uint64_t effective_capabilities(void)
     return (uint64_t)sets[1].effective << 32 | sets[0].effective;
 }
 
-int privileges_check(void)
+int privileges_check(struct text *why)
 {
     const uint64_t held = effective_capabilities();
     const uint64_t sampling = CAPABILITY(BPF) | CAPABILITY(PERFMON);
     if (!(held & CAPABILITY(SYS_ADMIN)) && (held & sampling) != sampling)
-        return FAIL(-EPERM, "profiling needs root: run it with sudo, or with the capabilities in docs/attach.md");
+        return EXPLAIN(why, -EPERM,
+                       "profiling needs root: run it with sudo, or with the capabilities in docs/attach.md");
     (void)prctl(PR_SET_DUMPABLE, 0);
 
     /* Each mapped file and each CPU takes a descriptor. */

@@ -42,7 +42,8 @@ int symbol_server_download(const char *url, const char *build_id, const char *pa
     text_add(&address, "/_.debug");
 
     AUTO(output_file_done) struct output_file file = {0};
-    int result = output_file_open(&file, path);
+    AUTO_TEXT struct text ignored = {0};
+    int result = output_file_open(&file, path, &ignored);
     if (result == 0) {
         const struct http_request request = {.url = text_string(&address),
                                              .download = file.stream,

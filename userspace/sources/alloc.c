@@ -1,0 +1,74 @@
+/* Allocated bytes, from the events with which the runtime samples them. It counts the collections too. */
+#include <inttypes.h>
+
+#include "ipc/gc_events.h"
+#include "userspace/sources/source.h"
+
+#define FIRST_MAJOR_WITH_SAMPLING 10
+#define NOMINAL_BYTES_PER_EVENT (100 * KIB)
+
+struct allocations {
+    struct gc_summary collections;
+    uint64_t reported_bytes, missing_bytes;
+};
+
+static void subscribe(struct clr_version version, struct ipc_tracing *tracing)
+{
+    const bool has_sampling = version.major >= FIRST_MAJOR_WITH_SAMPLING;
+    tracing->keywords |= KEYWORD_GC | (has_sampling ? KEYWORD_ALLOCATION_SAMPLING : 0);
+    tracing->level = MAX(tracing->level, has_sampling ? LEVEL_INFORMATION : LEVEL_VERBOSE);
+}
+
+static int take_event(struct source_process *process, void *state, const struct nettrace_event *event)
+{
+    struct allocations *allocations = state;
+    AUTO_TEXT struct text type = {0};
+    struct sample sample = {.kinds = EVENT_BIT(EVENT_ALLOC), .amount = gc_event_read_allocation(event, &type)};
+    if (sample.amount == 0)
+        return gc_summary_add(&allocations->collections, event);
+    const int result = runtime_events_fill_sample(&process->events, event, &sample);
+    if (result < 0)
+        return result;
+    sample.type = text_string(&type);
+    allocations->reported_bytes += sample.amount;
+    source_emit(process, &sample);
+    return 0;
+}
+
+/* The runtime tells only how many events it has dropped, and not of which kinds. Each is taken to stand for as many
+ * bytes as the average event so far. */
+static void take_loss(struct source_process *process, void *state, uint64_t count)
+{
+    struct allocations *allocations = state;
+    const uint64_t each = allocations->reported_bytes > 0 ? allocations->reported_bytes / process->events.taken_count
+                                                          : NOMINAL_BYTES_PER_EVENT;
+    allocations->missing_bytes += count * each;
+    source_emit(process, &(struct sample){SAMPLE_LOST, EVENT_BIT(EVENT_ALLOC), .count = count, .amount = count * each});
+}
+
+static void describe_process(const struct source_process *process, const void *state, struct text *lines)
+{
+    const struct allocations *allocations = state;
+    if (runtime_events_have_answered(&process->events)) {
+        gc_summary_describe(&allocations->collections, lines);
+        text_add_char(lines, '\n');
+    }
+    if (process->events.lost_count > 0)
+        text_printf(lines, "the runtime dropped %" PRIu64 " events, so the totals are too low by about %.1f MB\n",
+                    process->events.lost_count, (double)allocations->missing_bytes / MIB);
+}
+
+static void free_process(void *state)
+{
+    gc_summary_done(&((struct allocations *)state)->collections);
+}
+
+const struct source alloc_source = {
+    .noun = "allocations",
+    .process_state_bytes = sizeof(struct allocations),
+    .free_process = free_process,
+    .subscribe = subscribe,
+    .take_event = take_event,
+    .take_loss = take_loss,
+    .describe_process = describe_process,
+};

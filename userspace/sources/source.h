@@ -1,0 +1,79 @@
+/* A source makes the samples of one kind of event. It is one file, which defines `NAME_source` for its row in
+ * profile/event_kind.h. Any member may be left out.
+ *
+ * Samples come in three ways. The kernel's ring has copies of threads' stacks, and a source says which of them count
+ * for it. A runtime sends events, on one stream that all sources share. Or the source polls. */
+#pragma once
+
+#include "symbolizer/process_model.h"
+#include "userspace/kernel/sampler.h"
+#include "userspace/sources/runtime_events.h"
+#include "userspace/stacks/sample.h"
+
+#define ACTIVITY_BIT(activity) (1U << (activity))
+
+/* Where samples go. `owner` is that of the sample's process, or NULL if only its pid is known. Returning false asks for
+ * a break, which a source may ignore. */
+struct sample_sink {
+    bool (*take)(void *context, void *owner, const struct sample *sample);
+    void *context;
+};
+
+/* A process as the sources see it. */
+struct source_process {
+    void *owner;
+    struct diagnostics *diagnostics;
+    const struct process_model *model;
+    struct source_run *run; /* NULL unless it has been added to one */
+    bool is_sampled;
+    struct runtime_events events;
+    void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
+};
+
+/* What the sources of a session share. */
+struct source_run {
+    unsigned kinds;
+    unsigned hz;
+    bool has_default_rate; /* the user has chosen none, so a source may look less often to save work */
+    int epoll_fd;          /* of the loop that polls the sources */
+    struct sampler *sampler;
+    struct sample_sink sink;
+    uint64_t started_at;
+    /* A process may be added while a sample is taken, so go through these by index. */
+    ARRAY(struct source_process *) processes;
+    void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
+    bool (*drain_ring)(struct source_run *run, bool to_the_end);
+};
+
+struct source {
+    const char *noun;                        /* for its samples, in messages */
+    unsigned activities;                     /* the ring's records of threads that do this count for it */
+    size_t state_bytes, process_state_bytes; /* of its states, which start zeroed */
+
+    int (*begin_process)(struct source_process *process, void *process_state);
+    /* The process is no longer sampled. Its runtime's last events may still come. */
+    void (*end_process)(void *process_state);
+    void (*free_process)(void *process_state);
+
+    /* Gives the time at which it wants to be called next. It is also called once at the end. */
+    uint64_t (*poll)(struct source_run *run, void *state);
+
+    /* Adds the keywords and the level of the events that it needs from that runtime. */
+    void (*subscribe)(struct clr_version version, struct ipc_tracing *tracing);
+    /* Sees the other sources' events too. A negative errno ends the stream. */
+    int (*take_event)(struct source_process *process, void *process_state, const struct nettrace_event *event);
+    /* The runtime has dropped that many events, of any source. */
+    void (*take_loss)(struct source_process *process, void *process_state, uint64_t count);
+
+    /* Both append lines that the user should see. */
+    void (*describe)(const void *state, struct text *lines);
+    void (*describe_process)(const struct source_process *process, const void *process_state, struct text *lines);
+};
+
+#define SOURCE_DECLARATION(constant, name, ...) extern const struct source name##_source;
+SAMPLED_EVENT_KINDS(SOURCE_DECLARATION)
+
+static inline void source_emit(const struct source_process *process, const struct sample *sample)
+{
+    (void)process->run->sink.take(process->run->sink.context, process->owner, sample);
+}

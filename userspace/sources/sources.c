@@ -1,0 +1,253 @@
+#include "userspace/sources/sources.h"
+
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+
+#define RETRY_WHILE_AWAITED MILLISECONDS(8)
+#define SOURCE_OF_ROW(constant, name, ...) [constant] = &name##_source,
+
+static const struct source *const source_of[SAMPLED_EVENT_KIND_COUNT] = {SAMPLED_EVENT_KINDS(SOURCE_OF_ROW)};
+
+struct source_needs sources_needs(unsigned kinds)
+{
+    struct source_needs needs = {0};
+    EVENT_FOREACH(kind, kinds) {
+        const unsigned activities = source_of[kind]->activities;
+        needs.timers |= (activities & ACTIVITY_BIT(THREAD_RUNNING)) != 0;
+        needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
+        needs.runtime_events |= source_of[kind]->subscribe != NULL;
+        needs.every_process |= activities != ACTIVITY_BIT(THREAD_RUNNING);
+    }
+    return needs;
+}
+
+const char *sources_noun(enum event_kind kind)
+{
+    return source_of[kind]->noun;
+}
+
+int sources_check(unsigned kinds, struct diagnostics *diagnostics, struct text *why)
+{
+    EVENT_FOREACH(kind, kinds) {
+        const bool asks_runtime = source_of[kind]->subscribe && diagnostics_has_started(diagnostics->process) > 0;
+        const int result = asks_runtime ? diagnostics_check(diagnostics, IPC_COLLECT_TRACING) : 0;
+        if (result < 0)
+            return EXPLAIN(why, result, "no %s of pid %d: %s", source_of[kind]->noun, diagnostics->process->pid,
+                           text_string(&diagnostics->trouble));
+    }
+    return 0;
+}
+
+static bool take_record(void *context, const struct sample_record *record)
+{
+    const struct sources *sources = context;
+    char thread_name[sizeof(record->thread_name) + 1] = {0};
+    memcpy(thread_name, record->thread_name, sizeof(record->thread_name));
+    const struct sample sample = {
+        .form = SAMPLE_COPIED,
+        .kinds = sources->kinds_by_activity[record->state],
+        .time = record->time,
+        .pid = (pid_t)record->pid,
+        .tid = (pid_t)record->tid,
+        .thread_name = thread_name,
+        .count = record->weight,
+        .record = record,
+        .stack_bytes = record->stack,
+    };
+    return sources->run.sink.take(sources->run.sink.context, NULL, &sample) || sources->must_empty_ring;
+}
+
+static bool drain_ring(struct source_run *run, bool to_the_end)
+{
+    struct sources *sources = (struct sources *)run; /* whose first member it is */
+    sources->must_empty_ring = to_the_end;
+    return sampler_drain(run->sampler, take_record, sources);
+}
+
+bool sources_drain_ring(struct sources *sources)
+{
+    const struct source_run *run = &sources->run;
+    const bool is_empty = drain_ring(&sources->run, false);
+    for (enum thread_activity activity = 0; activity < THREAD_ACTIVITY_COUNT; activity++) {
+        const struct sample loss = {SAMPLE_LOST, sources->kinds_by_activity[activity],
+                                    .count = sampler_take_lost(run->sampler, activity)};
+        if (loss.count > 0)
+            (void)run->sink.take(run->sink.context, NULL, &loss);
+    }
+    return is_empty;
+}
+
+int sources_init(struct sources *sources, const struct source_run *run)
+{
+    *sources = (struct sources){.run = *run};
+    sources->run.drain_ring = drain_ring;
+    EVENT_FOREACH(kind, run->kinds) {
+        for (enum thread_activity activity = 0; activity < THREAD_ACTIVITY_COUNT; activity++)
+            if (source_of[kind]->activities & ACTIVITY_BIT(activity))
+                sources->kinds_by_activity[activity] |= EVENT_BIT(kind);
+        if (source_of[kind]->state_bytes && !(sources->run.states[kind] = calloc(1, source_of[kind]->state_bytes)))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+void sources_done(struct sources *sources)
+{
+    EVENT_FOREACH(kind, sources->run.kinds)
+        free(TAKE(sources->run.states[kind]));
+    ARRAY_DONE(&sources->run.processes);
+}
+
+static int take_event(void *context, const struct nettrace_event *event)
+{
+    struct source_process *process = context;
+    int result = 0;
+    EVENT_FOREACH(kind, process->run->kinds)
+        if (source_of[kind]->take_event && result == 0)
+            result = source_of[kind]->take_event(process, process->states[kind], event);
+    return result;
+}
+
+static void take_loss(void *context, uint64_t count)
+{
+    struct source_process *process = context;
+    EVENT_FOREACH(kind, process->run->kinds)
+        if (source_of[kind]->take_loss)
+            source_of[kind]->take_loss(process, process->states[kind], count);
+}
+
+static void free_states(struct source_process *process)
+{
+    for (size_t kind = 0; kind < COUNT_OF(process->states); kind++)
+        free(TAKE(process->states[kind]));
+}
+
+int sources_add(struct sources *sources, struct source_process *process)
+{
+    struct source_run *run = &sources->run;
+    bool has_memory = true;
+    EVENT_FOREACH(kind, run->kinds)
+        if (source_of[kind]->process_state_bytes)
+            has_memory &= (process->states[kind] = calloc(1, source_of[kind]->process_state_bytes)) != NULL;
+    if (!has_memory || ARRAY_PUSH(&run->processes, process) < 0) {
+        free_states(process);
+        return -ENOMEM;
+    }
+    process->run = run;
+    process->is_sampled = true;
+    runtime_events_init(&process->events, process->diagnostics,
+                        (struct runtime_events_listener){take_event, take_loss, process});
+    int first_error = 0;
+    EVENT_FOREACH(kind, run->kinds) {
+        const int result =
+            source_of[kind]->begin_process ? source_of[kind]->begin_process(process, process->states[kind]) : 0;
+        first_error = first_error ? first_error : result;
+    }
+    return first_error;
+}
+
+void sources_end(struct source_process *process)
+{
+    if (!process->is_sampled)
+        return;
+    process->is_sampled = false;
+    EVENT_FOREACH(kind, process->run->kinds)
+        if (source_of[kind]->end_process)
+            source_of[kind]->end_process(process->states[kind]);
+    event_stream_stop(&process->events.stream);
+}
+
+bool sources_are_done_with(const struct source_process *process)
+{
+    return !process->run || process->events.stream.state == STREAM_CLOSED;
+}
+
+void sources_remove(struct source_process *process)
+{
+    struct source_run *run = process->run;
+    if (!run)
+        return;
+    sources_end(process);
+    runtime_events_done(&process->events);
+    EVENT_FOREACH(kind, run->kinds)
+        if (source_of[kind]->free_process)
+            source_of[kind]->free_process(process->states[kind]);
+    free_states(process);
+    ARRAY_FOREACH(listed, &run->processes)
+        if (*listed == process)
+            *listed = run->processes.items[--run->processes.count];
+    process->run = NULL;
+}
+
+uint64_t sources_next_time(const struct sources *sources)
+{
+    uint64_t next = sources->has_backlog ? 0 : UINT64_MAX;
+    EVENT_FOREACH(kind, sources->run.kinds)
+        if (source_of[kind]->poll)
+            next = MIN(next, sources->next_polls[kind]);
+    ARRAY_FOREACH(process, &sources->run.processes)
+        if (runtime_events_are_awaited(&(*process)->events))
+            return MIN(next, clock_now() + RETRY_WHILE_AWAITED);
+    return next;
+}
+
+void sources_poll(struct sources *sources, bool is_last)
+{
+    EVENT_FOREACH(kind, sources->run.kinds)
+        if (source_of[kind]->poll && (is_last || clock_now() >= sources->next_polls[kind]))
+            sources->next_polls[kind] = source_of[kind]->poll(&sources->run, sources->run.states[kind]);
+}
+
+static void start_events(struct source_process *process)
+{
+    struct ipc_tracing tracing = {0};
+    EVENT_FOREACH(kind, process->run->kinds)
+        if (source_of[kind]->subscribe)
+            source_of[kind]->subscribe(process->model->runtime.file.version, &tracing);
+    if (tracing.keywords && runtime_events_try_start(&process->events, tracing))
+        (void)epoll_ctl(process->run->epoll_fd, EPOLL_CTL_ADD, process->events.stream.events.fd,
+                        &(struct epoll_event){.events = EPOLLIN});
+}
+
+void sources_drain_events(struct sources *sources)
+{
+    sources->has_backlog = false;
+    for (size_t i = 0; i < sources->run.processes.count; i++) {
+        struct source_process *process = sources->run.processes.items[i];
+        if (process->model->runtime_module)
+            start_events(process);
+        sources->has_backlog |= event_stream_advance(&process->events.stream);
+    }
+}
+
+void sources_pause_events(struct sources *sources)
+{
+    for (size_t i = 0; i < sources->run.processes.count; i++)
+        runtime_events_pause(&sources->run.processes.items[i]->events);
+}
+
+void sources_finish_events(struct sources *sources)
+{
+    ARRAY_FOREACH(process, &sources->run.processes)
+        event_stream_stop(&(*process)->events.stream);
+    for (size_t i = 0; i < sources->run.processes.count; i++)
+        (void)event_stream_finish(&sources->run.processes.items[i]->events.stream, -1);
+}
+
+void sources_describe(const struct sources *sources, struct text *lines)
+{
+    EVENT_FOREACH(kind, sources->run.kinds)
+        if (source_of[kind]->describe)
+            source_of[kind]->describe(sources->run.states[kind], lines);
+}
+
+void sources_describe_process(const struct source_process *process, struct text *lines)
+{
+    EVENT_FOREACH(kind, process->run ? process->run->kinds : 0) {
+        if (source_of[kind]->describe_process)
+            source_of[kind]->describe_process(process, process->states[kind], lines);
+        if (source_of[kind]->subscribe)
+            runtime_events_describe_gaps(&process->events, source_of[kind]->noun, lines);
+    }
+}

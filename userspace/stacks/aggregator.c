@@ -1,0 +1,288 @@
+#include "userspace/stacks/aggregator.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+
+static void describe_truncated(const struct frame *frame, struct frame_name *name)
+{
+    (void)frame;
+    frame_name_set_placeholder(name, FRAME_MARKER, "truncated");
+}
+
+static void describe_cut(const struct frame *frame, struct frame_name *name)
+{
+    name->kind = FRAME_MARKER;
+    text_printf(&name->display, "[cut] %s", walk_cut_reason((enum walk_cut)frame->key));
+}
+
+/* Moves `*node` down along a list of frames, which is leaf first. */
+static int descend(struct aggregator *aggregator, struct stack_tree *tree, uint32_t *node, struct frame *const *frames,
+                   size_t depth)
+{
+    while (depth > 0) {
+        struct frame *frame = frames[--depth];
+        if (!frame || (!frame->mark && ARRAY_PUSH(&aggregator->frames, frame) < 0))
+            return -ENOMEM;
+        if (!frame->mark)
+            frame->mark = (uint32_t)aggregator->frames.count;
+        if (stack_tree_descend(tree, node, frame->mark) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static enum walk_cut cut_of(const struct stack *stack)
+{
+    const bool is_empty = stack->user.frames.count + stack->kernel_depth == 0 && !stack->leaf;
+    return is_empty && !stack->user.cut ? CUT_NO_FRAMES : stack->user.cut;
+}
+
+static int find_node(struct aggregator *aggregator, struct stack_tree *tree, const struct stack *stack, uint32_t *node)
+{
+    const enum walk_cut cut = cut_of(stack);
+    struct frame *const markers[] = {&aggregator->cut_frames[cut], &aggregator->truncated_frame};
+    markers[0]->describe = describe_cut;
+    markers[0]->key = cut;
+    markers[1]->describe = describe_truncated;
+    if (descend(aggregator, tree, node, markers, cut ? COUNT_OF(markers) : 0) < 0 ||
+        descend(aggregator, tree, node, stack->user.frames.items, stack->user.frames.count) < 0 ||
+        descend(aggregator, tree, node, stack->kernel, stack->kernel_depth) < 0)
+        return -ENOMEM;
+    return descend(aggregator, tree, node, &stack->leaf, stack->leaf != NULL);
+}
+
+static int find_origin(struct aggregator *aggregator, uint32_t process, const struct sample *sample,
+                       uint32_t *ret_index)
+{
+    struct origin origin = {process, .tid = aggregator->options.keeps_tids ? sample->tid : 0};
+    if (string_table_intern(&aggregator->thread_names, sample->thread_name, &origin.thread_name) < 0 ||
+        ARRAY_RESERVE(&aggregator->origins, aggregator->origins.count + 1) < 0 ||
+        hash_map_index_record(&aggregator->origin_by_hash, aggregator->origins.items, aggregator->origins.count,
+                              &origin, sizeof(origin), ret_index) < 0)
+        return -ENOMEM;
+    return *ret_index == aggregator->origins.count ? ARRAY_PUSH(&aggregator->origins, origin) : 0;
+}
+
+/* Finds or makes it, and gives its index + 1; or 0 if memory has run out. */
+static uint64_t find_aggregate(struct aggregator *aggregator, struct kind_aggregates *of_kind, uint32_t process,
+                               const struct sample *sample, const struct stack *stack)
+{
+    struct aggregate made = {.is_truncated = cut_of(stack) != CUT_NONE};
+    if (find_node(aggregator, &of_kind->tree, stack, &made.node) < 0 ||
+        find_origin(aggregator, process, sample, &made.origin) < 0)
+        return 0;
+    const uint64_t key = (uint64_t)made.origin << 32 | made.node;
+    uint64_t found = hash_map_number(&of_kind->index_by_key, key);
+    if (!found && (ARRAY_PUSH(&of_kind->aggregates, made) < 0 ||
+                   hash_map_set_number(&of_kind->index_by_key, key, found = of_kind->aggregates.count) < 0))
+        return 0;
+    of_kind->aggregates.items[found - 1].was_inexact = stack->user.is_inexact;
+    const bool is_waiting = sample->form == SAMPLE_COPIED && sample->record->state != THREAD_RUNNING;
+    return is_waiting && hash_map_set_number(&of_kind->last_wait_by_tid, (uint64_t)sample->tid, found) < 0 ? 0 : found;
+}
+
+static uint64_t period_of(const struct aggregator *aggregator, enum event_kind kind)
+{
+    return event_kinds[kind].unit == UNIT_PERIODS ? SECONDS(1) / aggregator->options.hz : 0;
+}
+
+/* Times that did not add up to the samples would mislead, so they are kept whole or not at all. */
+static void keep_time(struct aggregator *aggregator, enum event_kind kind, struct profile_moment moment)
+{
+    struct kind_aggregates *of_kind = &aggregator->unnamed[kind];
+    struct profile *named = &aggregator->named.profiles[kind];
+    if (!aggregator->options.keeps_times || aggregator->kinds_without_times & EVENT_BIT(kind))
+        return;
+    if (of_kind->moments.count + named->moments.count < AGGREGATOR_MAX_MOMENTS &&
+        ARRAY_PUSH(&of_kind->moments, moment) == 0)
+        return;
+    aggregator->kinds_without_times |= EVENT_BIT(kind);
+    ARRAY_DONE(&of_kind->moments);
+    ARRAY_DONE(&named->moments);
+}
+
+static void add_to_kind(struct aggregator *aggregator, enum event_kind kind, uint32_t process,
+                        const struct sample *sample, const struct stack *stack)
+{
+    struct kind_aggregates *of_kind = &aggregator->unnamed[kind];
+    struct sample_counts *counts = &aggregator->counts[kind];
+    uint64_t found = stack ? find_aggregate(aggregator, of_kind, process, sample, stack) : 0;
+    if (sample->form == SAMPLE_REPEATED)
+        found = hash_map_number(&of_kind->last_wait_by_tid, (uint64_t)sample->tid);
+    if (!found) {
+        counts->lost += sample->count;
+        counts->missing_amount += sample->amount;
+        return;
+    }
+    struct aggregate *aggregate = &of_kind->aggregates.items[found - 1];
+    const uint64_t amount = sample->amount + sample->count * period_of(aggregator, kind);
+    aggregate->count += sample->count;
+    aggregate->amount += amount;
+    aggregate->inexact_count += aggregate->was_inexact ? sample->count : 0;
+    counts->taken += sample->count;
+    counts->truncated += aggregate->is_truncated ? sample->count : 0;
+    counts->inexact += aggregate->was_inexact ? sample->count : 0;
+    keep_time(aggregator, kind,
+              (struct profile_moment){.time = sample->time + aggregator->options.wall_offset,
+                                      .amount = amount,
+                                      .sample = (uint32_t)found - 1,
+                                      .count = (uint32_t)sample->count});
+}
+
+void aggregator_add(struct aggregator *aggregator, uint32_t process, const struct sample *sample,
+                    const struct stack *stack)
+{
+    EVENT_FOREACH(kind, sample->kinds & aggregator->options.kinds)
+        add_to_kind(aggregator, kind, process, sample, stack);
+}
+
+/* Gives each node of `tree` its node in the profile's. Only the frames that this kind has become its functions. */
+static int name_nodes(const struct aggregator *aggregator, const struct stack_tree *tree, struct profile *profile,
+                      uint32_t *nodes)
+{
+    AUTO_FREE uint32_t *functions = calloc(aggregator->frames.count + 1, sizeof(*functions));
+    AUTO(frame_name_done) struct frame_name name = {0};
+    if (!functions)
+        return -ENOMEM;
+    ARRAY_FOREACH(node, &tree->nodes)
+        functions[node->frame] = 1;
+    ARRAY_FOREACH(frame, &aggregator->frames) {
+        uint32_t *function = &functions[(*frame)->mark];
+        if (!*function)
+            continue;
+        frame_describe(*frame, &name);
+        if (profile_add_function(profile, &name, function) < 0)
+            return -ENOMEM;
+    }
+    return stack_tree_graft(&profile->tree, tree, functions, nodes);
+}
+
+struct labeller {
+    aggregator_labels_fn *list_labels;
+    void *context;
+};
+
+static int label_origin(const struct aggregator *aggregator, const struct origin *origin, struct labeller labeller,
+                        struct profile *profile, uint32_t *ret_id)
+{
+    struct label labels[AGGREGATOR_MAX_PROCESS_LABELS + 2];
+    size_t count =
+        origin->process == AGGREGATOR_NO_PROCESS ? 0 : labeller.list_labels(labeller.context, origin->process, labels);
+    char tid[16];
+    (void)snprintf(tid, sizeof(tid), "%d", origin->tid);
+    labels[count++] = (struct label){LABEL_THREAD, string_table_get(&aggregator->thread_names, origin->thread_name)};
+    labels[count++] = (struct label){LABEL_TID, origin->tid ? tid : NULL};
+    return profile_add_labels(profile, labels, count, ret_id);
+}
+
+static int name_kind(const struct aggregator *aggregator, const struct kind_aggregates *of_kind,
+                     struct labeller labeller, struct profile *profile)
+{
+    AUTO_FREE uint32_t *nodes = calloc(of_kind->tree.nodes.count + 1, sizeof(*nodes));
+    AUTO_FREE uint32_t *label_sets = calloc(aggregator->origins.count + 1, sizeof(*label_sets)); /* id + 1 */
+    if (!nodes || !label_sets || name_nodes(aggregator, &of_kind->tree, profile, nodes) < 0)
+        return -ENOMEM;
+    const bool has_times = of_kind->moments.count > 0;
+    ARRAY_FOREACH(aggregate, &of_kind->aggregates) {
+        uint32_t labels = label_sets[aggregate->origin] - 1;
+        if (!label_sets[aggregate->origin] &&
+            label_origin(aggregator, &aggregator->origins.items[aggregate->origin], labeller, profile, &labels) < 0)
+            return -ENOMEM;
+        label_sets[aggregate->origin] = labels + 1;
+        const struct profile_sample sample = {labels, nodes[aggregate->node], aggregate->count, aggregate->amount};
+        const struct process_entry process = {label_pid(profile_label(profile, labels, LABEL_PID)),
+                                              .inexact = aggregate->inexact_count};
+        if ((!has_times && profile_add_sample(profile, sample) < 0) ||
+            process_table_add(&profile->processes, process) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_FOREACH(moment, &of_kind->moments) {
+        const struct aggregate *aggregate = &of_kind->aggregates.items[moment->sample];
+        const struct profile_sample sample = {label_sets[aggregate->origin] - 1, nodes[aggregate->node], moment->count,
+                                              moment->amount};
+        if (profile_add_sample_at(profile, sample, moment->time) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void forget_unnamed(struct aggregator *aggregator)
+{
+    ARRAY_FOREACH(frame, &aggregator->frames)
+        (*frame)->mark = 0;
+    ARRAY_DONE(&aggregator->frames);
+    string_table_done(&aggregator->thread_names);
+    ARRAY_DONE(&aggregator->origins);
+    hash_map_done(&aggregator->origin_by_hash);
+    EVENT_FOREACH(kind, aggregator->options.kinds) {
+        struct kind_aggregates *of_kind = &aggregator->unnamed[kind];
+        stack_tree_done(&of_kind->tree);
+        ARRAY_DONE(&of_kind->aggregates);
+        hash_map_done(&of_kind->index_by_key);
+        hash_map_done(&of_kind->last_wait_by_tid);
+        ARRAY_DONE(&of_kind->moments);
+    }
+}
+
+int aggregator_name(struct aggregator *aggregator, aggregator_labels_fn *list_labels, void *context)
+{
+    int result = 0;
+    EVENT_FOREACH(kind, aggregator->options.kinds) {
+        struct profile *profile = &aggregator->named.profiles[kind];
+        profile->event = kind;
+        profile->period = period_of(aggregator, kind);
+        if (result == 0)
+            result =
+                name_kind(aggregator, &aggregator->unnamed[kind], (struct labeller){list_labels, context}, profile);
+    }
+    forget_unnamed(aggregator);
+    return result;
+}
+
+void aggregator_note_process(struct aggregator *aggregator, pid_t pid, uint64_t start, uint64_t end)
+{
+    EVENT_FOREACH(kind, aggregator->options.kinds)
+        (void)process_table_add(&aggregator->named.profiles[kind].processes,
+                                (struct process_entry){(uint32_t)pid, start, end, 0});
+}
+
+void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t end, struct bundle *bundle)
+{
+    *bundle = aggregator->named;
+    bundle->kinds = aggregator->options.kinds;
+    aggregator->named = (struct bundle){0};
+    aggregator->kinds_without_times = 0;
+    EVENT_FOREACH(kind, bundle->kinds) {
+        struct profile *profile = &bundle->profiles[kind];
+        const struct sample_counts *counts = &aggregator->counts[kind];
+        const struct sample_counts *earlier = &aggregator->collected[kind];
+        profile->start = start;
+        profile->end = end;
+        profile->quality = (struct quality){.lost = counts->lost - earlier->lost,
+                                            .truncated = counts->truncated - earlier->truncated,
+                                            .inexact = counts->inexact - earlier->inexact};
+        if (profile_is_in_bytes(profile))
+            profile->quality.missing_bytes = counts->missing_amount - earlier->missing_amount;
+        (void)profile_count_unnamed(profile, &profile->quality.unnamed);
+        aggregator->collected[kind] = *counts;
+    }
+}
+
+struct sample_counts aggregator_total(const struct aggregator *aggregator)
+{
+    struct sample_counts total = {0};
+    EVENT_FOREACH(kind, aggregator->options.kinds) {
+        total.taken += aggregator->counts[kind].taken;
+        total.lost += aggregator->counts[kind].lost;
+        total.truncated += aggregator->counts[kind].truncated;
+        total.inexact += aggregator->counts[kind].inexact;
+    }
+    return total;
+}
+
+void aggregator_done(struct aggregator *aggregator)
+{
+    forget_unnamed(aggregator);
+    bundle_done(&aggregator->named);
+}

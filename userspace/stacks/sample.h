@@ -1,0 +1,37 @@
+/* A sample of any kind of event, on its way from a source or a capture to the aggregator. Whatever it points to is
+ * valid only during the call that passes it on. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/cursor.h"
+#include "bpf/records.h"
+#include "userspace/profile/event_kind.h"
+
+/* How a sample gives its stack. Captures hold these numbers. */
+enum sample_form {
+    SAMPLE_COPIED,   /* as a copy of the thread's registers and stack, which is yet to be unwound */
+    SAMPLE_WALKED,   /* as return addresses, which the runtime has found */
+    SAMPLE_REPEATED, /* not at all: the thread waits where its last sample found it */
+    SAMPLE_LOST,     /* not at all: it stands for samples that never came, and has no thread */
+    SAMPLE_FORM_COUNT,
+};
+
+struct sample {
+    enum sample_form form;
+    unsigned kinds; /* those that it counts for: a running thread is a sample of both CPU time and elapsed time */
+    uint64_t time;
+    pid_t pid, tid; /* as dnprof sees them; 0 if not known */
+    const char *thread_name;
+    uint64_t count;
+    uint64_t amount; /* in the kind's unit. A kind that is sampled at a rate needs none */
+
+    /* Of a copied sample. The record's own `stack` is not used, as a capture keeps the bytes elsewhere. */
+    const struct sample_record *record;
+    const uint8_t *stack_bytes;
+
+    /* Of a walked sample. */
+    struct cursor addresses; /* leaf first */
+    bool is_cut;             /* the runtime gave up before the thread's entry */
+    const char *type;        /* of the object that it is about, which becomes its leaf */
+};

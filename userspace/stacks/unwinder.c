@@ -1,0 +1,115 @@
+#include "userspace/stacks/unwinder.h"
+
+#include "symbolizer/names/display_name.h"
+
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES (16 * KIB)
+
+static void describe_kernel(const struct frame *frame, struct frame_name *name)
+{
+    const struct unwinder *unwinder = frame->owner;
+    name->kind = FRAME_KERNEL;
+    unwinder->name_kernel(unwinder->kernel_context, frame->key, &name->display);
+    if (name->display.length == 0)
+        frame_name_set_placeholder(name, FRAME_KERNEL, "kernel");
+    text_add(&name->display, "_[k]");
+    text_add(&name->module, "kernel");
+}
+
+static void describe_type(const struct frame *frame, struct frame_name *name)
+{
+    display_name_set_type(name, frame->owner);
+    name->kind = FRAME_MARKER;
+}
+
+static void clear_walk(struct walk *walk, enum walk_cut cut)
+{
+    walk->frames.count = 0;
+    walk->cut = cut;
+    walk->is_inexact = false;
+}
+
+static void walk_copy(struct process_model *model, const struct sample_record *record, const uint8_t *bytes,
+                      struct walk *walk)
+{
+    struct thread_state thread = {
+        .time = record->time,
+        .first_sp = record->first_sp,
+        .signal_stack = {record->signal_stack_start, cursor_over(bytes, record->signal_stack_size)},
+        .stack = {record->stack_start, cursor_over(bytes + record->signal_stack_size, record->stack_size)},
+        .is_stack_cut = record->signal_stack_size + record->stack_size >= RECORD_MAX_STACK_BYTES,
+        .code = cursor_over(record->code, record->code_size),
+    };
+    /* The copy is not in the CPU's cache, and each step of the walk would wait for the next of its lines in turn. */
+    for (size_t offset = 0; offset < MIN(record->stack_size, PREFETCHED_BYTES); offset += CACHE_LINE_BYTES)
+        __builtin_prefetch(bytes + offset);
+    _Static_assert(sizeof(thread.registers) == sizeof(record->registers), "both are in DWARF's order");
+    memcpy(thread.registers, record->registers, sizeof(thread.registers));
+    process_walk_copy(model, &thread, walk);
+}
+
+static struct frame *find_wait(struct unwinder *unwinder, enum thread_activity activity)
+{
+    const struct stack *stack = &unwinder->stack;
+    if (activity == THREAD_RUNNING)
+        return NULL;
+    return wait_reason_frame(&unwinder->waits,
+                             activity == THREAD_QUEUED
+                                 ? WAIT_CPU
+                                 : wait_reason_find(&unwinder->waits, stack->kernel, stack->kernel_depth,
+                                                    stack->user.frames.items, stack->user.frames.count));
+}
+
+static const struct stack *unwind_copied(struct unwinder *unwinder, struct process_model *model,
+                                         const struct sample *sample)
+{
+    const struct sample_record *record = sample->record;
+    struct stack *stack = &unwinder->stack;
+    if (model && record->has_user_stack)
+        walk_copy(model, record, sample->stack_bytes, &stack->user);
+    else
+        clear_walk(&stack->user, record->has_user_stack ? CUT_NO_PROCESS : CUT_NONE);
+    stack->kernel_depth = MIN(record->kernel_depth, COUNT_OF(stack->kernel));
+    for (size_t i = 0; i < stack->kernel_depth; i++) {
+        const bool is_return_address = i > 0 || record->state != THREAD_RUNNING;
+        stack->kernel[i] = frame_set_get(&unwinder->kernel_frames, describe_kernel, unwinder,
+                                         record->kernel_stack[i] - is_return_address);
+    }
+    stack->leaf = find_wait(unwinder, record->state);
+    return stack;
+}
+
+static const struct stack *unwind_walked(struct unwinder *unwinder, struct process_model *model,
+                                         const struct sample *sample)
+{
+    struct stack *stack = &unwinder->stack;
+    if (model)
+        process_walk_addresses(model, sample->time, sample->addresses, &stack->user);
+    else
+        clear_walk(&stack->user, CUT_NO_PROCESS);
+    if (sample->is_cut && !stack->user.cut)
+        stack->user.cut = CUT_BY_RUNTIME;
+    stack->kernel_depth = 0;
+    stack->leaf = frame_set_get_text(&unwinder->type_frames, describe_type, sample->type);
+    return stack->leaf ? stack : NULL;
+}
+
+const struct stack *unwinder_run(struct unwinder *unwinder, struct process_model *model, const struct sample *sample)
+{
+    if (sample->form == SAMPLE_COPIED)
+        return unwind_copied(unwinder, model, sample);
+    return sample->form == SAMPLE_WALKED ? unwind_walked(unwinder, model, sample) : NULL;
+}
+
+void unwinder_forget_frames(struct unwinder *unwinder)
+{
+    wait_reasons_done(&unwinder->waits);
+}
+
+void unwinder_done(struct unwinder *unwinder)
+{
+    unwinder_forget_frames(unwinder);
+    ARRAY_DONE(&unwinder->stack.user.frames);
+    frame_set_done(&unwinder->kernel_frames);
+    frame_set_done(&unwinder->type_frames);
+}

@@ -1,0 +1,33 @@
+/* Turns a sample into its stack of frames. Set the kernel's namer, and leave the rest zero. */
+#pragma once
+
+#include "symbolizer/process_walk.h"
+#include "userspace/stacks/sample.h"
+#include "userspace/stacks/wait_reason.h"
+
+/* From the root: the user's frames, the kernel's, and a last one that is no code. Both lists are leaf first. */
+struct stack {
+    struct walk user;
+    struct frame *kernel[RECORD_MAX_KERNEL_FRAMES];
+    size_t kernel_depth;
+    struct frame *leaf; /* a type, a reason for waiting, or NULL */
+};
+
+/* Appends the name of the kernel function at an address, or nothing. */
+typedef void kernel_namer_fn(void *context, uint64_t address, struct text *out);
+
+struct unwinder {
+    kernel_namer_fn *name_kernel;
+    void *kernel_context;
+
+    struct stack stack;
+    struct frame_set kernel_frames, type_frames;
+    struct wait_reasons waits;
+};
+
+/* The result is valid until the next call; NULL for a sample that has no stack of its own, or if memory has run out.
+ * `model` is NULL for a process that was gone before it could be opened. */
+const struct stack *unwinder_run(struct unwinder *unwinder, struct process_model *model, const struct sample *sample);
+/* Call it before any process's frames are freed. */
+void unwinder_forget_frames(struct unwinder *unwinder);
+void unwinder_done(struct unwinder *unwinder);
