@@ -1,12 +1,15 @@
 # make          builds build/dnprof
 # make deps     installs what the build needs (as root)
 # make demo     sets up, and profiles a sample service (as root)
-# make test     sets up, and runs all tests (as root)
+# make check    runs the check of the layers, and the tests that need no root
+# make test     sets up, and runs all tests (as root); TESTS=FILE::NAME runs one
 # make bench    compares dnprof with its peers, and measures each of its jobs (as root; an hour)
 # make fuzz     runs each fuzzer for FUZZ_SECONDS (as root)
 # make static   builds build/static/dnprof, which needs no library; `make arm64` cross-builds build/arm64/dnprof so
 # make install  installs the program, its unit, configuration and manual under PREFIX; `make deb` packages them
 # make lint     checks formatting and runs the linters; `make format` fixes the formatting
+# make layers   checks which folder uses which, as `make lint` and `make check` do
+# V=1 shows the commands.
 
 BUILD := build
 PREFIX ?= /usr/local
@@ -18,6 +21,13 @@ FUZZ_SECONDS ?= 300
 TOOLS_DIR := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)
 ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86_64)
 JOBS := $(shell nproc)
+MAKEFLAGS += --no-print-directory
+
+# Q hides a command, and $(call show,WORD) prints a short line in its place.
+ifneq ($(V),1)
+Q := @
+show = @printf '  %-5s %s\n' $(1) $@;
+endif
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef
@@ -29,6 +39,7 @@ LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lpcre2-8 
 PROTO := $(BUILD)/proto/pprof.pb-c
 OTHER_ARCH := $(filter-out $(ARCH),arm64 x86_64)
 SOURCES := $(shell find base ipc symbolizer userspace -name '*.c' ! -name '*_$(OTHER_ARCH).c') $(PROTO).c
+OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
 LIBRARY_SOURCES := $(filter-out userspace/main.c,$(SOURCES))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
@@ -41,8 +52,8 @@ PAGE := $(wildcard userspace/formats/page/*)
 NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
-.PHONY: all static arm64 fuzz fuzzers install deb deps demo bench lint tidy format clean
-.PHONY: test test-programs test-set-up test-packages test-runtimes test-guests
+.PHONY: all static arm64 fuzz fuzzers install deb deps demo bench lint layers tidy format clean
+.PHONY: check check-programs test test-programs test-set-up test-packages test-runtimes test-guests
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -50,15 +61,15 @@ all: $(BUILD)/dnprof
 
 $(BUILD)/bpf/sampler.bpf.o: bpf/sampler.bpf.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -c $< -o $@.full
-	$(BPFTOOL) gen object $@ $@.full
+	$(call show,BPF)$(CLANG) $(BPF_FLAGS) -c $< -o $@.full
+	$(Q)$(BPFTOOL) gen object $@ $@.full
 
 $(SKELETON): $(BUILD)/bpf/sampler.bpf.o
-	$(BPFTOOL) gen skeleton $< name sampler_bpf > $@
+	$(call show,GEN)$(BPFTOOL) gen skeleton $< name sampler_bpf > $@
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/formats/%.proto
 	@mkdir -p $(@D)
-	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	$(call show,GEN)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/kernel/sampler.o): $(SKELETON)
 $(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/formats/pprof_,encode.o decode.o values.o)): $(PROTO).h
@@ -67,36 +78,36 @@ $(foreach kind,$(KINDS),$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	$(call show,CC)$(CC) $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/dnprof: $(SOURCES:%.c=$(BUILD)/release/%.o)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+$(BUILD)/dnprof: $(OBJECTS)
+	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 $(BUILD)/replay_speed: $(BUILD)/release/tests/bench/replay_speed.o $(LIBRARY_SOURCES:%.c=$(BUILD)/release/%.o)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 STATIC = $(MAKE) all CPPFLAGS='-DDNPROF_STATIC $(1)' LDFLAGS='-static $(2)' \
 	LDLIBS='$(LDLIBS) -llzma -lbz2 -lzstd'
 static:
-	+$(call STATIC) BUILD=$(BUILD)/static
+	+$(Q)$(call STATIC) BUILD=$(BUILD)/static
 
 ARM64_ROOT := $(TOOLS_DIR)/arm64-libraries
 arm64:
-	scripts/install-packages build cross
-	scripts/unpack-packages arm64-libraries
-	+$(call STATIC,-idirafter $(ARM64_ROOT)/usr/include -idirafter $(ARM64_ROOT)/usr/include/aarch64-linux-gnu,\
+	$(Q)scripts/install-packages build cross
+	$(Q)scripts/unpack-packages arm64-libraries
+	+$(Q)$(call STATIC,-idirafter $(ARM64_ROOT)/usr/include -idirafter $(ARM64_ROOT)/usr/include/aarch64-linux-gnu,\
 		-L$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu) BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc
 
 $(BUILD)/fuzz/%.o: %.c
 	@mkdir -p $(@D)
-	$(CLANG) $(COMMON_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	$(call show,CC)$(CLANG) $(COMMON_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
 $(BUILD)/fuzz/libdnprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/fuzz/%.o)
-	$(RM) $@
-	$(AR) rcs $@ $^
+	$(Q)$(RM) $@
+	$(call show,AR)$(AR) rcs $@ $^
 
 $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/libdnprof.a
-	$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(LDLIBS) -o $@
+	$(call show,LINK)$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(LDLIBS) -o $@
 
 fuzzers: $(FUZZERS)
 
@@ -105,22 +116,26 @@ $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/tidy/tests/unit/%.ok: COMMON_FLAGS +=
 
 $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(COMMON_FLAGS) $(SANITIZE) -MMD -MP -c $< -o $@
+	$(call show,CC)$(CC) $(COMMON_FLAGS) $(SANITIZE) -MMD -MP -c $< -o $@
 
 $(BUILD)/sanitized/libdnprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/sanitized/%.o)
-	$(RM) $@
-	$(AR) rcs $@ $^
+	$(Q)$(RM) $@
+	$(call show,AR)$(AR) rcs $@ $^
 
 $(BUILD)/sanitized/dnprof: $(BUILD)/sanitized/userspace/main.o $(BUILD)/sanitized/libdnprof.a
-	$(CC) $(SANITIZE) $^ $(LDLIBS) -o $@
+	$(call show,LINK)$(CC) $(SANITIZE) $^ $(LDLIBS) -o $@
 
 $(TOOLS): %: %.o $(BUILD)/sanitized/libdnprof.a
-	$(CC) $(SANITIZE) $^ $(LDLIBS) -o $@
+	$(call show,LINK)$(CC) $(SANITIZE) $^ $(LDLIBS) -o $@
 
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libdnprof.a
-	$(CC) $(SANITIZE) $^ $(LDLIBS) -lcmocka -o $@
+	$(call show,LINK)$(CC) $(SANITIZE) $^ $(LDLIBS) -lcmocka -o $@
 
-test-programs: all deb $(BUILD)/sanitized/dnprof $(UNIT_TESTS) $(TOOLS)
+check-programs: all $(BUILD)/sanitized/dnprof $(UNIT_TESTS)
+	@:
+
+test-programs: check-programs deb $(TOOLS)
+	@:
 
 install: all
 	install -D -m 755 $(BUILD)/dnprof $(DESTDIR)$(PREFIX)/bin/dnprof
@@ -133,66 +148,77 @@ install: all
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/dnprof/docs docs/*
 	test -e $(DESTDIR)/etc/dnprof/dnprof.conf || install -D -m 644 packaging/dnprof.conf $(DESTDIR)/etc/dnprof/dnprof.conf
 
-deb: all
-	+scripts/build-deb $(BUILD)
+deb: $(BUILD)/deb/done
+
+# The package's own name has the version in it, which only the program knows.
+$(BUILD)/deb/done: $(BUILD)/dnprof scripts/build-deb README.md LICENSE $(wildcard docs/* packaging/*.* packaging/debian/*)
+	+$(call show,DEB)scripts/build-deb $(BUILD)
+	@touch $@
 
 deps:
-	scripts/install-packages build
-	scripts/install-dotnet any
+	$(Q)scripts/install-packages build
+	$(Q)scripts/install-dotnet any
 
 demo: deps
-	scripts/install-packages demo
-	$(MAKE) -j$(JOBS) all
+	$(Q)scripts/install-packages demo
+	$(Q)$(MAKE) -j$(JOBS) all
 	scripts/demo
 
 # The three downloads run side by side.
 test-set-up:
-	$(MAKE) -j3 test-packages test-runtimes test-guests
+	$(Q)$(MAKE) -j3 test-packages test-runtimes test-guests
 
 test-packages:
-	scripts/install-packages build demo test cross $(MORE_PACKAGES)
-	scripts/install-node-tools
+	$(Q)scripts/install-packages build demo test cross $(MORE_PACKAGES)
+	$(Q)scripts/install-node-tools
 
 test-runtimes:
-	scripts/install-dotnet all
+	$(Q)scripts/install-dotnet all
 
 test-guests:
-	scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
+	$(Q)scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
+
+check:
+	$(Q)$(MAKE) -j$(JOBS) check-programs layers
+	$(Q)PYTHON=$(PYTHON) scripts/run-tests --lane no_root --numprocesses 2 $(TESTS)
 
 test: test-set-up
-	$(MAKE) -j$(JOBS) test-programs
-	@PYTHON=$(PYTHON) scripts/run-tests $(TESTS)
+	$(Q)$(MAKE) -j$(JOBS) test-programs
+	$(Q)PYTHON=$(PYTHON) scripts/run-tests $(TESTS)
 
 fuzz: test-set-up
-	$(MAKE) -j$(JOBS) all fuzzers
+	$(Q)$(MAKE) -j$(JOBS) all fuzzers
 	DNPROF_FUZZ_SECONDS=$(FUZZ_SECONDS) $(PYTHON) -m pytest tests/fuzz $(TESTS)
 
 bench: test-set-up
-	scripts/install-packages bench
-	scripts/install-dotnet patches
-	$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
+	$(Q)scripts/install-packages bench
+	$(Q)scripts/install-dotnet patches
+	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:
-	scripts/install-packages build test lint
-	@clang-format --dry-run --Werror $(C_FILES)
-	shellcheck $(SCRIPTS)
-	scripts/install-node-tools
-	$(NODE_TOOLS)/prettier --print-width 120 --check $(PAGE)
-	NODE_PATH=$(NODE_TOOLS)/.. $(NODE_TOOLS)/eslint --config tests/eslint.config.js $(filter %.js,$(PAGE))
-	$(PYTHON) -m flake8 tests
-	$(MAKE) -j$(JOBS) -Otarget tidy
+	$(Q)scripts/install-packages build test lint
+	$(Q)clang-format --dry-run --Werror $(C_FILES)
+	$(Q)shellcheck $(SCRIPTS)
+	$(Q)scripts/install-node-tools
+	$(Q)$(NODE_TOOLS)/prettier --print-width 120 --log-level warn --check $(PAGE)
+	$(Q)NODE_PATH=$(NODE_TOOLS)/.. $(NODE_TOOLS)/eslint --config tests/eslint.config.js $(filter %.js,$(PAGE))
+	$(Q)$(PYTHON) -m flake8 tests
+	$(Q)$(MAKE) -j$(JOBS) -Otarget layers tidy
+
+layers: $(OBJECTS)
+	$(Q)scripts/check-layers $(BUILD)/release $(filter-out %/$(PROTO).o,$^)
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 $(BUILD)/tidy/%_arm64.ok: COMMON_FLAGS += -D__TARGET_ARCH_arm64
 
 $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO).h
-	clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))
+	$(call show,TIDY)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))
 	@mkdir -p $(@D) && touch $@
 
 format:
-	clang-format -i $(C_FILES)
+	$(Q)clang-format -i $(C_FILES)
 	$(NODE_TOOLS)/prettier --print-width 120 --log-level warn --write $(PAGE)
 
 clean:

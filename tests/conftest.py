@@ -1,4 +1,4 @@
-"""Fixtures for all tests, and the closing line of a run."""
+"""The lanes, fixtures for all tests, and the closing line of a run."""
 import os
 import subprocess
 
@@ -8,8 +8,23 @@ from harness import builds, profiles
 from harness.daemons import Daemon
 from harness.targets import Targets
 
-FIGURES = []
+LANES = ["no_root", "side_by_side", "alone"]
 os.umask(0o022)  # other users run what the tests build
+
+
+def lane_of(item):
+    """A test's own mark outweighs its file's. One without any gets the machine to itself, which is always safe."""
+    return next((mark.name for mark in item.iter_markers() if mark.name in LANES), "alone")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--lane", choices=LANES, help="run only the tests of this lane")
+
+
+def pytest_collection_modifyitems(config, items):
+    if lane := config.getoption("lane"):
+        config.hook.pytest_deselected(items=[item for item in items if lane_of(item) != lane])
+        items[:] = [item for item in items if lane_of(item) == lane]
 
 
 @pytest.fixture(autouse=True)
@@ -54,18 +69,22 @@ def slow_builds(slow_make):
 
 
 @pytest.fixture
-def figure(request):
+def figure(request, record_property):
     """Keeps a measured value for the end of the run."""
-    return lambda text: FIGURES.append(f"{request.node.name}: {text}")
+    return lambda text: record_property("figure", f"{request.node.name}: {text}")
 
 
 def pytest_terminal_summary(terminalreporter):
-    if FIGURES:
+    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.stats.get(outcome, [])]
+    figures = [text for report in reports for name, text in getattr(report, "user_properties", []) if name == "figure"]
+    if figures:
         terminalreporter.section("measured")
-        terminalreporter.write_line("\n".join(FIGURES))
+        terminalreporter.write_line("\n".join(figures))
 
 
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):  # the process that has started the workers counts for them all
+        return
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     failed = sum(len(stats.get(outcome, [])) for outcome in ("failed", "error"))
     print(f"{len(stats.get('passed', []))} passed, {failed} failed")

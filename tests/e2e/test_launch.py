@@ -11,6 +11,8 @@ import pytest
 from harness import builds, profiles
 from harness.targets import in_mount_namespace, wait_until
 
+pytestmark = pytest.mark.side_by_side
+
 
 def launch(*command, options=(), env=None, **how):
     return profiles.start("profile", "--hz", 999, *options, "--", *command, env={**builds.ENVIRONMENT, **(env or {})},

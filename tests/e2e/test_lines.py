@@ -7,6 +7,8 @@ import pytest
 from harness import builds, profiles
 from harness.daemons import go_pprof
 
+pytestmark = pytest.mark.side_by_side
+
 SOURCE = (builds.SOURCES / "Lines.cs").read_text()
 LINE = {mark: SOURCE[:SOURCE.index(f"// {mark}")].count("\n") + 1 for mark in ("hot", "caller")}
 HOT = (f"Lines.RunAsync (Lines.cs:{LINE['caller']})", f"Lines.Loop (Lines.cs:{LINE['hot']})")

@@ -39,6 +39,7 @@ def plant_fifo(path):
     return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
 
 
+@pytest.mark.no_root
 @pytest.mark.parametrize("path", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "/dev/stderr"])
 def test_a_log_that_is_appended_to_keeps_its_lines(source, tmp_path, path):
     (tmp_path / "log").write_text("kept\n")
@@ -110,6 +111,7 @@ def test_a_store_behind_another_users_link_is_refused(daemon, tmp_path):
     assert status == 1 and "another user's link" in messages and not list((tmp_path / "etc").iterdir())
 
 
+@pytest.mark.no_root
 def test_a_fifo_gets_the_result_when_its_reader_comes(source, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     process = profiles.start("report", source, "-o", tmp_path / "fifo")
@@ -155,6 +157,7 @@ def test_a_failed_write_to_standard_output_is_an_error(source):
     assert run("--version", wrapper=["sh", "-c", 'exec "$@" >&-', "-"])[0] == 1
 
 
+@pytest.mark.no_root
 @pytest.mark.parametrize("arguments", [["--help"], ["report", "in.folded"]])
 def test_a_reader_that_has_had_enough_is_no_error(source, arguments):
     reading, writing = os.pipe()

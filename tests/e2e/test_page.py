@@ -10,6 +10,8 @@ from harness.browser import Page, chromium
 from harness.daemons import go_total
 from harness.targets import wait_until
 
+pytestmark = pytest.mark.no_root
+
 STACKS = """\
 main;System.Threading.ThreadPoolWorkQueue.Dispatch;Shop.Orders.Checkout;Shop.Catalog.Search 40
 main;System.Threading.ThreadPoolWorkQueue.Dispatch;Shop.Orders.Checkout;System.String.Concat 10
@@ -125,6 +127,7 @@ def test_differential_graph(show):
     assert [(row[0], row[-1]) for row in page.table()[:2]] == [("+39.8%", "Grows"), ("~+0.2%", "Stays")]
 
 
+@pytest.mark.alone
 def test_every_consumer_agrees_on_a_real_profile(targets, browser, tmp_path):
     target = programs.shop(targets, "8")
     summary = profiles.wait(profiles.begin(target, "-o", tmp_path / "shop.pb.gz"))[2]

@@ -10,6 +10,8 @@ from harness import builds
 from harness.pyroscope import Pyroscope
 from harness.targets import wait_until
 
+pytestmark = pytest.mark.side_by_side
+
 
 @pytest.fixture
 def server():

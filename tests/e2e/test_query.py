@@ -10,6 +10,8 @@ from harness import builds, profiles
 from harness.daemons import Daemon, go_pprof, go_total
 from harness.targets import Targets
 
+pytestmark = pytest.mark.side_by_side
+
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
@@ -94,7 +96,9 @@ def test_damaged_window_costs_only_itself(stored, daemon, damage):
     assert result.total == stored.query().total - lost and result.messages.count(f"{victim.name} is left out") == 1
 
 
-def test_store_of_format_1_opens_whole(daemon):
+@pytest.mark.no_root
+def test_store_of_format_1_opens_whole(tmp_path):
+    daemon = Daemon(tmp_path)
     daemon.store = builds.REPOSITORY / "tests/samples/store"
     result = daemon.query("--since", "2026-01-01", "--until", "2027-12-31", "--by", "service,runtime")
     assert result.total == go_total(*daemon.windows())

@@ -12,6 +12,8 @@ from harness import builds, profiles, programs
 from harness.call_graph import CallGraph
 from harness.targets import in_mount_namespace, wait_until
 
+pytestmark = pytest.mark.side_by_side
+
 LOADS = {
     "shop": (lambda targets: programs.shop(targets, "10.0.12", warm_up=0.5), []),
     "churn": (lambda targets: targets.workload("churn"), ["--raw-names", "--by", "thread,pid,service"]),

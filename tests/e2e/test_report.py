@@ -3,13 +3,14 @@ import gzip
 import random
 import re
 import struct
-import subprocess
 
 import pytest
 
 from harness import builds, profiles
 from harness.daemons import go_pprof, go_total
 from harness.profiles import output
+
+pytestmark = pytest.mark.no_root
 
 CLEAN = "main;Größe_计算.𝔸 5\nmain;Shop.A;Shop.B 12\nmain;Shop.A;System.C 3\nmain;with space 100\n"
 
@@ -77,8 +78,7 @@ def test_random_stacks_survive_every_round_trip(file, tmp_path):
 
 def test_profiles_of_another_tool(tmp_path):
     cpu, heap = tmp_path / "cpu", tmp_path / "heap"
-    subprocess.run(["go", "run", builds.SOURCES / "other_tool.go", cpu, heap], check=True,
-                   env={**builds.ENVIRONMENT, "GOCACHE": str(builds.BUILD / "go-cache"), "GO111MODULE": "off"})
+    builds.run(builds.go("other_tool.go"), cpu, heap)
     stacks = profiles.Stacks(output("report", cpu), "")
     assert stacks.total == go_total(cpu) and stacks.under("main.main", "main.inlined") > stacks.total / 2
     assert "main.inlined (other_tool.go:1" in output("report", "--lines", cpu)
@@ -275,6 +275,7 @@ def test_diff_of_one_distribution_is_all_noise(file):
     assert len(rows) == 40 and set(rows) == {"~"}
 
 
+@pytest.mark.side_by_side
 def test_diff_of_two_lengths_and_rates_is_by_time(targets, tmp_path):
     target = targets.workload("split")
     for name, seconds, hz in (("a", 1, 999), ("b", 2, 499)):

@@ -6,6 +6,8 @@ import pytest
 
 from harness import builds, guests, profiles
 
+pytestmark = pytest.mark.side_by_side
+
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):

@@ -21,7 +21,7 @@ ENVIRONMENT = {"PATH": os.environ["PATH"], "HOME": str(BUILD), "DOTNET_SYSTEM_GL
 
 def home(version):
     path = DOTNET_DIR / version / "lib" / "dotnet"
-    assert path.is_dir(), f".NET {version} is not installed: run `sudo make test`"
+    assert path.is_dir(), f".NET {version} is not installed: run `sudo make test-set-up`"
     return path
 
 
@@ -50,6 +50,8 @@ def cached(name, inputs, make):
     """The folder that `make(folder)` has filled."""
     digest = hashlib.sha256(repr(inputs).encode() + Path(__file__).read_bytes()).hexdigest()[:12]
     folder = BUILD / "targets" / f"{name}-{digest}"
+    if folder.is_dir():  # without the lock, which an ordinary user cannot take if root has made it
+        return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:  # two runs of tests may want it at once
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -95,6 +97,15 @@ def native(file_name, output, *flags):
             "-o", folder / output)
 
     return cached(source.stem, (source.read_text(), output, flags), make) / output
+
+
+def go(file_name):
+    source = SOURCES / file_name
+
+    def make(folder):
+        run("env", f"GOCACHE={BUILD}/go-cache", "GO111MODULE=off", "go", "build", "-o", folder / source.stem, source)
+
+    return cached(source.stem, source.read_text(), make) / source.stem
 
 
 def lay_out_with_runtime(assembly, version, host_name, folder):

@@ -6,6 +6,8 @@ import pytest
 
 from harness import captures, profiles
 
+pytestmark = pytest.mark.no_root
+
 OWN_MEMORY = range(0x10000000, 0x10110000)  # the runtime and the assembly of stand_in.c
 HEADER_BYTES, PROGRAM_BYTES = 4096, 3 << 20  # before its code, and from there on
 

@@ -6,6 +6,8 @@ import pytest
 
 from harness import builds
 
+pytestmark = pytest.mark.no_root
+
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c")))
 def test_unit(name, tmp_path):
