@@ -14,7 +14,7 @@ import peers
 from measure import conclude, report
 
 from harness import builds, programs
-from harness.call_graph import CallGraph
+from harness.call_graph import CallGraph, is_of_another_thread
 from harness.targets import DISABLE_PERF_MAP, Targets
 
 SECONDS = 10
@@ -35,20 +35,23 @@ def count_bpf_time():
 def graph_frames(stack):
     """The generated program's own methods, by their last word, however the tool spells them."""
     return tuple(found[1] for frame in stack
-                 if (found := re.search(r"\bGraph(?:\.|::)(N\d+|Main|Collect)(?:\(|$)", frame)))
+                 if (found := re.search(r"\bGraph(?:\.|::)(N\d+|Main)(?:\(|$)", frame)))
 
 
 def exact_share(graph, stacks):
-    """A test that every tool can take: the chain of generated methods is a path from Main, with none left out."""
+    """A test that every tool can take: the chain of generated methods is a path from Main, with none left out.
+    A stack without any is wrong, unless it shows that it is of another thread."""
     parents = {f"N{node.number}": f"N{node.parent.number}" if node.parent else "Main" for node in graph.nodes}
 
     def is_exact(chain):
         calls = zip(chain, chain[1:])
-        return chain[:1] in (("Main",), ("Collect",)) and all(a in (b, parents.get(b)) for a, b in calls)
+        return len(chain) > 1 and chain[0] == "Main" and all(a in (b, parents.get(b)) for a, b in calls)
 
-    chains = [(graph_frames(stack), count) for stack, count in stacks.items()]
-    in_nodes = [(chain, count) for chain, count in chains if chain]
-    return sum(count for chain, count in in_nodes if is_exact(chain)) / max(sum(count for _, count in in_nodes), 1)
+    def is_judged(stack):  # the peers walk by frame pointers, which end before clone
+        return graph_frames(stack) or not (is_of_another_thread(stack) or "start_thread" in stack)
+
+    judged = [(graph_frames(stack), count) for stack, count in stacks.items() if is_judged(stack)]
+    return sum(count for chain, count in judged if is_exact(chain)) / max(sum(count for _, count in judged), 1)
 
 
 def named_share(stacks):

@@ -1,4 +1,4 @@
-"""Attaches with the default options, thousands of times, to processes that are built to provoke the runtime's faults."""
+"""Attaches with the default options, thousands of times, to processes built to provoke the runtime's faults."""
 import os
 import select
 import sys
@@ -50,7 +50,8 @@ def main():
             versions = [patches[i % len(patches)] for i in range(int(ATTACHES * share) // ATTACHES_PER_PROCESS)]
             with ThreadPoolExecutor(LANES) as lanes:
                 counts = sum(lanes.map(provoke, versions, [load] * len(versions)), Counter())
-            print(f".NET {major}, {load}: {counts['attaches']} attaches, the map switched on in {counts['on']}", flush=True)
+            print(f".NET {major}, {load}: {counts['attaches']} attaches, the map switched on in {counts['on']}",
+                  flush=True)
             total += counts
         report(f".NET {major}: hangs and crashes in {total['attaches']} attaches", total["harmed"], 0, "")
         report(f".NET {major}: profiles that failed", total["failed"], 0, "")

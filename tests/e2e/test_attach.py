@@ -1,13 +1,13 @@
 """The target is left unharmed, and as it was found."""
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
 from harness import builds, profiles
-from harness.profiles import SWITCHED_ON, begin, finish, is_named, profile, reaches_entry
+from harness.profiles import (SWITCHED_ON, begin, begin_with_map, finish, interrupt, is_named, profile,
+                              profile_with_map, reaches_entry)
 from harness.targets import RESUME_RUNTIME, wait_until
 
 
@@ -26,12 +26,13 @@ def assert_right(result):
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_map_is_on_for_the_profile_only(targets, version, options):
     target = targets.workload("split", version=version)
-    process = begin(target, *options, seconds=1)
+    process = begin_with_map(target, *options)
     wanted = [f"jit-{target.pid}.dump"] * len(options) + [f"perf-{target.pid}.map"]
     wait_until(lambda: target.open_name_files() == wanted, "the files are open")
-    assert_right(finish(process))
+    target.wait_for_work(0.5)
+    assert_right(interrupt(process))
     assert_as_found(target)
-    assert SWITCHED_ON in profile(target, *options, seconds=0.7).messages
+    assert SWITCHED_ON in profile_with_map(target, *options, cpu_seconds=0).messages
     assert_as_found(target)
 
 
@@ -59,10 +60,13 @@ def test_target_paused_at_start_up_survives(targets, version):
     wait_until(target.socket_path().exists, "the socket appears")
     assert "has not finished starting" in profile(target, seconds=0.5).messages
 
-    process = begin(target, seconds=2.5)
-    time.sleep(0.5)
+    process = begin(target, seconds=600)
+    profiles.wait_for_sampling(process)
+    profiles.wait_for_turns(process)
     target.command(RESUME_RUNTIME)
-    result = finish(process)
+    profiles.wait_for_map(process)
+    target.wait_for_work(1.5)
+    result = interrupt(process)
     assert SWITCHED_ON in result.messages and result.under("Workloads.Seventy")
     result.assert_share(reaches_entry, 0.99)
     while target.read_line() != "ready":
@@ -73,12 +77,14 @@ def test_target_paused_at_start_up_survives(targets, version):
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_two_profiles_at_once(targets, version):
     target = targets.workload("split", version=version)
-    short, long = begin(target, seconds=1), begin(target, seconds=3)
-    target.wait_for_map()
-    first = finish(short)
+    short, long = begin(target, seconds=600), begin(target, seconds=600)
+    profiles.wait_for_share_of_map(short)
+    profiles.wait_for_share_of_map(long)
+    target.wait_for_work(0.5)
+    first = interrupt(short)
     assert target.open_name_files(), "the first to end switched the map off"
     assert Path(f"/tmp/perf-{target.pid}.map").read_text().count("Workloads::Start(") == 1
-    for result in (first, finish(long)):
+    for result in (first, interrupt(long)):
         assert SWITCHED_ON in result.messages
         assert_right(result)
     assert_as_found(target)
@@ -87,8 +93,8 @@ def test_two_profiles_at_once(targets, version):
 def test_profiles_that_end_together(targets):
     target = targets.workload("split")
     processes = [begin(target, seconds=60, hz=99) for _ in range(4)]
-    target.wait_for_map()
-    time.sleep(1.5)
+    for process in processes:
+        profiles.wait_for_share_of_map(process)
     for process in processes:
         process.terminate()
     for process in processes:
@@ -101,7 +107,7 @@ def test_signal_ends_the_profile_and_keeps_it(targets, number):
     target = targets.workload("split")
     process = begin(target, seconds=600, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     target.wait_for_map()
-    time.sleep(0.5)
+    target.wait_for_work(0.5)
     process.send_signal(number)
     result = finish(process)
     assert_right(result)
@@ -126,7 +132,7 @@ def test_target_exits(targets, version, how):
     target = targets.workload("split", version=version)
     process = begin(target, seconds=600)
     target.wait_for_map()
-    time.sleep(0.7)
+    target.wait_for_work(0.7)
     target.tell("exit") if how == "exit" else target.process.kill()
     result = finish(process)
     assert_right(result)
@@ -135,7 +141,7 @@ def test_target_exits(targets, version, how):
 
 
 def test_files_are_given_up_past_64_mb(targets):
-    target = targets.workload("flood")
+    target = targets.workload("flood", version="10.0.12")  # .NET 8 and 9 are not asked for a map under this load
     process = begin(target, seconds=600, hz=99)
     target.wait_for_map()
     wait_until(lambda: not target.name_files(), "the map is deleted")
@@ -147,25 +153,30 @@ def test_files_are_given_up_past_64_mb(targets):
 
 def test_folders_that_the_target_has_chosen(targets, tmp_path):
     target = targets.workload("split", env={"TMPDIR": str(tmp_path), "COMPlus_PerfMapJitDumpPath": str(tmp_path)})
-    process = begin(target, seconds=1)
-    wait_until(lambda: target.name_files(tmp_path), "the map is in that folder")
-    assert SWITCHED_ON in finish(process).messages
+    process = begin_with_map(target)
+    assert target.name_files(tmp_path)
+    assert SWITCHED_ON in interrupt(process).messages
     assert target.name_files(tmp_path) == []
 
 
 def test_other_user_in_a_container(targets):
     target = targets.in_container("split")
-    process = begin(target, seconds=1)
-    wait_until(lambda: target.open_name_files() == ["perf-1.map"], "the map is on")
-    assert_right(finish(process))
+    process = begin_with_map(target)
+    assert target.open_name_files() == ["perf-1.map"]
+    target.wait_for_work(0.5)
+    assert_right(interrupt(process))
     assert target.open_name_files() == [] and not list((target.proc / "root/tmp").glob("perf*"))
 
 
 def test_dnprof_inside_a_pid_namespace(targets, tmp_path):
-    script = ('"$1" "$2" split <&3 >/dev/null & sleep 1; "$3" profile --pid $! --seconds 1')
-    process = profiles.start("-pfm", "--mount-proc", "--kill-child", "sh", "-c",
-                             f"mkfifo {tmp_path}/in; exec 3<>{tmp_path}/in; {script}", "-", builds.dotnet("8"),
-                             builds.csharp("Workloads"), profiles.SANITIZED, program="unshare",
+    script = """mkfifo in out; exec 3<>in 4<>out
+        "$1" "$2" split <&3 >&4 & target=$!
+        read ready <&4
+        "$3" profile --pid $target --seconds 600 --hz 999 & dnprof=$!
+        until ls -l /proc/$dnprof/fd 2>&1 | grep -q perf-$target.map; do sleep 0.02; done
+        kill $dnprof; wait $dnprof"""
+    process = profiles.start("-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-", builds.dotnet("8"),
+                             builds.csharp("Workloads"), profiles.SANITIZED, program="unshare", cwd=tmp_path,
                              env={**builds.ENVIRONMENT, "TMPDIR": str(tmp_path)})
     result = finish(process)
     assert_right(result)
@@ -178,7 +189,7 @@ def test_dnprof_inside_a_pid_namespace(targets, tmp_path):
 ])
 def test_hazardous_load_survives_20_profiles(targets, figure, hazard, version, reason):
     target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), hazard)
-    time.sleep(0.5)
+    target.wait_for_work(0.5)
     results = [profile(target, seconds=0.25, program=profiles.RELEASE) for _ in range(20)]
     assert all(reason in result.messages for result in results)
     total = sum(result.total for result in results)
@@ -194,6 +205,6 @@ def test_hazardous_load_survives_20_profiles(targets, figure, hazard, version, r
 def test_force_overrides_a_hazard_with_a_warning(targets):
     target = targets.workload("collectible", version="9")
     assert "collectible assemblies" in profile(target, seconds=0.3).messages
-    forced = profile(target, "--perf-map", "force", seconds=0.5)
+    forced = profile_with_map(target, "--perf-map", "force", cpu_seconds=0)
     assert "warning: --perf-map force overrides a hazard" in forced.messages and SWITCHED_ON in forced.messages
     assert_as_found(target)

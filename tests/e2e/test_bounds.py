@@ -2,12 +2,12 @@
 import os
 import re
 import resource
-import signal
 from pathlib import Path
 
 import pytest
 
 from harness import builds, greedy, profiles
+from harness.profiles import begin_with_map, interrupt
 from harness.targets import wait_until
 
 OUT_OF_DESCRIPTORS = "dnprof is out of file descriptors"
@@ -44,17 +44,6 @@ def start_greedy(targets, daemon, service):
     return target
 
 
-def start_profile(target, *options, **how):
-    process = profiles.begin(target, *options, seconds=600, **how)
-    wait_until(lambda: f"/tmp/perf-{target.pid}.map" in open_files(process).values(), "its map is read")
-    return process
-
-
-def interrupt(process):
-    process.send_signal(signal.SIGINT)
-    return profiles.finish(process)
-
-
 def visit_plugins(target, profiler, folder, count):
     """One more stays loaded. All are deleted once the profiler has come that far."""
     for number in range(count):
@@ -83,7 +72,7 @@ def test_the_daemon_closes_unloaded_libraries(targets, daemon, tmp_path):
 
 def test_a_profile_closes_unloaded_libraries_and_replays_alike(targets, tmp_path):
     target = targets.start(greedy.program())
-    process = start_profile(target, "--record", tmp_path / "capture")
+    process = begin_with_map(target, "--record", tmp_path / "capture")
     visit_plugins(target, process, tmp_path, 100)
     wait_until(lambda: count_plugins(process) <= 64, "the libraries are closed")
     result = interrupt(process)
@@ -128,7 +117,7 @@ def test_a_recorded_command_forgets_its_ended_children(tmp_path):
 
 def test_names_at_a_reused_address_do_not_pile_up(targets, figure):
     target = targets.start(greedy.program(is_runtime=False))
-    process = start_profile(target, program=profiles.RELEASE)
+    process = begin_with_map(target, program=profiles.RELEASE)
     greedy.ask(target, "list", 20000)
     before = peak_megabytes(process)
     for _ in range(100):
@@ -145,9 +134,8 @@ def test_a_skipped_process_is_reported_and_tried_again(targets, daemon):
     first.wait_for_map()
     daemon.wait_for_windows(1)
     limit_descriptors(daemon.process, 28)  # enough to open a process, but not the files of another runtime
-    daemon.process.send_signal(signal.SIGSTOP)  # or it might join while it has only a few
-    second = targets.workload("split", version="9", env=daemon.env("second"))
-    daemon.process.send_signal(signal.SIGCONT)
+    with profiles.starved(daemon.process):  # or it might join while it has only a few
+        second = targets.workload("split", version="9", env=daemon.env("second"))
     wait_until(lambda: re.search(f"pid {second.pid} is skipped.*{OUT_OF_DESCRIPTORS}", daemon.log()), "it says so")
     daemon.wait_for_windows(3)
     assert (daemon.metrics()["processes_skipped"], daemon.metrics()["windows_dropped_total"]) == (1, 0)
@@ -191,9 +179,12 @@ def test_at_any_limit_a_profile_is_whole_or_says_why_not(targets, daemon, choice
     target = targets.workload("split", env=daemon.env("a"))
     value = target.pid if choice == "--pid" else daemon.prefix + "a"
     for limit in range(5, 200 + 2 * os.cpu_count(), 3):
-        status, folded, messages = profiles.wait(profiles.start(
-            "profile", choice, value, "--seconds", 0.2, "--hz", 999, program=profiles.RELEASE,
-            **with_descriptors(limit)))
+        # A service that is skipped is tried again until the time is up, so there has to be an end.
+        process = profiles.start("profile", choice, value, "--seconds", 2, "--hz", 999, program=profiles.RELEASE,
+                                 **with_descriptors(limit))
+        wait_until(lambda: process.poll() is not None or profiles.has_map_open(process), "it ends or has the map")
+        process.terminate()
+        status, folded, messages = profiles.wait(process)
         if status == 0:
             break
         assert all(OUT_OF_DESCRIPTORS in line for line in messages.splitlines()), (limit, messages)
@@ -240,8 +231,8 @@ def test_the_costliest_process_is_let_go(targets, daemon, bystander, tmp_path, f
 
 
 def test_a_runtime_that_is_let_go_is_left_as_it_was_found(targets, daemon, tmp_path):
-    """It costs more than any one of the crowd that fills the budget."""
-    target = targets.start(builds.dotnet("8"), builds.csharp("Crowd"), "methods", 25000, env=daemon.env("large"))
+    """It costs more than any one of the crowd that fills the budget. Before .NET 10 one so large gets no map."""
+    target = targets.start(builds.dotnet("10.0.12"), builds.csharp("Crowd"), "methods", 25000, env=daemon.env("large"))
     daemon.configure("max-memory = 32M")
     daemon.start()
     target.wait_for_map()
@@ -293,13 +284,12 @@ def test_names_that_are_too_large_cost_only_themselves(targets, daemon, bystande
 
 def test_huge_sparse_files_cost_nothing_until_they_are_sampled(targets, daemon, bystander, tmp_path):
     """dnprof meets them first, as they lie below the program, and asks each whether it is the runtime."""
-    daemon.process.send_signal(signal.SIGSTOP)
-    target = targets.start("setarch", "--addr-compat-layout", greedy.program(), env=daemon.env("greedy"))
-    for number in range(200):
-        os.truncate(path := greedy.library(tmp_path / f"libplugin{number}.so"), 15 << 30)
-        greedy.ask(target, "hold", path)
-    before = peak_megabytes(daemon.process)
-    daemon.process.send_signal(signal.SIGCONT)
+    with profiles.starved(daemon.process):
+        target = targets.start("setarch", "--addr-compat-layout", greedy.program(), env=daemon.env("greedy"))
+        for number in range(200):
+            os.truncate(path := greedy.library(tmp_path / f"libplugin{number}.so"), 15 << 30)
+            greedy.ask(target, "hold", path)
+        before = peak_megabytes(daemon.process)
     wait_until(lambda: count_plugins(daemon.process) == 200, "the libraries are open")
     assert peak_megabytes(daemon.process) - before < 8
 
@@ -313,6 +303,7 @@ def test_a_file_that_is_only_mapped_is_not_parsed(targets, daemon, bystander, tm
     assert peak_megabytes(daemon.process) - before < 8
 
 
+@pytest.mark.no_root
 def test_the_unit_leaves_room_above_the_budget():
     def megabytes(pattern, name):
         number, unit = re.search(pattern + r" ?= ?(\d+)([MG])$", (builds.REPOSITORY / name).read_text(), re.M).groups()

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import builds, profiles
-from harness.daemons import go_pprof, go_total
+from harness.daemons import Daemon, go_pprof, go_total
 from harness.profiles import is_named
 from harness.targets import NOTES, in_mount_namespace, wait_until
 
@@ -67,7 +67,7 @@ def test_process_in_a_user_namespace(targets, daemon):
 
 
 def test_200_short_lived_programs(daemon, figure, tmp_path):
-    """Every tenth lives to about when the daemon switches its map on."""
+    """Every tenth lives to about when the daemon switches its map on: after 2 s, and on .NET 8 and 9 after 4 s."""
     daemon.start()
     notes, descriptors = set(NOTES.glob("*")), daemon.metrics()["open_descriptors"]
     folder = tmp_path / "tmp"
@@ -76,8 +76,10 @@ def test_200_short_lived_programs(daemon, figure, tmp_path):
     assembly = builds.csharp("Workloads")
 
     def run(number):
-        milliseconds = 1850 + 2 * number if number % 10 == 0 else number % 7 * 30
-        command = [builds.dotnet(builds.CURRENT[number % 3]), assembly, "brief", str(milliseconds)]
+        version = builds.CURRENT[number % 3]
+        map_comes = 4000 if version in ("8", "9") else 2000
+        milliseconds = map_comes - 150 + 2 * number if number % 10 == 0 else number % 7 * 30
+        command = [builds.dotnet(version), assembly, "brief", str(milliseconds)]
         return subprocess.run(command, env=env, timeout=60).returncode
 
     with ThreadPoolExecutor(4) as pool:
@@ -142,8 +144,9 @@ def test_one_shot_profiles_while_the_daemon_runs(targets, daemon):
 def test_profile_all(tmp_path):
     """In a pid namespace, so that all there is to find is what the test has started."""
     script = (f'mkfifo {tmp_path}/in; exec 3<>{tmp_path}/in; "$1" "$2" split <&3 >/dev/null & '
-              '(sleep 1; OTEL_SERVICE_NAME=later exec "$1" "$2" deep 9 <&3 >/dev/null) & '
-              '"$3" profile --all --seconds 3')
+              '"$3" profile --all --seconds 3 & dnprof=$!; '
+              'until grep -q perf_event /proc/$dnprof/maps; do sleep 0.02; done; '
+              'OTEL_SERVICE_NAME=later "$1" "$2" deep 9 <&3 >/dev/null & wait $dnprof')
     result = profiles.finish(profiles.start(
         "-pfm", "--mount-proc", "--kill-child", "sh", "-c", script, "-", builds.dotnet("8"), builds.csharp("Workloads"),
         profiles.SANITIZED, program="unshare", env={**builds.ENVIRONMENT, "TMPDIR": str(tmp_path)}))
@@ -176,13 +179,15 @@ def test_reload(targets, daemon):
     assert first.name_files() == first.open_name_files() == [] and second.open_name_files()
 
 
+@pytest.mark.no_root
 @pytest.mark.parametrize("line, text", [
     ("hertz = 5", ":4: hertz is no setting"), ("window = 0", ":4: window takes"), ("just words", ":4: expected"),
     ("max-size = 500", ":4: max-size takes"), ("max-age = 7", ":4: max-age takes"), ("include = nme=x", ":4: include"),
     ("max-memory = 256", ":4: max-memory takes"),
     ("pyroscope-url = http://user:secret@localhost", "no credentials"), ("store = " + "x" * 5000, ":4: the line is"),
 ], ids=lambda value: value[:12])
-def test_bad_configuration(daemon, line, text):
+def test_bad_configuration(tmp_path, line, text):
+    daemon = Daemon(tmp_path)
     daemon.configure(line)
     status, _, messages = profiles.wait(profiles.start("daemon", "--config", daemon.config, "--store", daemon.store))
     assert status == 1 and text in messages and messages.count("\n") == 1 and "secret" not in messages
@@ -239,7 +244,8 @@ def test_full_disk_loses_nothing_and_is_logged_once(targets, daemon):
     daemon.wait_for_windows(1)
     with pytest.raises(OSError):
         (daemon.store / "filler").write_bytes(bytes(2 << 20))
-    time.sleep(3.5)
+    wait_until(lambda: "No space left" in daemon.log(), "a window cannot be written")
+    time.sleep(2.5)  # two more windows fail, and must not be logged
     (daemon.store / "filler").unlink()
     wait_until(lambda: "works again" in daemon.log(), "the daemon recovers")
     daemon.wait_for_windows(1)

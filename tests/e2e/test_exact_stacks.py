@@ -2,13 +2,14 @@
 import os
 import re
 import shutil
-import time
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, call_graph, profiles
 from harness.call_graph import CallGraph
-from harness.profiles import begin, finish, profile
+from harness.profiles import begin, begin_with_map, finish, interrupt, profile
+
+pytestmark = pytest.mark.side_by_side
 
 # Set DNPROF_SEED to try other programs.
 FIRST_SEED = int(os.environ.get("DNPROF_SEED", "1"))
@@ -25,12 +26,18 @@ def start(targets, graph, version, env=None):
     return targets.start(builds.dotnet(version), graph.assembly(), env={**graph.environment(), **(env or {})})
 
 
-def assert_exact(graph, target, figure, *options):
-    result = profile(target, *options, seconds=3, hz=1999)
-    assert result.total > 2000 and "exited" not in result.messages
-    share = result.assert_share(graph.is_exact, 0.995)
+def sample(target, *options, has_map=False):
+    process = begin(target, *options, seconds=600, hz=call_graph.HZ)
+    profiles.wait_for_map(process) if has_map else profiles.wait_for_sampling(process)
+    target.wait_for_work(call_graph.CPU_SECONDS)
+    return interrupt(process)
+
+
+def assert_exact(graph, target, figure, *options, has_map=False):
+    result = sample(target, *options, has_map=has_map)
+    assert "exited" not in result.messages
+    figure(graph.assert_promise_holds(result))
     assert not graph.shapes_not_seen(result)
-    figure(f"{share:.2%} of {result.total} stacks exact")
     return result
 
 
@@ -39,10 +46,10 @@ def assert_exact(graph, target, figure, *options):
 def test_current_runtimes(targets, figure, version, tiering):
     graph = CallGraph(FIRST_SEED + builds.CURRENT.index(version) * len(TIERING) + list(TIERING).index(tiering))
     target = start(targets, graph, version, TIERING[tiering])
-    result = assert_exact(graph, target, figure)
+    result = assert_exact(graph, target, figure, has_map=True)
     assert "perf map switched on" in result.messages and result.under("[stub] VirtualDispatch")
     if tiering == "unpromoted":
-        tiers = profile(target, "--raw-names", seconds=1)
+        tiers = profiles.profile_with_map(target, "--raw-names", cpu_seconds=1)
         assert tiers.matching(r"Graph::N\d+\(int32\)\[OptimizedTier1OSR\]") and tiers.matching(r"\[PreJIT\]")
 
 
@@ -73,9 +80,8 @@ def test_names_outlive_a_compressed_single_file(targets, tmp_path):
     graph = CallGraph(FIRST_SEED)
     target = targets.start(builds.single_file(graph.assembly(), "8", True, tmp_path),
                            env={**graph.environment(), **TIERING["unpromoted"]})
-    process = begin(target, seconds=600)
-    target.wait_for_map()
-    time.sleep(2)
+    process = begin_with_map(target)
+    target.wait_for_work(2)
     target.process.kill()
     result = finish(process)
     assert result.matching(r"System\.Array\.Sort") and result.under("[precompiled]") < 0.01 * result.total
@@ -92,7 +98,7 @@ def test_self_contained_and_replaced_by_a_deployment(targets, figure, tmp_path):
     assert ".NET 9.0.4" in result.messages and result.summary["unnamed"] == 0
 
 
-def test_unknown_version_falls_back_on_the_perf_map(targets, tmp_path):
+def test_unknown_version_falls_back_on_the_perf_map(targets, figure, tmp_path):
     graph = CallGraph(FIRST_SEED)
     program = builds.self_contained(graph.assembly(), "10.0.0", tmp_path)
     runtime = tmp_path / "libcoreclr.so"
@@ -101,9 +107,9 @@ def test_unknown_version_falls_back_on_the_perf_map(targets, tmp_path):
 
     unhelped = profile(target, "--perf-map", "never", seconds=0.5)
     assert unhelped.under("[jit]") and not unhelped.under("Graph.Main")
-    result = profile(target, seconds=4)
+    result = sample(target, "--perf-map", "force", has_map=True)  # by default an unknown version is not asked
     assert "unknown to dnprof: JIT code is named from the perf map alone" in result.messages
-    result.assert_share(graph.is_exact, 0.995)
+    figure(graph.assert_promise_holds(result))
 
 
 def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
@@ -113,6 +119,8 @@ def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
     for stack in filter(graph.is_exact, result.stacks):
         assert not graph.is_exact(("[truncated]", *stack[1:]))
         nodes = [index for index, frame in enumerate(stack) if frame in graph.patterns]
+        for part in (stack[:nodes[0]], stack[:nodes[0] - 1] + stack[nodes[-1] + 1:], ("clone3", *stack[nodes[-1]:])):
+            assert not graph.is_exact(part) and not call_graph.is_of_another_thread(part), part
         for index in nodes[:-1]:
             assert not graph.is_exact(stack[:index] + stack[index:index + 1] + stack[index:]), stack
             if stack[index] != stack[nodes[-1]]:
@@ -133,7 +141,8 @@ def test_return_addresses_that_a_collection_has_replaced(targets, tmp_path, figu
 
     def is_exact(stack):
         ours = tuple(frame for frame in stack if frame in chain)
-        return profiles.reaches_entry(stack) and ours == chain[:len(ours)] and (not ours or "Strained.Repeat" in str(stack))
+        has_caller = not ours or "Strained.Repeat" in str(stack)
+        return profiles.reaches_entry(stack) and ours == chain[:len(ours)] and has_caller
 
     assert result.under(*chain) > 50
     figure(f"{result.assert_share(is_exact, 0.999):.2%} of {result.total} exact")

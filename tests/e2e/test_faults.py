@@ -2,16 +2,19 @@
 import os
 import resource
 import socket
-import time
 from pathlib import Path
 
 import pytest
 
 from harness import builds, profiles
-from harness.profiles import begin, finish, is_named, profile
-from harness.targets import in_mount_namespace, wait_until
+from harness.profiles import begin, begin_with_map, interrupt, is_named, profile, profile_with_map
+from harness.targets import PROCESS_INFO, in_mount_namespace, wait_until
+
+pytestmark = pytest.mark.side_by_side
 
 SELF = str(os.getpid())
+# Where the map will fail, there is nothing to wait for. With this, dnprof tries it without first watching the target.
+AT_ONCE = ["--perf-map", "force"]
 
 
 def assert_refused(status, text, *arguments, **how):
@@ -27,6 +30,7 @@ def assert_named_anyway(result, reason):
     result.assert_share(is_named, 1)
 
 
+@pytest.mark.no_root
 @pytest.mark.parametrize("option, value", [
     *(("--pid", value) for value in ["", "abc", "12x", "0", "-5", "1,,2", "1,", " 1", "1.0", "99999999999999999999"]),
     *(("--seconds", value) for value in ["", "0", "-1", "10s", "1e3", "nan", "inf", "1.2.3", "1,5", "0x10"]),
@@ -37,6 +41,7 @@ def test_malformed_value(option, value):
     assert_refused(2, option, "--pid", SELF, f"{option}={value}")
 
 
+@pytest.mark.no_root
 @pytest.mark.parametrize("arguments, text", [
     ([], "give --pid"), ([SELF], "unexpected argument"), (["--pid", SELF, "--all"], "or --all"),
     (["--pid"], "--pid needs a value"), (["--nope"], "'--nope'"),
@@ -47,6 +52,7 @@ def test_wrong_usage(arguments, text):
     assert_refused(2, text, *arguments)
 
 
+@pytest.mark.no_root
 def test_help_and_unknown_command():
     assert "--seconds" in profiles.wait(profiles.start("profile", "--help"))[1]
     assert "profile" in profiles.wait(profiles.start("--help"))[1]
@@ -73,7 +79,7 @@ def test_no_privileges():
 
 def test_the_documented_capabilities_are_enough(targets):
     needed = "-all,+sys_admin,+sys_ptrace,+dac_override,+fowner"
-    result = profile(targets.workload("split"), seconds=0.5, wrapper=["setpriv", f"--bounding-set={needed}"])
+    result = profile_with_map(targets.workload("split"), wrapper=["setpriv", f"--bounding-set={needed}"])
     assert_named_anyway(result, "switched on")
 
 
@@ -125,11 +131,10 @@ def test_stopped_target_is_sent_nothing(targets):
 
 def test_target_that_is_stopped_during_the_profile(targets):
     target = targets.workload("split")
-    process = begin(target, seconds=1.5)
-    target.wait_for_map()
-    time.sleep(0.5)
+    process = begin_with_map(target)
+    target.wait_for_work(0.5)
     target.stop()
-    assert_named_anyway(finish(process), "will switch it off when it does")
+    assert_named_anyway(interrupt(process), "will switch it off when it does")
     target.resume()
     wait_until(lambda: not target.open_name_files(), "the map is off")
     target.assert_responsive()
@@ -141,7 +146,7 @@ def test_socket_that_never_answers(targets, seconds):
     target = targets.workload("split")
     with target.connect():  # the runtime serves no one else while it waits for this client
         assert_named_anyway(profile(target, seconds=seconds), "no perf map: the diagnostics socket d")
-    time.sleep(0.3)
+    target.command(PROCESS_INFO)  # it is answered after whatever dnprof has left in the queue
     target.assert_responsive()
     assert target.name_files() == [] and target.notes() == []
 
@@ -171,7 +176,7 @@ def test_full_tmp(targets, version, options):
 def test_read_only_tmp(targets):
     target = targets.start(*in_mount_namespace("mount -t tmpfs -o ro none /mnt"), builds.dotnet("8"),
                            builds.csharp("Workloads"), "split", env={"DOTNET_PerfMapJitDumpPath": "/mnt"})
-    assert_named_anyway(profile(target, seconds=0.5), "cannot create the file")
+    assert_named_anyway(profile(target, *AT_ONCE, seconds=0.5), "cannot create the file")
     assert target.notes() == []
 
 
@@ -186,7 +191,7 @@ def test_stale_map_gives_no_name(targets, can_overwrite):
     stale.write_text(text)
     os.chown(stale, 0 if can_overwrite else 4321, 0)
 
-    result = profile(target, "--raw-names", seconds=0.5)
+    result = profile(target, "--raw-names", *AT_ONCE, seconds=0.5)
     assert not result.matching("Stale") and result.matching("Workloads::Seventy")
     assert ("switched on" if can_overwrite else "another user's file") in result.messages
     assert not stale.exists() if can_overwrite else stale.read_text() == text
@@ -195,19 +200,19 @@ def test_stale_map_gives_no_name(targets, can_overwrite):
 def test_fifo_in_place_of_the_map(targets):
     target = targets.workload("split")
     os.mkfifo(f"/tmp/perf-{target.pid}.map")
-    assert_named_anyway(profile(target, seconds=0.3), "other than a regular file")
+    assert_named_anyway(profile(target, *AT_ONCE, seconds=0.3), "other than a regular file")
     target.assert_responsive()
 
 
 def test_truncated_map(targets):
     target = targets.workload("split")
-    process = begin(target, seconds=1.5)
-    target.wait_for_map()
-    time.sleep(0.5)
+    process = begin_with_map(target)
+    target.wait_for_work(0.5)
+    profiles.wait_for_turns(process)
     os.truncate(f"/tmp/perf-{target.pid}.map", 10)
-    time.sleep(0.2)
+    profiles.wait_for_turns(process)  # before the target's next line makes the file long again
     target.assert_responsive()
-    assert_named_anyway(finish(process), "was truncated while it was being read")
+    assert_named_anyway(interrupt(process), "was truncated while it was being read")
 
 
 @pytest.mark.parametrize("kind, name, tail, reason", [
@@ -216,8 +221,7 @@ def test_truncated_map(targets):
 ], ids=["torn map", "damaged jitdump"])
 def test_bad_end_of_a_file(targets, kind, name, tail, reason):
     target = targets.workload("split", env={"DOTNET_TieredCompilation": "0"})
-    ready_at = target.cpu_seconds()
-    wait_until(lambda: target.cpu_seconds() > ready_at + 0.5, "it has compiled all, and will not write over the tail")
+    target.wait_for_work(0.5)  # by then it has compiled all, and will not write over the tail
     target.enable_perf_map(kind)
     with open(Path("/tmp", name.format(target.pid)), "ab") as file:
         file.write(tail)

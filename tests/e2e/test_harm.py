@@ -3,6 +3,7 @@ import fcntl
 import os
 import re
 import resource
+import select
 import signal
 import struct
 import time
@@ -11,18 +12,13 @@ from pathlib import Path
 import pytest
 
 from harness import builds, profiles
-from harness.profiles import SWITCHED_ON, begin, finish, profile
+from harness.profiles import SWITCHED_ON, begin, interrupt, profile
 from harness.targets import in_mount_namespace, state_of, wait_until
 
 
 def on_tmpfs(megabytes):
     return {"wrapper": in_mount_namespace(f"mount -t tmpfs -o size={megabytes}m none /mnt"),
             "env": {"TMPDIR": "/mnt", "DOTNET_PerfMapJitDumpPath": "/mnt"}}
-
-
-def interrupt(process):
-    process.terminate()
-    return finish(process)
 
 
 @pytest.mark.parametrize("version", ["8", "9"])
@@ -64,7 +60,8 @@ def test_limit_on_file_size(targets, version, limit, options):
     target = targets.workload("split", version=version)
     resource.prlimit(target.pid, resource.RLIMIT_FSIZE, (limit, limit))
     result = profile(target, *options, seconds=0.5)
-    assert re.search("no perf map: .* limit on the size of files", result.messages) and result.under("Workloads.Seventy")
+    assert re.search("no perf map: .* limit on the size of files", result.messages)
+    assert result.under("Workloads.Seventy")
     target.assert_responsive()
 
 
@@ -134,7 +131,7 @@ def test_suspended_profiler_lets_go_and_takes_up_again(targets, number):
     process.send_signal(number)
     wait_until(lambda: not target.has_event_session() and not target.name_files() and state_of(process.pid) == "T",
                "dnprof has let go, and has stopped")
-    time.sleep(1.5)
+    time.sleep(1.5)  # longer than the timer that woke it, which must not do so again
     assert state_of(process.pid) == "T" and target.notes() == []
     process.send_signal(signal.SIGCONT)
     wait_until(target.has_event_session, "there is a session again")
@@ -150,8 +147,9 @@ def test_blocked_profiler_does_not_keep_the_target_from_exiting(targets, tmp_pat
     reader = os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK)
     fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 1 << 20)
     process = profile_allocations(target, "--record", tmp_path / "fifo", "--perf-map", "never")
-    wait_until(lambda: "pipe_write" in Path(f"/proc/{process.pid}/wchan").read_text(), "dnprof is blocked")
-    time.sleep(1)  # for the socket to fill
+    with open(tmp_path / "fifo", "wb") as writer:
+        wait_until(lambda: not select.select([], [writer], [], 0)[1], "the FIFO is full, and blocks dnprof")
+    wait_until(lambda: "sock_alloc_send_pskb" in target.of_each_thread("wchan"), "the target's socket is full")
     target.tell("exit")
     assert target.process.wait(60) == 0
     os.close(reader)

@@ -1,13 +1,14 @@
 """`--event alloc` and `heap`, on programs whose answer is known."""
 import re
 import signal
-import time
 
 import pytest
 
 from harness import builds, profiles, seeds
 from harness.daemons import go_pprof
-from harness.targets import wait_until
+from harness.targets import PROCESS_INFO, wait_until
+
+pytestmark = pytest.mark.side_by_side
 
 
 def memory(targets, version="8", env=None):
@@ -26,8 +27,8 @@ def has_session(target):
 def while_allocating(target, *lines, options=(), how=signal.SIGINT):
     process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
                              "never", *options)
-    wait_until(lambda: has_session(target), "the session is open")
-    time.sleep(0.1)
+    wait_until(lambda: has_session(target), "dnprof has connected")
+    target.command(PROCESS_INFO)  # the runtime takes one command at a time, so the session has begun by the answer
     answers = [ask(target, line) for line in lines]
     process.send_signal(how)
     status, folded, messages = profiles.wait(process)
@@ -53,7 +54,8 @@ def test_allocations_by_stack_and_type(targets, version, figure):
 
 def test_a_stack_that_the_runtime_cut_is_marked(targets):
     result, _ = while_allocating(memory(targets), "deep", options=["--by", "thread"])
-    assert result.under("dotnet", "[truncated]", "[cut] runtime's limit of frames", "Memory.Recurse") == result.under("Memory.Recurse") > 0
+    marked = result.under("dotnet", "[truncated]", "[cut] runtime's limit of frames", "Memory.Recurse")
+    assert marked == result.under("Memory.Recurse") > 0
 
 
 def test_the_session_of_a_killed_run_ends(targets):
@@ -62,12 +64,11 @@ def test_the_session_of_a_killed_run_ends(targets):
     wait_until(lambda: ask(target, "allocate 100000") and not has_session(target), "the runtime has closed it")
 
 
-def test_a_target_that_is_killed_gives_what_was_read(targets):
-    target = memory(targets)
-    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc")
-    wait_until(lambda: has_session(target), "the session is open")
-    ask(target, "allocate 1000000")
-    time.sleep(0.5)
+def test_a_target_that_is_killed_gives_what_was_read(targets, tmp_path):
+    target, capture = memory(targets), tmp_path / "capture"
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--record", capture)
+    wait_until(target.has_event_session, "the session is open")
+    wait_until(lambda: ask(target, "allocate 1000000") and b"Apple\0" in capture.read_bytes(), "events have been read")
     target.process.kill()
     status, folded, messages = profiles.wait(process)
     assert status == 0 and "Memory.MakeApple;Apple " in folded and "the event stream was cut short" in messages
@@ -177,13 +178,9 @@ def test_dropped_allocation_events_are_counted_as_missing(targets, version, tmp_
     process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
                              "never", "--record", tmp_path / "capture", "-o", tmp_path / "live.pb.gz",
                              program=profiles.RELEASE)
-    wait_until(lambda: has_session(target), "the session is open")
-    time.sleep(0.3)
-    process.send_signal(signal.SIGSTOP)
-    try:
+    wait_until(target.has_event_session, "the session is open")
+    with profiles.starved(process):
         allocated, = ask(target, "flood 500000")
-    finally:
-        process.send_signal(signal.SIGCONT)
     process.send_signal(signal.SIGINT)
     status, _, messages = profiles.wait(process)
     quality, lost, missing = re.search(r": ((\d+) lost, .*, about ([\d.]+) MB missing)", messages).groups()

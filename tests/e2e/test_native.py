@@ -4,14 +4,15 @@ import http.server
 import re
 import shutil
 import threading
-import time
 import urllib.request
 
 import pytest
 
 from harness import builds, programs
-from harness.profiles import begin, finish, profile, reaches_entry
+from harness.profiles import begin, interrupt, profile, reaches_entry, wait_for_map, wait_for_sampling
 from harness.targets import wait_until
+
+pytestmark = pytest.mark.side_by_side
 
 HOT = ("main", "engine::Wheel<long>::turn")
 
@@ -73,10 +74,13 @@ def test_process_that_is_not_dotnet(targets):
 
 def test_exec_into_dotnet(targets):
     target = targets.start(builds.native("busy.cpp", "busy"), builds.dotnet("8"), builds.csharp("Workloads"), "split")
-    process = begin(target, "--by", "service", seconds=3)
-    time.sleep(1)
+    process = begin(target, "--by", "service", seconds=600)
+    wait_for_sampling(process)
+    target.wait_for_work(0.5)
     target.tell("go")
-    result = finish(process)
+    wait_for_map(process)
+    target.wait_for_work(1.5)
+    result = interrupt(process)
     assert result.matching("^busy;.*Wheel") and result.matching(r"^Workloads;.*;Workloads\.Seventy")
     assert "ran another program" in result.messages and "switched on" in result.messages
     assert result.summary["truncated"] < 0.01 * result.total and target.name_files() == []

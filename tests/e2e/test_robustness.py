@@ -3,12 +3,11 @@ import os
 import re
 import socket
 import struct
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, call_graph, profiles
 from harness.call_graph import CallGraph
 from harness.targets import wait_until
 
@@ -46,11 +45,14 @@ def test_a_target_that_replaces_its_map_and_socket(targets, kind, moment):
         listener.setblocking(False)
         if moment == "before":
             plant(kind, folder / "perf-1.map", "/tmp/secret" if kind == "link" else secret)
-        process = profiles.begin(target, seconds=0.7)
+        process = profiles.begin(target, seconds=600)
+        profiles.wait_for_sampling(process)
         if moment == "during":
-            target.wait_for_map()
+            profiles.wait_for_map(process)
             plant(kind, folder / "perf-1.map", "/tmp/secret" if kind == "link" else secret)
             plant(kind, real_socket, "/tmp/other" if kind == "link" else folder / "other")
+        target.wait_for_work(0.7)
+        process.terminate()
         result = profiles.finish(process, seconds=20)
         with pytest.raises(BlockingIOError):
             listener.accept()
@@ -64,9 +66,12 @@ def test_a_target_that_replaces_its_map_and_socket(targets, kind, moment):
 @pytest.mark.parametrize("name, options", [("perf-1.map", []), ("jit-1.dump", ["--jitdump"])])
 def test_a_target_that_makes_its_open_file_huge(targets, name, options):
     target = targets.in_container("split")
-    process = profiles.begin(target, *options, seconds=0.7)
+    process = profiles.begin_with_map(target, *options)
     wait_until(lambda: name in target.open_name_files(), "the file is open")
     os.truncate(target.proc / "root/tmp" / name, 1 << 40)
+    wait_until(lambda: "perf-1.map" not in target.open_name_files(), "the map is off", seconds=20)
+    target.wait_for_work(0.3)
+    process.terminate()
     result = profiles.finish(process, seconds=20)
     assert result.under("Workloads.Seventy") > result.total / 2 and "passed 64 MB" in result.messages
 
@@ -76,27 +81,30 @@ def descriptors(target):
 
 
 def test_200_attach_cycles_on_each_runtime(targets):
+    def attach(target, version):
+        if version in builds.CURRENT:
+            return profiles.profile_with_map(target, cpu_seconds=0, hz=99, program=profiles.RELEASE)
+        return profiles.profile(target, seconds=0.03, hz=99, program=profiles.RELEASE)
+
     def cycle(version):
         target = targets.workload("idle", version=version)
         target.assert_responsive()
         before = descriptors(target)
-        switched_on = sum("switched on for" in profiles.profile(target, seconds=0.03, hz=99,
-                                                                program=profiles.RELEASE).messages
-                          for _ in range(200))
+        switched_on = sum(profiles.SWITCHED_ON in attach(target, version).messages for _ in range(200))
         wait_until(lambda: descriptors(target) == before, "its descriptors are as before", seconds=5)
         assert target.name_files() == target.notes() == []
         target.assert_responsive()
         return switched_on
 
     builds.csharp("Workloads")
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(4) as pool:
         counts = dict(zip(builds.ALL, pool.map(cycle, builds.ALL)))
-    assert all(count >= 100 if version in builds.CURRENT else count == 0 for version, count in counts.items()), counts
+    assert counts == {version: 200 if version in builds.CURRENT else 0 for version in builds.ALL}
 
 
 def test_a_daemon_that_attaches_again_and_again_keeps_its_descriptors(targets, daemon):
     target = targets.workload("idle", env=daemon.env("a"))
-    time.sleep(2)  # until it is old enough for a map
+    wait_until(lambda: target.age_seconds() > 2, "it is old enough for a map")
     daemon.start()
     counts = []
     for turn in range(200):
@@ -122,12 +130,12 @@ def test_beside_another_profiler(targets, version, tmp_path, figure):
         return struct.unpack("<3Q", counts_file.read_bytes())
 
     wait_until(lambda: counts()[2] > 0, "a method has been compiled again")
-    process = profiles.begin(target, seconds=2, hz=1999)
-    target.wait_for_map()
+    process = profiles.begin_with_map(target, hz=call_graph.HZ)
     before = counts()
-    result = profiles.finish(process)
+    target.wait_for_work(call_graph.CPU_SECONDS)
+    result = profiles.interrupt(process)
     after = counts()
     wait_until(lambda: counts()[0] > after[0], "the hooks are still called")
     assert after[0] > before[0] and after[1] > before[1] and result.matching("profiler_hook_entry") > 0
-    share = result.assert_share(lambda stack: graph.is_exact(stack) and profiles.is_named(stack), 0.995)
-    figure(f"{share:.2%} of {result.total} stacks exact, {after[2]} methods compiled again")
+    result.assert_share(profiles.is_named, call_graph.PROMISED_SHARE)
+    figure(f"{graph.assert_promise_holds(result)}, {after[2]} methods compiled again")

@@ -2,7 +2,6 @@
 import os
 import pty
 import re
-import signal
 import stat
 import time
 
@@ -10,7 +9,6 @@ import pytest
 
 from harness import builds, profiles
 from harness.profiles import Profile, begin, finish, profile, reaches_entry
-from harness.targets import wait_until
 
 
 def stolen_seconds():
@@ -23,7 +21,7 @@ def stolen_seconds():
 def test_samples_are_cpu_time_times_rate(targets, figure, version):
     target = targets.workload("part-time", version=version)
     process = begin(target, seconds=5, hz=499)
-    wait_until(lambda: profiles.is_about_to_sample(process.pid), "sampling starts")
+    profiles.wait_for_sampling(process)
     cpu_before, stolen_before = target.cpu_seconds(), stolen_seconds()
     time.sleep(5)
     expected, stolen = (target.cpu_seconds() - cpu_before) * 499, (stolen_seconds() - stolen_before) * 499
@@ -59,10 +57,10 @@ def test_stack_beyond_the_limit_says_so(targets):
 
 def test_thread_that_starts_later(targets):
     target = targets.workload("late")
-    process = begin(target, "--by", "thread")
-    target.wait_for_map()
+    process = profiles.begin_with_map(target, "--by", "thread")
     target.tell("go")
-    assert finish(process).matching(r"^latecomer;.*;Workloads\.Burn") > 500
+    target.wait_for_work(1)
+    assert profiles.interrupt(process).matching(r"^latecomer;.*;Workloads\.Burn") > 500
 
 
 def test_several_processes_and_no_others(targets):
@@ -79,9 +77,8 @@ def test_lost_samples_are_counted(targets):
     target = targets.workload("split")
     process = begin(target, seconds=3)
     target.wait_for_map()
-    os.kill(process.pid, signal.SIGSTOP)
-    time.sleep(1.5)
-    os.kill(process.pid, signal.SIGCONT)
+    with profiles.starved(process):
+        target.wait_for_work(1.5)
     result = finish(process)
     assert result.summary["lost"] > 500 and "lower --hz" in result.messages
     assert result.total + result.summary["lost"] == pytest.approx(3 * 999, rel=0.2)
@@ -89,7 +86,7 @@ def test_lost_samples_are_counted(targets):
 
 def test_raw_names(targets):
     target = targets.workload("split", env={"DOTNET_TieredCompilation": "0"})
-    with_map = profile(target, "--raw-names", seconds=0.5)
+    with_map = profiles.profile_with_map(target, "--raw-names")
     assert with_map.under("int32 [Workloads] Workloads::Seventy(int32)[Optimized]")
     assert with_map.matching(r";libcoreclr\.so\+0x[0-9a-f]+;libcoreclr\.so\+0x")
     assert profile(target, "--raw-names", "--perf-map", "never", seconds=0.5).under(

@@ -1,7 +1,6 @@
 """What the daemon writes it can read, and what it loses `query` tells."""
 import re
 import shutil
-import signal
 import time
 from pathlib import Path
 
@@ -26,8 +25,7 @@ def test_a_window_of_deep_stacks_is_cut_into_parts(targets, daemon, figure):
     targets.workload("split", env=daemon.env("other"))
     daemon.program = profiles.RELEASE
     daemon.start("--window", 3600, "--hz", 999)
-    wanted = deep.cpu_seconds() + 3
-    wait_until(lambda: deep.cpu_seconds() > wanted, "there are samples")
+    deep.wait_for_work(3)
     daemon.reload()  # which closes the window
     wait_until(lambda: daemon.metrics()["windows_written_total"] > 0 and len(daemon.windows()) > 2, "it is written")
     peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) >> 10
@@ -63,10 +61,8 @@ def test_lost_and_truncated_samples_reach_query(targets, daemon, tmp_path):
     daemon.program = profiles.RELEASE
     daemon.start("--hz", 49)
     daemon.wait_for_windows(1)
-    daemon.process.send_signal(signal.SIGSTOP)
-    wanted = deep.cpu_seconds() + 2
-    wait_until(lambda: deep.cpu_seconds() > wanted, "the buffer has run over")
-    daemon.process.send_signal(signal.SIGCONT)
+    with profiles.starved(daemon.process):
+        deep.wait_for_work(2)  # its samples overflow the buffer
     daemon.wait_for_windows()
     daemon.stop()
 
@@ -117,7 +113,7 @@ def test_a_process_has_its_own_length_and_not_its_windows(targets, daemon):
     targets.workload("split", env=daemon.env("steady"))
     assembly = builds.csharp("Workloads")
     daemon.start("--window", 3600)
-    time.sleep(1)
+    time.sleep(1)  # this and the sleep below make the window longer than the brief process's life
     born = time.monotonic()
     brief = targets.start(builds.dotnet("8"), assembly, "split", env=daemon.env("brief"))
     wait_until(lambda: brief.cpu_seconds() > 1, "it has run for a second")

@@ -38,7 +38,8 @@ def test_long_tmpdir(targets, length):
 
 def test_relative_tmpdir_and_another_working_folder(targets, tmp_path):
     (tmp_path / "scratch").mkdir()
-    target = targets.strained("idle", wrapper=["sh", "-c", f'cd {tmp_path} && exec "$@"', "-"], env={"TMPDIR": "scratch"})
+    target = targets.strained("idle", wrapper=["sh", "-c", f'cd {tmp_path} && exec "$@"', "-"],
+                              env={"TMPDIR": "scratch"})
     assert_socket_is_found(target)
     assert target.ask("chdir /") == "ok"
     assert_socket_is_found(target)
@@ -73,8 +74,11 @@ def test_map_is_switched_off_though_the_socket_is_deleted(targets):
 @pytest.mark.parametrize("seconds", [500000, -20])
 def test_target_in_a_time_namespace(targets, tmp_path, seconds):
     target = targets.strained("allocate", wrapper=shifted(seconds), env={"TMPDIR": str(tmp_path)}, is_wrapped=True)
-    status, folded, messages = profiles.wait(profiles.start("profile", "--pid", target.pid, "--event", "alloc",
-                                                            "--seconds", 1))
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 600)
+    profiles.wait_for_map(process)
+    profiles.wait_for_turns(process)
+    process.terminate()
+    status, folded, messages = profiles.wait(process)
     assert status == 0 and SWITCHED_ON in messages
     profiles.Stacks(folded, messages).assert_share(profiles.is_named, 1)
 
@@ -103,7 +107,7 @@ def test_main_thread_has_exited(targets):
     finish(process)
     assert target.open_name_files() == [] and target.name_files() == []
 
-    result = profile(target, seconds=1)
+    result = profiles.profile_with_map(target, cpu_seconds=0.8)
     assert SWITCHED_ON in result.messages
     result.assert_share(lambda stack: profiles.reaches_entry(stack) and "Strained.Hosted" in stack, 0.9)
     assert_socket_is_found(target)

@@ -8,6 +8,11 @@ from dataclasses import dataclass, field
 
 from harness import builds
 
+PROMISED_SHARE = 0.998  # in the README
+# These give 12,000 samples, and the promise allows 20 wrong ones in 10,000. A dnprof that gets one stack in 2,000 wrong
+# fails by chance less than once in a million runs, and one that gets 1 in 250 wrong passes less than once in 1,000.
+HZ, CPU_SECONDS, LEAST_SAMPLES = 2999, 4, 10000
+
 FRAME = r"[^;]+"
 NOT_A_NODE = r"(?!Graph\.N\d+(?:;|$))[^;]+"
 RUNTIME = r"(?:\[(?:libcoreclr\.so|Graph)\])"
@@ -16,7 +21,18 @@ LIBRARY = r"(?:System|Interop)\.[^;]+"
 # What can be entered from any managed frame: stubs, the runtime, its helpers, and the kernel.
 HELPER = re.compile(rf"{STUB}|{RUNTIME}|.*_\[k\]|System\.Runtime\..*|System\.Threading\.Thread\..*PollGC.*|"
                     r"__tls_get_addr|\[ld-linux-x86-64\.so\.2\]")
-SIGNAL = re.compile(r";(?:__restore_rt|\[libc\.so\.6\])(?:;on_timer(?:;burn)?|;" + RUNTIME + r".*)?(?:;[^;]+_\[k\])*$")
+TIMER_HANDLER = r"on_timer(?:;burn|;\[libshapes\.so\])?"  # it calls burn through the PLT, which has no symbol
+SIGNAL = re.compile(rf";(?:__restore_rt|\[libc\.so\.6\])(?:;{TIMER_HANDLER}|;{RUNTIME}.*)?(?:;[^;]+_\[k\])*$")
+# How any thread but the main one begins, with libc's symbols or without.
+THREAD_START = re.compile(r"_*clone3?(?:;|$)|\[libc\.so\.6\];(?:\[libc\.so\.6\]|[^;]+_\[k\])")
+ONLY_ON_MAIN_THREAD = re.compile(r"Graph\.(?!Collect$).*|\[dynamic\] Hop\d+|burn|on_timer|on_signal|raise_signal|"
+                                 r"call_back|with_\w+_frame|make_system_calls")
+
+
+def is_of_another_thread(stack):
+    """The graph runs on the main thread, and says nothing of the collector's or the JIT's. Only a stack that shows
+    whose it is gets this excuse: one that is cut short, or that has merely lost the graph's frames, does not."""
+    return bool(THREAD_START.match(";".join(stack))) and not any(map(ONLY_ON_MAIN_THREAD.fullmatch, stack))
 
 
 @dataclass
@@ -160,13 +176,18 @@ class CallGraph:
         if "on_timer" in stack and not set(stack) & {"raise_signal"}:
             return False
         deepest = max((index for index, frame in enumerate(stack) if frame in self.patterns), default=None)
-        if deepest is None:
-            return not any(frame.startswith("Graph.") and frame not in ("Graph.Main", "Graph.Collect")
-                           for frame in stack)
+        if deepest is None:  # Main does next to nothing by itself, so the stack has lost its nodes
+            return False
         path, first = self.patterns[stack[deepest]]
         rest = stack[deepest + 1:]
         return bool(path.fullmatch(";".join(stack[:deepest + 1])) and
                     (not rest or first.fullmatch(rest[0]) or HELPER.fullmatch(rest[0])))
+
+    def assert_promise_holds(self, profile):
+        """Returns the figures, as text."""
+        judged = profile.without(is_of_another_thread)
+        assert judged.total >= LEAST_SAMPLES, profile.messages
+        return f"{judged.assert_share(self.is_exact, PROMISED_SHARE):.2%} of {judged.total} stacks exact"
 
     def shapes_not_seen(self, profile):
         """The shapes that no sample was in, and of which the profile therefore proves nothing."""

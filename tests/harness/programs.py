@@ -33,14 +33,14 @@ def shop(targets, version, env=None, warm_up=3):
     target = targets.start(builds.dotnet(version), builds.csharp("Shop", is_web=True), port, env=env, is_ready=False)
     wait_until(lambda: is_listening(port), "the shop listens")
     targets.start("wrk", "-t1", "-c8", "-d1800s", f"http://127.0.0.1:{port}/checkout/ada?q=lamp", is_ready=False)
-    time.sleep(warm_up)
+    time.sleep(warm_up)  # the runtime promotes hot methods by the clock, and never says that it has finished
     return target
 
 
 def powershell(targets, _version=None, env=None):
     program = builds.DOTNET_DIR / "powershell" / "powershell" / "pwsh"
     target = targets.start(program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT, env=env)
-    time.sleep(2)
+    target.wait_for_work(2)
     return target
 
 
@@ -65,5 +65,5 @@ def compiler(targets, version, env=None):
     target = targets.start(builds.dotnet(version), builds.compiler(version), "-nologo", "-target:library", "-optimize",
                            *builds.references("6"), f"-out:{folder}/Large.dll", folder / "Large.cs",
                            env=env, is_ready=False)
-    time.sleep(2)
+    target.wait_for_work(3)
     return target

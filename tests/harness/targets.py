@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import builds
 
-RESUME_RUNTIME, ENABLE_PERF_MAP, DISABLE_PERF_MAP = 1, 5, 6
+PROCESS_INFO, RESUME_RUNTIME, ENABLE_PERF_MAP, DISABLE_PERF_MAP = 0, 1, 5, 6
 NOTES = Path("/run/dnprof")
 
 
@@ -64,6 +64,23 @@ class Target:
     def cpu_seconds(self):
         return (int(self.stat()[14]) + int(self.stat()[15])) / os.sysconf("SC_CLK_TCK")
 
+    def wait_for_work(self, cpu_seconds):
+        """Samples come with CPU time, so this gives a profile as many on a busy machine as on an idle one."""
+        wanted = self.cpu_seconds() + cpu_seconds
+        wait_until(lambda: self.cpu_seconds() >= wanted, f"the target has run for {cpu_seconds} s")
+
+    def age_seconds(self):
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - int(self.stat()[22]) / os.sysconf("SC_CLK_TCK")
+
+    def of_each_thread(self, file_name):
+        texts = []
+        for thread in (self.proc / "task").iterdir():
+            try:
+                texts.append((thread / file_name).read_text())
+            except OSError:  # it has just ended
+                pass
+        return texts
+
     def open_files(self):
         names = []
         thread = next((thread for thread in (self.proc / "task").iterdir() if (thread / "exe").exists()), self.proc)
@@ -79,13 +96,7 @@ class Target:
 
     def has_event_session(self):
         """Each has a thread, with the name of the one that takes commands."""
-        names = []
-        for thread in (self.proc / "task").iterdir():
-            try:
-                names.append((thread / "comm").read_text())
-            except OSError:
-                pass
-        return names.count(".NET EventPipe\n") > 1
+        return self.of_each_thread("comm").count(".NET EventPipe\n") > 1
 
     def name_files(self, folder=Path("/tmp")):
         return sorted(path for pattern in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump")

@@ -57,6 +57,8 @@ public static unsafe class Graph
         }
     }
 
+    // A stack that ends here counts as wrong, so Main must not spend time on being counted and compiled again.
+    [MethodImpl(MethodImplOptions.AggressiveOptimization)]
     static void Main()
     {
         if (install_handlers() != 0) return;

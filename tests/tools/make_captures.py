@@ -92,12 +92,11 @@ def start(service, files, listener=None):
 
 
 def lose_samples(process):
-    """Stops dnprof until its ring has overflowed."""
+    """Holds dnprof until its ring has overflowed."""
     wait_until(lambda: (FOLDER / "capture").exists() and (FOLDER / "capture").stat().st_size > 0, "it records")
-    time.sleep(0.2)
-    process.send_signal(signal.SIGSTOP)
-    time.sleep(4.5)
-    process.send_signal(signal.SIGCONT)
+    profiles.wait_for_turns(process)
+    with profiles.starved(process):
+        time.sleep(4.5)
 
 
 def send_allocations(listener):
