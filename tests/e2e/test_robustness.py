@@ -82,8 +82,8 @@ def descriptors(target):
 
 def test_200_attach_cycles_on_each_runtime(targets):
     def attach(target, version):
-        if version in builds.CURRENT:
-            return profiles.profile_with_map(target, cpu_seconds=0, hz=99, program=profiles.RELEASE)
+        if version in builds.CURRENT:  # forced, or most of the time would go to watching .NET 8 and 9 first
+            return profiles.profile_with_map(target, "--perf-map=force", cpu_seconds=0, hz=99, program=profiles.RELEASE)
         return profiles.profile(target, seconds=0.03, hz=99, program=profiles.RELEASE)
 
     def cycle(version):
@@ -97,7 +97,7 @@ def test_200_attach_cycles_on_each_runtime(targets):
         return switched_on
 
     builds.csharp("Workloads")
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(3) as pool:
         counts = dict(zip(builds.ALL, pool.map(cycle, builds.ALL)))
     assert counts == {version: 200 if version in builds.CURRENT else 0 for version in builds.ALL}
 
