@@ -1,4 +1,4 @@
-/* Parses the stream of an EventPipe session (nettrace 4 and 5), in pieces of any size. Only the events of the runtime's
+/* Parses a runtime's event stream (nettrace 4 and 5), in pieces of any size. Only the events of the runtime's
  * own provider are passed on. */
 #pragma once
 

@@ -25,7 +25,7 @@ enum ipc_perf_map_type {
 
 #define IPC_RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
 
-/* A session of that provider's events, without a rundown. */
+/* A stream of that provider's events, without a rundown. */
 struct ipc_tracing {
     uint64_t keywords;
     uint32_t level;

@@ -14,8 +14,8 @@ HZ = 999
 
 @pytest.fixture
 def fuse(targets, tmp_path):
-    """The runtime and a program, behind two FUSE servers. To stop the outer one leaves requests unread. To stop the inner
-    one leaves them read and unanswered, and whoever waits for such a request cannot even be killed."""
+    """The runtime and a program, behind two FUSE servers. To stop the outer one leaves requests unread. To stop the
+    inner one leaves them read and unanswered, and whoever waits for such a request cannot even be killed."""
     files, inner, outer = (tmp_path / name for name in ("files", "inner", "outer"))
     shutil.copytree(builds.csharp("Workloads").parent, files)
     (files / "dotnet").mkdir()
@@ -36,14 +36,14 @@ def fuse(targets, tmp_path):
         server.resume()
 
 
-def begin(*targets):
+def begin(*targets, perf_map="auto"):
     return profiles.start("profile", "--pid", ",".join(str(target.pid) for target in targets), "--seconds", 600,
-                          "--hz", HZ, "--by", "pid")
+                          "--hz", HZ, "--by", "pid", "--perf-map", perf_map)
 
 
 def assert_bystander_loses_nothing(process, bystander):
     """Gives the profile, which Ctrl-C ends."""
-    bystander.wait_for_map()
+    profiles.wait_for_sampling(process)
     before = bystander.cpu_seconds()
     wait_until(lambda: bystander.cpu_seconds() > before + 3, "it has run for a while")
     process.send_signal(signal.SIGINT)
@@ -66,9 +66,11 @@ def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
     bystander = targets.workload("split", version="10.0.12")
     if moment == "before":
         servers[server].stop()
-    process = begin(target, bystander)
+    # A runtime whose own files stop answering may hang in the middle of a command, which dnprof reports as an error.
+    process = begin(target, bystander, perf_map="never" if moment == "during" else "auto")
     if moment == "during":
-        target.wait_for_map()
+        profiles.wait_for_sampling(process)
+        target.wait_for_work(0.3)
         servers[server].stop()
         target.tell("ping")  # which runs code that dnprof has not seen
     result = assert_bystander_loses_nothing(process, bystander)
@@ -80,8 +82,8 @@ def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
 def test_temporary_folder_on_fuse_that_hangs(targets, fuse, tmp_path):
     on_fuse, servers = fuse
     folder = str(tmp_path / "outer")
-    target = targets.start("nsenter", "-m", "-t", on_fuse.pid, builds.dotnet("10.0.12"), builds.csharp("Workloads"), "split",
-                           env={"TMPDIR": folder, "DOTNET_PerfMapJitDumpPath": folder})
+    target = targets.start("nsenter", "-m", "-t", on_fuse.pid, builds.dotnet("10.0.12"), builds.csharp("Workloads"),
+                           "split", env={"TMPDIR": folder, "DOTNET_PerfMapJitDumpPath": folder})
     on_fuse.stop()
     bystander = targets.workload("split", version="10.0.12")
     servers["inner"].stop()

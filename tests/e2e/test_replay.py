@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds, profiles, programs
-from harness.call_graph import CallGraph
+from harness import builds, captures, profiles, programs
+from harness.call_graph import CallGraph, is_of_another_thread
 from harness.targets import in_mount_namespace, wait_until
 
 pytestmark = pytest.mark.side_by_side
@@ -60,7 +60,8 @@ def test_the_replay_of_each_runtime_is_exact(targets, tmp_path, version):
     targets.end_all()
     replayed = profiles.Stacks(replay_elsewhere(tmp_path / "capture").decode(), "")
     assert replayed.stacks == live.stacks
-    replayed.assert_share(lambda stack: graph.is_exact(stack) and profiles.is_named(stack), 0.97)
+    judged = replayed.without(is_of_another_thread)
+    judged.assert_share(lambda stack: graph.is_exact(stack) and profiles.is_named(stack), 0.97)
 
 
 def test_the_replay_of_sampled_allocations(targets, tmp_path):
@@ -90,7 +91,7 @@ def test_a_capture_that_is_cut_gives_its_whole_samples(targets, tmp_path):
     while offset + 8 <= len(whole):
         kind, size = struct.unpack_from("<II", whole, offset)
         offset += 8 + size
-        ends += [offset] if kind == 34 and offset <= len(whole) else []
+        ends += [offset] if kind == captures.SAMPLE and offset <= len(whole) else []
     for size in (len(whole), ends[200], ends[200] - 1, ends[100] + 3):
         capture.write_bytes(whole[:size])
         status, folded, messages = profiles.wait(profiles.start("report", capture))
@@ -102,7 +103,7 @@ def test_a_capture_that_is_cut_gives_its_whole_samples(targets, tmp_path):
     assert "is cut short" in profiles.wait(profiles.start("report", capture))[2]
     capture.write_bytes(whole[:ends[200]] + b"\xff" * 99)
     assert "is damaged: the 201 samples before" in profiles.wait(profiles.start("report", capture))[2]
-    capture.write_bytes(whole[:24] + b"\2" + whole[25:ends[0]])
+    capture.write_bytes(whole[:24] + b"\3" + whole[25:ends[0]])
     assert profiles.wait(profiles.start("report", capture))[::2] == (
         1, f"dnprof: cannot read the capture {capture}: a later version of dnprof wrote it\n")
 

@@ -8,7 +8,7 @@ from harness.targets import Targets
 KEPT_FOLDER = builds.REPOSITORY / "tests" / "samples" / "captures"
 KEPT = ["cpu", "wall", "alloc"]
 MAGIC = b"dnprof capture\n\0"
-MEMORY, FILE, OPENED, MAPPING, NAMES, DEBUG_FILE = 10, 12, 14, 31, 33, 38
+MEMORY, FILE, OPENED, MAPPING, NAMES, DEBUG_FILE, SAMPLE = 10, 12, 14, 31, 33, 38, 39
 
 
 def kept(name):

@@ -54,7 +54,7 @@ void event_stream_stop(struct event_stream *stream)
     if (stream->state != STREAM_OPEN)
         return;
     const int result = diagnostics_send(stream->diagnostics, IPC_STOP_TRACING,
-                                        cursor_over(&stream->session_id, sizeof(stream->session_id)), 0, &stream->stop);
+                                        cursor_over(&stream->id, sizeof(stream->id)), 0, &stream->stop);
     stream->state = STREAM_STOPPING;
     stream->deadline = clock_now() + stream->patience;
     /* After any other failure the runtime is on its way out, and ends the stream by itself. */
@@ -62,7 +62,7 @@ void event_stream_stop(struct event_stream *stream)
         close_stream(stream, "there was no descriptor left with which to ask for the last events");
 }
 
-/* After damage the stream is still stopped and read to its end, so that the runtime closes the session in good order.
+/* After damage the stream is still stopped and read to its end, so that the runtime closes it in good order.
  */
 static void feed(struct event_stream *stream, struct cursor bytes)
 {
@@ -82,12 +82,12 @@ static void take_reply(struct event_stream *stream)
     const int result = ipc_exchange_poll(&stream->events, &payload);
     if (result == -EAGAIN)
         return;
-    if (result < 0 || payload.left < sizeof(stream->session_id)) {
-        close_stream(stream, result == -EREMOTEIO ? "the runtime refused the event session"
+    if (result < 0 || payload.left < sizeof(stream->id)) {
+        close_stream(stream, result == -EREMOTEIO ? "the runtime refused the event stream"
                                                   : "the diagnostics socket does not answer");
         return;
     }
-    stream->session_id = cursor_field(payload, 0, 8);
+    stream->id = cursor_field(payload, 0, 8);
     stream->state = STREAM_OPEN;
     feed(stream, cursor_at(cursor_over(stream->events.reply.bytes, stream->events.reply.length),
                            IPC_HEADER_BYTES + payload.left));

@@ -1,5 +1,5 @@
-/* An EventPipe session with a running process. It advances in steps that never block, and it never asks for a rundown,
- * which can crash a runtime. If dnprof dies, the runtime ends the session when it finds the connection closed. */
+/* The events of a running process, from EventPipe. It advances in steps that never block, and it never asks for a rundown,
+ * which can crash a runtime. If dnprof dies, the runtime ends the stream when it finds the connection closed. */
 #pragma once
 
 #include "ipc/nettrace.h"
@@ -17,11 +17,11 @@ struct event_stream {
     struct diagnostics *diagnostics;
     enum event_stream_state state;
     struct ipc_exchange events, stop;
-    uint64_t session_id;
+    uint64_t id;
     uint64_t patience, deadline; /* for a reply, and for more bytes once it is stopping */
     bool wants_stop;
     struct nettrace parser;
-    bool has_stopped_answering; /* since it was asked to end the session, though it is running */
+    bool has_stopped_answering; /* since it was asked to end the stream, though it is running */
     struct text trouble;        /* why the events are not all there; empty if they are */
 };
 
