@@ -6,10 +6,11 @@ import re
 import pytest
 from selenium.webdriver.common.by import By
 
-from harness import profiles
+from harness import builds, profiles
 from harness.browser import Page, chromium
 from harness.daemons import go_pprof
 from harness.profiles import output
+from harness.targets import wait_until
 
 START = 1798168200 * 10**9
 CPU = ["samples/count", "cpu/nanoseconds"]
@@ -153,14 +154,30 @@ def test_kinds_that_cannot_be_had(kinds, labelled):
     assert "one kind" in refusal("diff", kinds, kinds, "--event", "cpu,wall", status=2)
 
 
-def test_the_page_switches_between_kinds(kinds, tmp_path):
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+def test_speedscope_shows_the_first_kind(kinds, browser):
+    browser.get((builds.TOOLS_DIR / "node/node_modules/speedscope/dist/release/index.html").as_uri())
+    wait_until(lambda: browser.find_elements(By.ID, "file"), "speedscope is up")[0].send_keys(str(kinds))
+    wait_until(lambda: kinds.name in browser.title, "speedscope has read the file")
+    browser.find_element(By.XPATH, "//*[text()='Sandwich']").click()
+    rows = wait_until(lambda: browser.execute_script(
+        "return [...document.querySelectorAll('tr:has(td)')].map(row => [...row.cells].map(cell => cell.textContent))"),
+        "speedscope lists the methods")
+    assert {name: total.split()[0] for total, _, name in rows} == {"main": "30.00ms", "Work": "30.00ms"}
+
+
+def test_the_page_switches_between_kinds(kinds, browser, tmp_path):
     output("report", kinds, "-o", tmp_path / "page.html")
-    with chromium() as browser:
-        page = Page(browser, tmp_path / "page.html")
-        assert page.names() == [["all"], ["main"], ["Work"]]
-        page["kinds"].find_element(By.XPATH, "button[.='Allocations']").click()
-        assert page.names()[2] == ["Apple"] and page["title"].text == "Allocations" and "4.9 KB" in page["details"].text
-        page.press("3", "k", "k")
-        assert page.table()[0] == ["8", "100.0%", "8", "100.0%", "Wait"]
-        assert "2 truncated" in page["facts"].text and "1 truncated" not in page["facts"].text
-        page.assert_quiet()
+    page = Page(browser, tmp_path / "page.html")
+    assert page.names() == [["all"], ["main"], ["Work"]]
+    page["kinds"].find_element(By.XPATH, "button[.='Allocations']").click()
+    assert page.names()[2] == ["Apple"] and page["title"].text == "Allocations" and "4.9 KB" in page["details"].text
+    page.press("3", "k", "k")
+    assert page.table()[0] == ["8", "100.0%", "8", "100.0%", "Wait"]
+    assert "2 truncated" in page["facts"].text and "1 truncated" not in page["facts"].text
+    page.assert_quiet()

@@ -258,8 +258,7 @@ static const struct merged_labels *merge_labels(struct decoder *decoder, const P
     uint64_t hash = 0;
     for (size_t i = 0; i < sample->n_labels; i++) {
         const Pprof__Label *label = sample->labels[i];
-        const int64_t fields[] = {label->key, label->text, label->number, label->unit};
-        hash = hash_bytes(fields, sizeof(fields), hash);
+        hash = hash_mix(hash_mix(hash + (uint64_t)label->key) + (uint64_t)label->text + (uint64_t)label->number);
     }
     struct merged_labels *merged = hash_map_pointer(&decoder->merged_labels, hash);
     if (merged && has_same_labels(sample, merged->sample))

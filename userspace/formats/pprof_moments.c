@@ -59,9 +59,9 @@ Pprof__Moments *pprof_moments_encode(const struct profile *profile, uint64_t ori
     return fields;
 }
 
-static bool adds_up(const uint64_t *parts, size_t count, uint64_t sum)
+static bool adds_up(const uint64_t *parts, size_t length, uint64_t sum)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < length; i++)
         if (__builtin_sub_overflow(sum, parts[i], &sum))
             return false;
     return sum == 0;
