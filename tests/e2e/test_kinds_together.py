@@ -14,7 +14,9 @@ SAMPLES, TIMES = 2, 1000  # fields of a pprof file and of its samples
 
 
 def begin(target, kinds, *options):
-    process = profiles.begin(target, "--event", kinds, "--perf-map", "never", *options, seconds=600, hz=HZ)
+    rate = [] if kinds == "alloc" else ["--hz", HZ]
+    process = profiles.start("profile", "--pid", target.pid, "--seconds", 600, "--event", kinds, *rate,
+                             "--perf-map", "never", *options)
     profiles.wait_for_sampling(process)
     return process
 
