@@ -1,5 +1,5 @@
-/* The events of a running process, from EventPipe. It advances in steps that never block, and it never asks for a rundown,
- * which can crash a runtime. If dnprof dies, the runtime ends the stream when it finds the connection closed. */
+/* The events of a running process, from EventPipe. It advances in steps that never block, and it never asks for a
+ * rundown, which can crash a runtime. If dnprof dies, the runtime ends the stream when it finds it closed. */
 #pragma once
 
 #include "ipc/nettrace.h"
