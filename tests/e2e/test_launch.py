@@ -19,6 +19,7 @@ def launch(*command, options=(), env=None, **how):
                           **how)
 
 
+@pytest.mark.alone  # the program burns by the clock
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_first_instruction_to_exit(version, figure):
     result = profiles.finish(launch(builds.dotnet(version), builds.csharp("Workloads"), "last-moments"))
@@ -29,6 +30,7 @@ def test_first_instruction_to_exit(version, figure):
     figure(f"{result.total} samples, {whole:.2%} whole, all named")
 
 
+@pytest.mark.alone
 def test_children_are_followed_and_strangers_are_not(targets):
     targets.workload("split")
     program = f"{builds.dotnet('8')} {builds.csharp('Workloads')}"
@@ -46,6 +48,7 @@ def test_short_lived_children_are_whole(figure):
     figure(f"{result.assert_share(lambda stack: '[truncated]' not in stack, 0.99):.2%} of {result.total} whole")
 
 
+@pytest.mark.alone
 def test_dotnet_run(tmp_path, figure):
     shutil.copy(builds.SOURCES / "Workloads.cs", tmp_path)
     (tmp_path / "nuget.config").write_text("<configuration><packageSources><clear/></packageSources></configuration>")

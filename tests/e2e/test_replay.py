@@ -43,8 +43,14 @@ def replay_elsewhere(capture, *options):
 def test_the_replay_is_the_profile_byte_for_byte(targets, tmp_path, name):
     start, options = LOADS[name]
     rate = [] if name == "alloc" else ["--hz", 499]
-    profiles.output("profile", "--pid", start(targets).pid, "--seconds", 1.5, *rate, *options,
-                    "--record", tmp_path / "capture", "-o", tmp_path / "live.pb.gz")
+    target = start(targets)
+    process = profiles.start("profile", "--pid", target.pid, "--seconds", 1.5 if name == "wall" else 600, *rate,
+                             *options, "--record", tmp_path / "capture", "-o", tmp_path / "live.pb.gz")
+    if name != "wall":
+        profiles.wait_for_sampling(process)
+        target.wait_for_work(1.5)
+        process.terminate()
+    assert profiles.wait(process)[0] == 0
     targets.end_all()
     assert stat.S_IMODE((tmp_path / "capture").stat().st_mode) == 0o600
     view = options if "--by" in options else []
@@ -74,6 +80,7 @@ def test_the_replay_of_sampled_allocations(targets, tmp_path):
     assert replay_elsewhere(tmp_path / "capture").decode() == live and "Memory.Main" in live
 
 
+@pytest.mark.alone  # the program burns by the clock
 def test_a_launched_command(tmp_path):
     live = profiles.output("profile", "--hz", 999, "--record", tmp_path / "capture", "--", "sh", "-c",
                            f"{builds.dotnet('9')} {builds.csharp('Workloads')} last-moments; :", env=builds.ENVIRONMENT)

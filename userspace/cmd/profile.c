@@ -293,7 +293,8 @@ static int run(const struct request *request)
                     request->wants_all ? "" : ": `dnprof ps` lists those that run");
     if (lacks_events(&session)) {
         summary_report_subjects(&session);
-        return FAIL(-ENODATA, "no runtime sent its %s", sources_noun(__builtin_ctz(request->session.kinds)));
+        return FAIL(-ENODATA, "no runtime sent its %s",
+                    sources_noun((enum event_kind)__builtin_ctz(request->session.kinds)));
     }
     return write_profile(request, &session);
 }

@@ -394,7 +394,7 @@ pid_t live_process_identify_thread(const struct live_process *process, pid_t inn
     if ((live_process_read_entry(process, path, &status) < 0 || !has_inner_id(&status, &inner_id)) &&
         find_thread(process, "status", has_inner_id, &inner_id, &status) <= 0)
         return 0;
-    const char *line = string_after(status.bytes, "Name:\t");
+    const char *line = string_after(text_string(&status), "Name:\t");
     if (line)
         text_append(name, line, strcspn(line, "\n"));
     return (pid_t)status_number(&status, "\nPid:");

@@ -6,13 +6,16 @@
 
 #define RETRY_WHILE_AWAITED MILLISECONDS(8)
 #define SOURCE_OF_ROW(constant, name, ...) [constant] = &name##_source,
+#define SOURCE_FOREACH(kind, kinds)                                                                                    \
+    for (enum event_kind kind = 0; (kind) < COUNT_OF(source_of); (kind)++)                                             \
+        if ((kinds)&EVENT_BIT(kind))
 
 static const struct source *const source_of[SAMPLED_EVENT_KIND_COUNT] = {SAMPLED_EVENT_KINDS(SOURCE_OF_ROW)};
 
 struct source_needs sources_needs(unsigned kinds)
 {
     struct source_needs needs = {0};
-    EVENT_FOREACH(kind, kinds) {
+    SOURCE_FOREACH(kind, kinds) {
         const unsigned activities = source_of[kind]->activities;
         needs.timers |= (activities & ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
@@ -29,7 +32,7 @@ const char *sources_noun(enum event_kind kind)
 
 int sources_check(unsigned kinds, struct diagnostics *diagnostics, struct text *why)
 {
-    EVENT_FOREACH(kind, kinds) {
+    SOURCE_FOREACH(kind, kinds) {
         const bool asks_runtime = source_of[kind]->subscribe && diagnostics_has_started(diagnostics->process) > 0;
         const int result = asks_runtime ? diagnostics_check(diagnostics, IPC_COLLECT_TRACING) : 0;
         if (result < 0)
@@ -82,7 +85,7 @@ int sources_init(struct sources *sources, const struct source_run *run)
 {
     *sources = (struct sources){.run = *run};
     sources->run.drain_ring = drain_ring;
-    EVENT_FOREACH(kind, run->kinds) {
+    SOURCE_FOREACH(kind, run->kinds) {
         for (enum thread_activity activity = 0; activity < THREAD_ACTIVITY_COUNT; activity++)
             if (source_of[kind]->activities & ACTIVITY_BIT(activity))
                 sources->kinds_by_activity[activity] |= EVENT_BIT(kind);
@@ -94,7 +97,7 @@ int sources_init(struct sources *sources, const struct source_run *run)
 
 void sources_done(struct sources *sources)
 {
-    EVENT_FOREACH(kind, sources->run.kinds)
+    SOURCE_FOREACH(kind, sources->run.kinds)
         free(TAKE(sources->run.states[kind]));
     ARRAY_DONE(&sources->run.processes);
 }
@@ -103,7 +106,7 @@ static int take_event(void *context, const struct nettrace_event *event)
 {
     struct source_process *process = context;
     int result = 0;
-    EVENT_FOREACH(kind, process->run->kinds)
+    SOURCE_FOREACH(kind, process->run->kinds)
         if (source_of[kind]->take_event && result == 0)
             result = source_of[kind]->take_event(process, process->states[kind], event);
     return result;
@@ -112,7 +115,7 @@ static int take_event(void *context, const struct nettrace_event *event)
 static void take_loss(void *context, uint64_t count)
 {
     struct source_process *process = context;
-    EVENT_FOREACH(kind, process->run->kinds)
+    SOURCE_FOREACH(kind, process->run->kinds)
         if (source_of[kind]->take_loss)
             source_of[kind]->take_loss(process, process->states[kind], count);
 }
@@ -127,7 +130,7 @@ int sources_add(struct sources *sources, struct source_process *process)
 {
     struct source_run *run = &sources->run;
     bool has_memory = true;
-    EVENT_FOREACH(kind, run->kinds)
+    SOURCE_FOREACH(kind, run->kinds)
         if (source_of[kind]->process_state_bytes)
             has_memory &= (process->states[kind] = calloc(1, source_of[kind]->process_state_bytes)) != NULL;
     if (!has_memory || ARRAY_PUSH(&run->processes, process) < 0) {
@@ -139,7 +142,7 @@ int sources_add(struct sources *sources, struct source_process *process)
     runtime_events_init(&process->events, process->diagnostics,
                         (struct runtime_events_listener){take_event, take_loss, process});
     int first_error = 0;
-    EVENT_FOREACH(kind, run->kinds) {
+    SOURCE_FOREACH(kind, run->kinds) {
         const int result =
             source_of[kind]->begin_process ? source_of[kind]->begin_process(process, process->states[kind]) : 0;
         first_error = first_error ? first_error : result;
@@ -152,7 +155,7 @@ void sources_end(struct source_process *process)
     if (!process->is_sampled)
         return;
     process->is_sampled = false;
-    EVENT_FOREACH(kind, process->run->kinds)
+    SOURCE_FOREACH(kind, process->run->kinds)
         if (source_of[kind]->end_process)
             source_of[kind]->end_process(process->states[kind]);
     event_stream_stop(&process->events.stream);
@@ -170,7 +173,7 @@ void sources_remove(struct source_process *process)
         return;
     sources_end(process);
     runtime_events_done(&process->events);
-    EVENT_FOREACH(kind, run->kinds)
+    SOURCE_FOREACH(kind, run->kinds)
         if (source_of[kind]->free_process)
             source_of[kind]->free_process(process->states[kind]);
     free_states(process);
@@ -183,7 +186,7 @@ void sources_remove(struct source_process *process)
 uint64_t sources_next_time(const struct sources *sources)
 {
     uint64_t next = sources->has_backlog ? 0 : UINT64_MAX;
-    EVENT_FOREACH(kind, sources->run.kinds)
+    SOURCE_FOREACH(kind, sources->run.kinds)
         if (source_of[kind]->poll)
             next = MIN(next, sources->next_polls[kind]);
     ARRAY_FOREACH(process, &sources->run.processes)
@@ -194,7 +197,7 @@ uint64_t sources_next_time(const struct sources *sources)
 
 void sources_poll(struct sources *sources, bool is_last)
 {
-    EVENT_FOREACH(kind, sources->run.kinds)
+    SOURCE_FOREACH(kind, sources->run.kinds)
         if (source_of[kind]->poll && (is_last || clock_now() >= sources->next_polls[kind]))
             sources->next_polls[kind] = source_of[kind]->poll(&sources->run, sources->run.states[kind]);
 }
@@ -202,7 +205,7 @@ void sources_poll(struct sources *sources, bool is_last)
 static void start_events(struct source_process *process)
 {
     struct ipc_tracing tracing = {0};
-    EVENT_FOREACH(kind, process->run->kinds)
+    SOURCE_FOREACH(kind, process->run->kinds)
         if (source_of[kind]->subscribe)
             source_of[kind]->subscribe(process->model->runtime.file.version, &tracing);
     if (tracing.keywords && runtime_events_try_start(&process->events, tracing))
@@ -237,14 +240,14 @@ void sources_finish_events(struct sources *sources)
 
 void sources_describe(const struct sources *sources, struct text *lines)
 {
-    EVENT_FOREACH(kind, sources->run.kinds)
+    SOURCE_FOREACH(kind, sources->run.kinds)
         if (source_of[kind]->describe)
             source_of[kind]->describe(sources->run.states[kind], lines);
 }
 
 void sources_describe_process(const struct source_process *process, struct text *lines)
 {
-    EVENT_FOREACH(kind, process->run ? process->run->kinds : 0) {
+    SOURCE_FOREACH(kind, process->run ? process->run->kinds : 0) {
         if (source_of[kind]->describe_process)
             source_of[kind]->describe_process(process, process->states[kind], lines);
         if (source_of[kind]->subscribe)
