@@ -98,7 +98,9 @@ static uint64_t read_fingerprint(struct jit_methods *methods, const struct metho
     return hash_bytes(name->raw.bytes, name->raw.length, method_body_hash(body));
 }
 
-/* Once the process has exited, only a map in which no address has been reused can vouch for its last moments. */
+/* The memory of a process that has exited cannot be read, so a method cannot be checked against it. The method is still
+ * taken to have been there to the end if the perf map lists nothing newer at its address, and the process has never
+ * been seen to reuse an address. */
 static bool has_outlived_memory(const struct jit_methods *methods, const struct jit_lease *lease, uint64_t generation)
 {
     const struct clr_runtime *runtime = methods->assemblies->runtime;

@@ -20,7 +20,7 @@ enum capture_record {
     CAPTURE_OPENED = 14,
     CAPTURE_MAPPED_PATH = 15,
     CAPTURE_KERNEL_NAME = 16,
-    CAPTURE_NO_STEP = 17, /* the answers so far belong to no step */
+    CAPTURE_NO_STEP = 17, /* the answers since the last step are not for the next one */
 
     CAPTURE_LABELS = 30,
     CAPTURE_MAPPING = 31,
