@@ -37,13 +37,17 @@ def fuse(targets, tmp_path):
 
 
 def begin(*targets, perf_map="auto"):
-    return profiles.start("profile", "--pid", ",".join(str(target.pid) for target in targets), "--seconds", 600,
-                          "--hz", HZ, "--by", "pid", "--perf-map", perf_map)
+    """Returns once samples are taken. The last target is the bystander, whose perf map is asked for only then."""
+    process = profiles.start("profile", "--pid", ",".join(str(target.pid) for target in targets), "--seconds", 600,
+                             "--hz", HZ, "--by", "pid", "--perf-map", perf_map)
+    if perf_map == "auto":
+        targets[-1].wait_for_map()
+    profiles.wait_for_sampling(process)
+    return process
 
 
 def assert_bystander_loses_nothing(process, bystander):
     """Gives the profile, which Ctrl-C ends."""
-    profiles.wait_for_sampling(process)
     before = bystander.cpu_seconds()
     wait_until(lambda: bystander.cpu_seconds() > before + 3, "it has run for a while")
     process.send_signal(signal.SIGINT)
@@ -69,7 +73,6 @@ def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
     # A runtime whose own files stop answering may hang in the middle of a command, which dnprof reports as an error.
     process = begin(target, bystander, perf_map="never" if moment == "during" else "auto")
     if moment == "during":
-        profiles.wait_for_sampling(process)
         target.wait_for_work(0.3)
         servers[server].stop()
         target.tell("ping")  # which runs code that dnprof has not seen

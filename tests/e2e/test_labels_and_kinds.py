@@ -12,6 +12,8 @@ from harness.daemons import go_pprof
 from harness.profiles import output
 from harness.targets import wait_until
 
+pytestmark = pytest.mark.no_root
+
 START = 1798168200 * 10**9
 CPU = ["samples/count", "cpu/nanoseconds"]
 
