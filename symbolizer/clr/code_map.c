@@ -178,7 +178,8 @@ struct scan {
     clr_section_visitor_fn *visit;
     void *context;
     unsigned reads;
-    uint64_t last_section; /* a section has a fragment for every 128 KB */
+    uint64_t last_section;         /* a section has a fragment for every 128 KB */
+    uint64_t last_start, last_end; /* of its code */
 };
 
 static int scan_read(struct scan *scan, uint64_t address, void *buffer, size_t size)
@@ -193,7 +194,11 @@ static int scan_section(struct scan *scan, uint64_t address)
     scan->last_section = address;
     struct clr_section section;
     const int result = read_section(scan->runtime, address, &section);
-    return result == 0 ? scan->visit(scan->context, &section) : result;
+    if (result < 0)
+        return result;
+    scan->last_start = section.start;
+    scan->last_end = section.end;
+    return scan->visit(scan->context, &section);
 }
 
 static int scan_fragments(struct scan *scan, uint64_t first)
@@ -208,15 +213,21 @@ static int scan_fragments(struct scan *scan, uint64_t first)
     return result;
 }
 
-static int scan_level(struct scan *scan, uint64_t node, int levels_left) // NOLINT(misc-no-recursion): five deep
+/* `node` covers the addresses from `base` on. */
+// NOLINTNEXTLINE(misc-no-recursion): five deep
+static int scan_level(struct scan *scan, uint64_t node, uint64_t base, int levels_left)
 {
     if (levels_left == 0)
         return scan_fragments(scan, node);
     uint64_t children[MAP_FAN_OUT];
     int result = scan_read(scan, node, children, sizeof(children));
-    for (size_t i = 0; i < MAP_FAN_OUT && result == 0; i++)
-        if (untagged(children[i]))
-            result = scan_level(scan, untagged(children[i]), levels_left - 1);
+    const uint64_t span = (uint64_t)1 << (MAP_LEAF_SHIFT + 8 * (levels_left - 1));
+    for (uint64_t i = 0, start = base; i < MAP_FAN_OUT && result == 0; i++, start += span) {
+        /* Sections do not overlap, so a child that lies inside the last one has no other. */
+        const bool is_covered = start >= scan->last_start && start + span <= scan->last_end;
+        if (untagged(children[i]) && !is_covered)
+            result = scan_level(scan, untagged(children[i]), start, levels_left - 1);
+    }
     return result;
 }
 
@@ -227,7 +238,7 @@ int clr_code_map_visit_sections(struct clr_runtime *runtime, clr_section_visitor
     if (!root)
         return -EFAULT;
     if (!runtime->layout.has_section_list)
-        return scan_level(&scan, root, MAP_LEVELS);
+        return scan_level(&scan, root, 0, MAP_LEVELS);
 
     uint64_t section;
     int result = scan_read(&scan, root, &section, sizeof(section));

@@ -9,6 +9,7 @@
 #define MIN_REST_INTERVAL MILLISECONDS(200)
 #define MAX_INTERVAL SECONDS(60)
 #define LIMIT_CHECK_INTERVAL SECONDS(5)
+#define RECENT_LOOK SECONDS(1)
 #define REPLY_TIMEOUT SECONDS(2)
 #define MAX_LISTING_TIME SECONDS(30)
 #define DESCRIPTORS_TO_STAY_ON (DIAGNOSTICS_DESCRIPTORS_TO_BEGIN / 2)
@@ -89,11 +90,14 @@ static void use_map(struct attachment *attachment)
     attachment->state = ATTACHMENT_ON;
 }
 
-/* Refrains unless the process has no map of its own, which a disable would end too. */
-static bool lacks_own_map(struct attachment *attachment)
+/* Refrains unless the process has no map of its own, which a disable would end too. To list its descriptors takes
+ * milliseconds, so a recent look will do unless the map is about to be switched on. */
+static bool lacks_own_map(struct attachment *attachment, bool must_look)
 {
     const char *setting = live_process_setting(attachment->process, "PerfMapEnabled");
-    const int has_files = name_files_find(&attachment->files);
+    const uint64_t looked_at = attachment->files.found_none_at;
+    const bool is_recent = looked_at > 0 && clock_now() - looked_at < RECENT_LOOK;
+    const int has_files = is_recent && !must_look ? 0 : name_files_find(&attachment->files);
     if (has_files == -E2BIG)
         refrain(attachment, ATTACH_HOLD_BACK, "the process has too many descriptors to look for a map of its own", 0);
     else if (has_files < 0)
@@ -151,7 +155,7 @@ static void begin(struct attachment *attachment)
         use_map(attachment);
     } else if (attachment->options.only_cleans_up) {
         refrain(attachment, ATTACH_HOLD_BACK, "it was not asked for", 0);
-    } else if (lacks_own_map(attachment)) {
+    } else if (lacks_own_map(attachment, false)) {
         send_or_fail(attachment, IPC_PROCESS_INFO, cursor_over("", 0), ATTACHMENT_PROBING);
     }
 }
@@ -162,7 +166,12 @@ static void enable(struct attachment *attachment)
     struct attach_state state;
     const char *hazard;
     const pid_t thread = diagnostics_find_thread(attachment->process);
-    if (!may_speak(attachment, &state) || !lacks_own_map(attachment) || !may_enable(attachment, &state, &hazard))
+    if (!may_speak(attachment, &state))
+        return;
+    /* Where the stubs must be at rest, the first look at them only leads to a second. */
+    const bool may_be_last =
+        !attach_policy_needs_rest(state.version) || attachment->stubs.has_looked || state.mode == PERF_MAP_FORCE;
+    if (!lacks_own_map(attachment, may_be_last) || !may_enable(attachment, &state, &hazard))
         return;
     if (map_folder_prepare(&attachment->folder, &attachment->files) < 0) {
         refrain(attachment, ATTACH_HOLD_BACK, "something other than a regular file is in its place", 0);
@@ -418,7 +427,7 @@ bool attachment_foresee(struct attachment *attachment, struct text *out)
     }
     struct attach_state state;
     const char *hazard;
-    bool is_possible = may_speak(attachment, &state) && lacks_own_map(attachment);
+    bool is_possible = may_speak(attachment, &state) && lacks_own_map(attachment, false);
     if (is_possible && diagnostics_check(attachment->diagnostics, IPC_ENABLE_PERF_MAP) < 0) {
         set_reason(attachment, text_string(&attachment->diagnostics->trouble), 0);
         is_possible = false;

@@ -91,6 +91,7 @@ int name_files_find(struct name_files *files)
 {
     struct search search = {files, false};
     const int result = live_process_list_descriptors(files->process, try_descriptor, &search);
+    files->found_none_at = search.is_found || result < 0 ? 0 : clock_now();
     return search.is_found ? 1 : result;
 }
 

@@ -32,6 +32,7 @@ struct name_files {
     struct listed_names *listed;
     const struct recording *recording; /* may be NULL */
     struct name_file files[NAME_FILE_KINDS];
+    uint64_t found_none_at; /* the time of the last look, if that found no file; else 0 */
 };
 
 void name_files_init(struct name_files *files, const struct live_process *process, struct listed_names *listed);

@@ -161,7 +161,9 @@ static int open_range(const struct live_process *process, const struct mapping *
 {
     char name[64];
     (void)snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    return live_process_open_entry(process, name, O_PATH);
+    /* This is done for every file, so the look for a living thread is left for when the main one fails. */
+    const int fd = io_open(process->proc_fd, name, O_PATH);
+    return fd >= 0 ? fd : live_process_open_entry(process, name, O_PATH);
 }
 
 struct range_search_by_inode {
