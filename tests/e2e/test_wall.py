@@ -1,9 +1,11 @@
 """`--event wall`: every thread by elapsed time."""
 import os
+import struct
+import time
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, captures, profiles
 from harness.daemons import go_pprof
 
 WAYS = {"sleep": ("Waits.Sleep", "sleep"), "event": ("Waits.WaitForEvent", "event"),
@@ -87,3 +89,21 @@ def test_a_child_that_execs_before_it_is_traced():
 def test_a_child_that_never_execs():
     result = profiles.finish(profiles.start("profile", "--event", "wall", "--", "sh", "-c", "sleep 1 | (read x); :"))
     assert result.matching(r"\[wait\] I/O$") == pytest.approx(99, abs=5)
+
+
+def test_a_step_that_runs_past_the_end_loses_no_waiting_time(targets, tmp_path):
+    """The reader of its capture holds dnprof up until after the end."""
+    os.mkfifo(tmp_path / "capture")
+    process = profiles.begin(waits(targets, "all"), "--event", "wall", "--by", "thread",
+                             "--record", tmp_path / "capture", seconds=0.5, hz=99)
+    with open(tmp_path / "capture", "rb") as capture:
+        capture.read(len(captures.MAGIC))
+        kind = None
+        while kind != captures.SAMPLE:
+            kind, size = struct.unpack("<II", capture.read(8))
+            capture.read(size)
+        time.sleep(2)
+        capture.read()
+    result = profiles.finish(process)
+    assert result.summary["seconds"] > 1.5
+    assert result.count(lambda stack: stack[0] == "sleep") == pytest.approx(99 * result.summary["seconds"], rel=0.2)

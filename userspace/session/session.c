@@ -272,7 +272,8 @@ bool session_step(struct session *session, uint64_t deadline)
     const int timeout = clock_milliseconds_until(MIN(deadline, next_tick(session)));
     const int count = epoll_wait(session->epoll_fd, events, COUNT_OF(events), timeout);
     heed_watchdog(session);
-    sources_poll(&session->sources, clock_now() >= deadline);
+    const bool is_last = clock_now() >= deadline;
+    sources_poll(&session->sources, is_last);
     const struct tracer_notice notice =
         session->tracer ? tracer_next_notice(session->tracer) : (struct tracer_notice){0};
     drain(session); /* first, as the last samples of a process that has exited are still its own */
@@ -284,8 +285,12 @@ bool session_step(struct session *session, uint64_t deadline)
         else if (events[i].data.ptr)
             roster_end(&session->roster, events[i].data.ptr, SUBJECT_EXITED);
     }
-    if (session->is_interrupted || clock_now() >= deadline)
+    if (session->is_interrupted || clock_now() >= deadline) {
+        /* A slow step may have run past the end, and threads that waited meanwhile are not counted yet. */
+        if (!is_last)
+            sources_poll(&session->sources, true);
         return false;
+    }
 
     roster_advance(&session->roster);
     upkeep_advance(&session->upkeep);
