@@ -44,8 +44,8 @@ static void trim_models(struct upkeep *upkeep)
             continue;
         process_model_drop_unmapped(subject->model, settled_time(upkeep));
         subject->files_at_last_look = MIN(subject->files_at_last_look, subject->model->modules.count);
-        if (!upkeep->roster
-                 ->recorder) /* a replay would keep the methods, and so read otherwise than the capture says */
+        /* A replay would keep the methods, and so would read other memory than the capture holds. */
+        if (!upkeep->roster->recorder)
             process_model_trim(subject->model);
     }
 }
