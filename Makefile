@@ -157,10 +157,10 @@ $(BUILD)/deb/done: $(BUILD)/dnprof scripts/build-deb README.md LICENSE $(wildcar
 
 deps:
 	$(Q)scripts/install-packages build
-	$(Q)scripts/install-dotnet any
 
 demo: deps
 	$(Q)scripts/install-packages demo
+	$(Q)scripts/install-dotnet demo
 	$(Q)$(MAKE) -j$(JOBS) all
 	scripts/demo
 
@@ -173,7 +173,7 @@ test-packages:
 	$(Q)scripts/install-node-tools
 
 test-runtimes:
-	$(Q)scripts/install-dotnet all
+	$(Q)scripts/install-dotnet tests
 
 test-guests:
 	$(Q)scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
@@ -192,7 +192,7 @@ fuzz: test-set-up
 
 bench: test-set-up
 	$(Q)scripts/install-packages bench
-	$(Q)scripts/install-dotnet patches
+	$(Q)scripts/install-dotnet bench
 	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 

@@ -100,6 +100,13 @@ static inline bool cursor_accept(struct cursor *in, const void *bytes, size_t si
     return true;
 }
 
+/* A copy of `in`, just past the first place that has `bytes`; a failed cursor if none has. */
+static inline struct cursor cursor_after(struct cursor in, const void *bytes, size_t size)
+{
+    const uint8_t *found = in.left > 0 ? memmem(in.at, in.left, bytes, size) : NULL;
+    return found ? cursor_at(in, (size_t)(found - in.at) + size) : cursor_failed();
+}
+
 /* A NUL-ended string, or NULL if the end comes first. */
 static inline const char *cursor_string(struct cursor *in)
 {

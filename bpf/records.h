@@ -30,7 +30,9 @@ enum thread_activity {
  * zero if that is not known. symbolizer/clr/hijack.h explains the fields. */
 struct hijack_record {
     __u64 tls_module, tls_offset;
-    __u32 state_offset, saved_offset;
+    __u32 state_offset, saved_offset, slot_offset;
+    __u8 is_direct;
+    __u8 vector_entry_bytes; /* in the C library's vector of each module's thread-local variables */
 };
 
 /* A sample in the ring buffer. `stack` holds `signal_stack_size` bytes of the alternate signal stack, if the thread is

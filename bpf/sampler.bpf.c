@@ -137,15 +137,19 @@ static __always_inline __u64 find_interrupted_sp(const struct sampled *thread, _
     return 0;
 }
 
-/* glibc keeps a vector of each library's thread-local variables, in entries of two words, behind the thread pointer. */
+/* The C library keeps the vector of thread-local variables behind the thread pointer. */
 static __always_inline __u64 find_runtime_thread(const struct sampled *thread, const struct hijack_record *hijack)
 {
     __u64 variables = thread_pointer(thread->task);
     if (hijack->tls_module) {
         const __u64 vector = read_user_word(thread, variables + sizeof(__u64));
-        variables = read_user_word(thread, vector + hijack->tls_module * 2 * sizeof(__u64));
+        variables = read_user_word(thread, vector + hijack->tls_module * hijack->vector_entry_bytes);
     }
-    return read_user_word(thread, variables + hijack->tls_offset);
+    variables += hijack->tls_offset;
+    if (hijack->is_direct)
+        return variables;
+    const __u64 found = read_user_word(thread, variables);
+    return read_user_word(thread, found + hijack->state_offset) & THREAD_STATE_HIJACKED ? found : 0;
 }
 
 /* The real address is kept only until the thread returns, which is why user space cannot read it. */
@@ -154,10 +158,10 @@ static __always_inline void plan_hijack(const struct sampled *thread, struct sta
     const __u32 pid = thread->pid;
     const struct hijack_record *hijack = bpf_map_lookup_elem(&watched, &pid);
     const __u64 runtime_thread = hijack && hijack->saved_offset ? find_runtime_thread(thread, hijack) : 0;
-    if (!runtime_thread || !(read_user_word(thread, runtime_thread + hijack->state_offset) & THREAD_STATE_HIJACKED))
+    if (!runtime_thread)
         return;
     plan->hijacked_return = read_user_word(thread, runtime_thread + hijack->saved_offset);
-    plan->hijacked_slot = read_user_word(thread, runtime_thread + hijack->saved_offset + sizeof(__u64));
+    plan->hijacked_slot = read_user_word(thread, runtime_thread + hijack->slot_offset);
 }
 
 static __always_inline void plan_stack(const struct sampled *thread, struct stack_plan *plan)

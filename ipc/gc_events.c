@@ -52,17 +52,18 @@ void gc_summary_done(struct gc_summary *summary)
     hash_map_done(&summary->suspended_at);
 }
 
-uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type)
+uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type, uint64_t *ret_type_id)
 {
     struct cursor in = event->payload;
     uint64_t bytes = 0;
     if (event->id == EVENT_ALLOCATION_TICK) {
         cursor_skip(&in, 10); /* the amount in 32 bits, the kind of heap, the runtime's instance */
         bytes = cursor_u64(&in);
-        cursor_skip(&in, 8);
+        *ret_type_id = cursor_u64(&in);
         nettrace_read_string(&in, type);
     } else if (event->id == EVENT_ALLOCATION_SAMPLED) {
-        cursor_skip(&in, 14); /* the kind of heap, the instance, the type's id */
+        cursor_skip(&in, 6); /* the kind of heap, the instance */
+        *ret_type_id = cursor_u64(&in);
         nettrace_read_string(&in, type);
         cursor_skip(&in, 8); /* address */
         /* Each byte is picked with the same chance, so an object stands for its size over its own chance. */

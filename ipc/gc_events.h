@@ -29,4 +29,4 @@ void gc_summary_describe(const struct gc_summary *summary, struct text *out);
 void gc_summary_done(struct gc_summary *summary);
 
 /* The bytes that an allocation event stands for, and its type, appended. 0 for any other event, or a damaged one. */
-uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type);
+uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type, uint64_t *ret_type_id);

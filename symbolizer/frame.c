@@ -40,6 +40,13 @@ void frame_describe(const struct frame *frame, struct frame_name *name)
         text_add(&name->raw, text_string(&name->display));
 }
 
+void frame_read_for_name(const struct frame *frame)
+{
+    AUTO(frame_name_done) struct frame_name name = {0};
+    if (frame)
+        frame_describe(frame, &name);
+}
+
 void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where)
 {
     name->kind = kind;

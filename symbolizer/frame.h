@@ -6,6 +6,9 @@
 #include "base/hash_map.h"
 #include "base/text.h"
 
+/* Before the file's name, in the placeholder of a Native AOT method. */
+#define FRAME_UNNAMED_AOT "managed code in "
+
 enum frame_kind {
     FRAME_MANAGED,
     FRAME_STUB,
@@ -49,6 +52,8 @@ void frame_set_done(struct frame_set *set);
 
 /* Replaces `name`, whose buffers are reused. */
 void frame_describe(const struct frame *frame, struct frame_name *name);
+/* Naming a frame once reads all that naming it later needs. `frame` may be NULL. */
+void frame_read_for_name(const struct frame *frame);
 /* Sets the name `[WHERE]`, for code of an unknown function. */
 void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where);
 void frame_name_clear(struct frame_name *name);

@@ -89,23 +89,24 @@ struct jit_method *jit_methods_find(const struct jit_methods *methods, uint64_t 
 
 /* Leaves the method's name in `scratch`, empty if it has none. */
 static uint64_t read_fingerprint(struct jit_methods *methods, const struct method_body *body, bool is_collectible,
-                                 bool *ret_is_dynamic)
+                                 struct method_traits *ret_traits)
 {
     struct frame_name *name = &methods->scratch;
     frame_name_clear(name);
-    if (!loaded_assemblies_name_method(methods->assemblies, body->method_desc, is_collectible, name, ret_is_dynamic))
+    if (!loaded_assemblies_name_method(methods->assemblies, body->method_desc, is_collectible, name, ret_traits))
         frame_name_clear(name);
     return hash_bytes(name->raw.bytes, name->raw.length, method_body_hash(body));
 }
 
 /* The memory of a process that has exited cannot be read, so a method cannot be checked against it. The method is still
  * taken to have been there to the end if the perf map lists nothing newer at its address, and the process has never
- * been seen to reuse an address. */
+ * been seen to reuse an address. A map that is buffered may just not have listed it yet. */
 static bool has_outlived_memory(const struct jit_methods *methods, const struct jit_lease *lease, uint64_t generation)
 {
     const struct clr_runtime *runtime = methods->assemblies->runtime;
     uint8_t byte;
-    return !methods->has_seen_reuse && generation != 0 && generation == lease->listed_generation &&
+    return !methods->listed->logs[NAME_LOG_PERF_MAP].is_buffered && !methods->has_seen_reuse && generation != 0 &&
+           generation == lease->listed_generation &&
            target_read(runtime->target, runtime->code_root, &byte, sizeof(byte)) < 0;
 }
 
@@ -114,10 +115,10 @@ static void renew(struct jit_methods *methods, struct jit_lease *lease)
     const uint64_t start = lease->witness->body.start;
     const uint64_t before = now(methods);
     AUTO(method_body_done) struct method_body body = {0};
-    bool is_dynamic;
+    struct method_traits traits;
     const uint64_t generation = listed_names_generation(methods->listed, start);
     const bool is_same = method_body_read(methods->assemblies->runtime, start, &body) == 0 &&
-                         read_fingerprint(methods, &body, true, &is_dynamic) == lease->fingerprint;
+                         read_fingerprint(methods, &body, true, &traits) == lease->fingerprint;
     if (!is_same && !has_outlived_memory(methods, lease, generation)) {
         lease->has_ended = methods->has_seen_reuse = true;
         return;
@@ -181,7 +182,9 @@ int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, u
         return result;
     if (address - body.start >= body.size)
         return -ENOENT;
-    terms.fingerprint = read_fingerprint(methods, &body, code->is_collectible, &terms.is_dynamic);
+    struct method_traits traits;
+    terms.fingerprint = read_fingerprint(methods, &body, code->is_collectible, &traits);
+    terms.is_dynamic = traits.is_dynamic;
     if (!allowance_take(&methods->allowance, method_bytes(&body, &methods->scratch)))
         return -ENOSPC;
 
@@ -190,6 +193,7 @@ int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, u
     if (!method || ARRAY_PUSH(&methods->methods, method) < 0)
         return -ENOMEM;
     method->frame = (struct frame){.describe = describe, .owner = methods, .key = id};
+    method->traits = traits;
     method->body = body;
     body = (struct method_body){0};
     keep_name(methods, method);

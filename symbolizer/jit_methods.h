@@ -18,6 +18,7 @@ struct jit_method {
     struct frame frame;
     struct method_body body;
     struct jit_lease *lease; /* NULL for a method that is never freed */
+    struct method_traits traits;
     enum frame_kind kind;
     const char *display, *raw, *assembly; /* NULL if memory gave no name */
 };

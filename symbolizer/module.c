@@ -1,6 +1,9 @@
 #include "symbolizer/module.h"
 
+#include "symbolizer/assembly/bundle.h"
+
 #define MAX_VDSO_BYTES MIB
+#define MIN_CORECLR_BYTES (2 * MIB)
 #define MAX_BUNDLED_ASSEMBLIES 16384
 
 /* The vDSO has no file. It is copied at once, as the module may outlive this process. */
@@ -63,7 +66,7 @@ struct module *module_ref(struct module *module)
     return module;
 }
 
-void module_unref(struct module *module)
+void module_unref(struct module *module) // NOLINT(misc-no-recursion): a component has none of its own
 {
     if (!module || --module->references > 0)
         return;
@@ -73,6 +76,14 @@ void module_unref(struct module *module)
     HASH_MAP_FOREACH(slot, &module->assembly_by_origin)
         assembly_free(slot->pointer);
     hash_map_done(&module->assembly_by_origin);
+    HASH_MAP_FOREACH(slot, &module->unpacked_by_origin)
+        if (slot->pointer != module)
+            blob_free(slot->pointer);
+    hash_map_done(&module->unpacked_by_origin);
+    ARRAY_FOREACH(component, &module->components)
+        module_unref(*component);
+    ARRAY_DONE(&module->components);
+    aot_image_free(module->aot);
     native_image_free(module->native);
     blob_free(module->bytes);
     free(module->name);
@@ -82,7 +93,8 @@ void module_unref(struct module *module)
 size_t module_bytes(const struct module *module)
 {
     size_t bytes = sizeof(*module) + blob_allowance(module->bytes)->used +
-                   (module->native ? native_image_bytes(module->native) : 0);
+                   (module->native ? native_image_bytes(module->native) : 0) +
+                   (module->aot ? aot_image_bytes(module->aot) : 0);
     HASH_MAP_FOREACH(slot, &module->assembly_by_origin)
         bytes += assembly_bytes(slot->pointer);
     return bytes;
@@ -101,41 +113,94 @@ struct native_image *module_native(struct module *module)
     return module->native;
 }
 
+static enum runtime_kind find_runtime(struct module *module, const struct elf_file *file)
+{
+    if (aot_file_recognise(file, &module->aot_file))
+        return RUNTIME_NATIVE_AOT;
+    const bool is_coreclr = module->identity.size >= MIN_CORECLR_BYTES && clr_file_recognise(file, &module->runtime);
+    return is_coreclr ? RUNTIME_CORECLR : RUNTIME_NONE;
+}
+
 /* Every large file is asked, and most never have a sample, so what is read for the answer is not kept. */
 static void recognise(struct module *module)
 {
     struct elf_file file;
-    module->is_runtime = elf_file_init(&file, module->bytes) == 0 && clr_file_recognise(&file, &module->runtime);
+    if (elf_file_init(&file, module->bytes) == 0)
+        module->runtime_kind = find_runtime(module, &file);
     elf_file_done(&file);
     if (!module->native && module->assembly_by_origin.count == 0)
         blob_forget(module->bytes);
 }
 
-const struct clr_file *module_runtime(struct module *module)
+enum runtime_kind module_runtime_kind(struct module *module)
 {
-    if (!module->has_tried_runtime)
+    if (!module->has_tried_runtime && module->identity.size >= MODULE_MIN_RUNTIME_BYTES)
         recognise(module);
     module->has_tried_runtime = true;
-    return module->is_runtime ? &module->runtime : NULL;
+    return module->runtime_kind;
+}
+
+struct clr_version module_runtime_version(const struct module *module)
+{
+    return module->runtime_kind == RUNTIME_NATIVE_AOT ? module->aot_file.version : module->runtime.version;
+}
+
+struct aot_image *module_aot(struct module *module)
+{
+    if (!module->aot && module_runtime_kind(module) == RUNTIME_NATIVE_AOT && module_native(module))
+        (void)aot_image_new(module->native, &module->aot_file, &module->aot);
+    return module->aot;
 }
 
 const struct hijack_code *module_hijack_code(struct module *module)
 {
-    if (!module->has_tried_hijack && module_runtime(module))
-        module->has_hijack = hijack_find_code(&module->native->file, &module->hijack);
+    if (!module->has_tried_hijack && module_runtime_kind(module) != RUNTIME_NONE && module_native(module)) {
+        const struct elf_file *file = &module->native->file;
+        module->has_hijack = module->runtime_kind == RUNTIME_CORECLR ? hijack_find_code(file, &module->hijack)
+                                                                     : hijack_find_aot_code(file, &module->hijack);
+    }
     module->has_tried_hijack = true;
     return module->has_hijack ? &module->hijack : NULL;
 }
 
-struct assembly *module_assembly(struct module *module, uint64_t origin)
+/* `key` is the assembly's offset in the module's file, and `origin` that in `bytes`. */
+static struct assembly *get_assembly(struct module *module, uint64_t key, struct blob *bytes, uint64_t origin)
 {
-    struct assembly *assembly = hash_map_pointer(&module->assembly_by_origin, origin);
+    struct assembly *assembly = hash_map_pointer(&module->assembly_by_origin, key);
     if (assembly || module->assembly_by_origin.count >= MAX_BUNDLED_ASSEMBLIES ||
-        assembly_new(module->bytes, origin, false, module->name, &assembly) < 0)
+        assembly_new(bytes, origin, false, module->name, &assembly) < 0)
         return assembly;
-    if (hash_map_set_pointer(&module->assembly_by_origin, origin, assembly) < 0) {
+    if (hash_map_set_pointer(&module->assembly_by_origin, key, assembly) < 0) {
         assembly_free(assembly);
         return NULL;
     }
     return assembly;
+}
+
+struct assembly *module_assembly(struct module *module, uint64_t origin)
+{
+    return get_assembly(module, origin, module->bytes, origin);
+}
+
+static struct blob *get_unpacked(struct module *module, const struct bundled_file *file)
+{
+    void *known = hash_map_pointer(&module->unpacked_by_origin, file->offset);
+    if (known)
+        return known == module ? NULL : known;
+    struct blob *bytes = NULL;
+    (void)bundle_unpack(module->bytes, file, &bytes);
+    if (hash_map_set_pointer(&module->unpacked_by_origin, file->offset, bytes ? (void *)bytes : module) < 0)
+        blob_free(TAKE(bytes));
+    return bytes;
+}
+
+struct assembly *module_bundled_assembly(struct module *module, const char *name)
+{
+    struct bundled_file file;
+    if (!module->runtime.bundle_offset || !bundle_find_file(module->bytes, module->runtime.bundle_offset, name, &file))
+        return NULL;
+    if (!file.packed_size)
+        return module_assembly(module, file.offset);
+    struct blob *bytes = get_unpacked(module, &file);
+    return bytes ? get_assembly(module, file.offset, bytes, 0) : NULL;
 }

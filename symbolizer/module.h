@@ -1,11 +1,22 @@
 /* The files that processes map. What is parsed of a file is shared by every process that maps it. */
 #pragma once
 
+#include "symbolizer/aot/aot_image.h"
 #include "symbolizer/assembly/assembly.h"
 #include "symbolizer/clr/hijack.h"
 #include "symbolizer/clr/runtime.h"
 #include "symbolizer/native/native_image.h"
 #include "symbolizer/pdb_finder.h"
+
+/* The runtime that a file holds. */
+enum runtime_kind {
+    RUNTIME_NONE,
+    RUNTIME_CORECLR,
+    RUNTIME_NATIVE_AOT,
+};
+
+/* The smallest Native AOT program has more code than this, which spares most files a look. */
+#define MODULE_MIN_RUNTIME_BYTES (384 * KIB)
 
 struct module {
     struct module_cache *cache;
@@ -13,12 +24,18 @@ struct module {
     struct file_identity identity;
     char *name;
     struct blob *bytes;
-    bool has_tried_native, has_tried_runtime, is_runtime;
+    bool has_tried_native, has_tried_runtime;
+    enum runtime_kind runtime_kind;
     struct native_image *native;
     struct clr_file runtime;
+    struct aot_file aot_file;
+    struct aot_image *aot;
     bool has_tried_hijack, has_hijack;
     struct hijack_code hijack;
     struct hash_map assembly_by_origin;
+    struct hash_map
+        unpacked_by_origin; /* the bytes of compressed assemblies; the module itself where they are damaged */
+    ARRAY(struct module *) components; /* of its composite image, with a reference to each */
 };
 
 /* A zeroed cache is empty. It must outlive its modules. */
@@ -38,9 +55,15 @@ void module_unref(struct module *module);
 size_t module_bytes(const struct module *module);
 void module_cache_done(struct module_cache *cache);
 
+enum runtime_kind module_runtime_kind(struct module *module);
+/* For a module that holds a runtime. */
+struct clr_version module_runtime_version(const struct module *module);
+
 /* Each parses on first use, and gives NULL if the file is something else. */
 struct native_image *module_native(struct module *module);
-const struct clr_file *module_runtime(struct module *module);
+struct aot_image *module_aot(struct module *module);
 const struct hijack_code *module_hijack_code(struct module *module);
 /* `origin` is 0, or the offset of an assembly in a single-file application. */
 struct assembly *module_assembly(struct module *module, uint64_t origin);
+/* The one of that file name, in a single-file application. */
+struct assembly *module_bundled_assembly(struct module *module, const char *name);

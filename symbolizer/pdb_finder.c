@@ -1,5 +1,8 @@
 #include "symbolizer/pdb_finder.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #define MAX_PDBS 16384
 
 struct search {
@@ -53,6 +56,17 @@ static void look(struct search *search, uint64_t address)
                     name);
 }
 
+void pdb_finder_note(struct pdb_finder *finder, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *note = NULL;
+    if (finder->notes.count < PDB_FINDER_MAX_NOTES && vasprintf(&note, format, arguments) >= 0 &&
+        ARRAY_PUSH(&finder->notes, note) < 0)
+        free(note);
+    va_end(arguments);
+}
+
 const struct portable_pdb *pdb_finder_get(struct pdb_finder *finder, const struct target *target,
                                           const struct assembly *assembly, uint64_t address)
 {
@@ -69,9 +83,9 @@ const struct portable_pdb *pdb_finder_get(struct pdb_finder *finder, const struc
         look(&search, address);
     else
         text_printf(&search.refusal, "%s was built without a portable PDB", name);
-    if (search.found || search.refusal.length == 0 || finder->notes.count >= PDB_FINDER_MAX_NOTES ||
-        ARRAY_PUSH(&finder->notes, search.refusal) < 0)
-        text_done(&search.refusal);
+    if (!search.found && search.refusal.length > 0)
+        pdb_finder_note(finder, "%s", search.refusal.bytes);
+    text_done(&search.refusal);
     if (hash_map_set_pointer(&finder->by_id, key, search.found ? (void *)search.found : finder) < 0)
         portable_pdb_free(TAKE(search.found));
     return search.found;
@@ -84,7 +98,7 @@ void pdb_finder_done(struct pdb_finder *finder)
             portable_pdb_free(slot->pointer);
     hash_map_done(&finder->by_id);
     ARRAY_FOREACH(note, &finder->notes)
-        text_done(note);
+        free(*note);
     ARRAY_DONE(&finder->notes);
     ARRAY_DONE(&finder->folders);
 }

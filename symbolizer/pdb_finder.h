@@ -12,10 +12,11 @@
 struct pdb_finder {
     ARRAY(const char *) folders; /* on the host */
     struct hash_map by_id;       /* a PDB, or the finder itself for none */
-    ARRAY(struct text) notes;    /* for the user, on what was missing or did not match */
+    ARRAY(char *) notes;         /* for the user, on what was missing or did not match */
 };
 
 /* `address` is inside the assembly's image in the target. NULL if there is none. */
 const struct portable_pdb *pdb_finder_get(struct pdb_finder *finder, const struct target *target,
                                           const struct assembly *assembly, uint64_t address);
+void pdb_finder_note(struct pdb_finder *finder, const char *format, ...) PRINTF_LIKE(2, 3);
 void pdb_finder_done(struct pdb_finder *finder);

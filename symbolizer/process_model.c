@@ -1,10 +1,9 @@
 #include "symbolizer/process_model.h"
 
 #include "base/io.h"
+#include "symbolizer/layout_check.h"
 
 #define PILE_BEFORE_TRIM 500
-/* The runtime has several times this much code, which spares most libraries the search for its export. */
-#define MIN_RUNTIME_CODE_BYTES (2 * MIB)
 
 static void init(struct process_model *model, const struct target *target, struct module_cache *module_cache)
 {
@@ -98,19 +97,43 @@ static struct module *hold_module(struct process_model *model, const struct mapp
     return is_held ? module : NULL;
 }
 
+static bool find_load_bias(const struct region *region, uint64_t *ret_bias)
+{
+    const uint64_t middle = region->start + (region->end - region->start) / 2;
+    const struct native_image *image = module_native(region->module);
+    uint64_t file_address;
+    if (!image || !elf_file_code_address(&image->file, region_file_offset(region, middle), &file_address))
+        return false;
+    *ret_bias = middle - file_address;
+    return true;
+}
+
 static void look_for_runtime(struct process_model *model, const struct region *region)
 {
-    if (model->runtime_module || !region->module || region->module->identity.size < MIN_RUNTIME_CODE_BYTES)
+    struct module *module = region->module;
+    if (model->runtime_module || !module || string_ends_with(module->name, ".dll"))
         return;
-    const struct clr_file *file = module_runtime(region->module);
-    const uint64_t middle = region->start + (region->end - region->start) / 2;
-    uint64_t file_address;
-    const struct native_image *image = file ? module_native(region->module) : NULL;
-    if (image && elf_file_code_address(&image->file, region_file_offset(region, middle), &file_address)) {
-        clr_runtime_init(&model->runtime, model->target, file, middle - file_address);
-        model->runtime_module = region->module;
-        model->listed.can_spare_dynamic_methods = model->runtime.is_known_version;
+    const enum runtime_kind kind = module_runtime_kind(module);
+    uint64_t bias;
+    if (kind == RUNTIME_NONE || !find_load_bias(region, &bias))
+        return;
+    if (kind == RUNTIME_CORECLR) {
+        clr_runtime_init(&model->runtime, model->target, &module->runtime, bias);
+        model->runtime_module = module;
+        model->assemblies.bundle_name = module->runtime.bundle_offset ? module->name : NULL;
+        model->listed.logs[NAME_LOG_PERF_MAP].is_buffered = model->runtime.layout.has_buffered_perf_map;
+    } else if (!model->aot_module) {
+        model->aot_module = module;
+        model->aot_load_bias = bias;
     }
+}
+
+void process_model_check_runtime(struct process_model *model)
+{
+    if (!model->runtime_module)
+        return;
+    layout_check_run(&model->runtime, &model->assemblies);
+    model->listed.can_spare_dynamic_methods = clr_runtime_is_trusted(&model->runtime);
 }
 
 int process_model_add_mapping(struct process_model *model, const struct mapping *mapping)
@@ -135,6 +158,7 @@ int process_model_add_mapping(struct process_model *model, const struct mapping 
 
 void process_model_prepare(struct process_model *model)
 {
+    process_model_check_runtime(model);
     if (model->runtime_module)
         jit_methods_read_ahead(&model->methods, &model->code_map);
     model->freeable_after_trim = model->methods.freeable_count;
@@ -176,7 +200,9 @@ static int find_used_modules(const struct process_model *model, uint64_t time, s
 {
     int result = 0;
     if (model->runtime_module)
-        result = hash_map_set_pointer(used, (uintptr_t)model->runtime_module, (void *)model->runtime_module);
+        result = hash_map_set_pointer(used, (uintptr_t)model->runtime_module, model->runtime_module);
+    if (model->aot_module && result == 0)
+        result = hash_map_set_pointer(used, (uintptr_t)model->aot_module, model->aot_module);
     ARRAY_FOREACH(region, &model->space.regions)
         if (region->module && !region_is_gone(region, time) && result == 0)
             result = hash_map_set_pointer(used, (uintptr_t)region->module, region->module);

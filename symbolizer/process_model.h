@@ -16,7 +16,9 @@ struct process_model {
     bool lacks_descriptors;   /* a mapped file was not kept open for that reason. Whoever adds it again clears this */
     const char *refused_path; /* of the latest code whose names did not fit their allowance; "" for generated code */
 
-    struct module *runtime_module; /* NULL if no .NET runtime is mapped */
+    struct module *aot_module; /* the first Native AOT file that is mapped, or NULL */
+    uint64_t aot_load_bias;
+    struct module *runtime_module; /* NULL unless CoreCLR is mapped, which the next fields are about */
     struct clr_runtime runtime;
     struct clr_code_map code_map;
     struct loaded_assemblies assemblies;
@@ -38,6 +40,16 @@ void process_model_clear(struct process_model *model);
 size_t process_model_bytes(const struct process_model *model);
 /* For a message: what has lost names as they did not fit an allowance, or NULL. */
 const char *process_model_refused_source(const struct process_model *model);
+
+/* The file of its .NET runtime, of either kind, or NULL. CoreCLR comes before a library that was compiled ahead of
+ * time. */
+static inline struct module *process_model_runtime(const struct process_model *model)
+{
+    return model->runtime_module ? model->runtime_module : model->aot_module;
+}
+
+/* Checks the layout of CoreCLR's structures, if that can be done by now and has not been. */
+void process_model_check_runtime(struct process_model *model);
 
 /* Opens the mapped file now, while it is there. */
 int process_model_add_mapping(struct process_model *model, const struct mapping *mapping);

@@ -64,6 +64,7 @@ __attribute__((noinline)) static const struct unwind_site *find_any_site(struct 
     if (!site->method || search->settled.frame != &site->method->frame) {
         search->settled.is_guess = true;
         search->settled.line_frame = NULL;
+        search->settled.is_hidden = search->settled.is_thunk = false;
         search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
     }
     return search->settled.frame ? &search->settled : NULL;
@@ -99,13 +100,13 @@ void process_walk_addresses(struct process_model *model, uint64_t time, struct c
     limit_sites(model);
     struct site_search search = {
         .model = model, .thread = &(struct thread_state){.time = time}, .memory_at_start = allowance_total()};
-    const struct frame *funclet_of = NULL;
+    struct walk_callee callee = {0};
     walk->frames.count = 0;
     walk->cut = CUT_NONE;
     walk->is_inexact = false;
     while (addresses.left >= sizeof(uint64_t) && !walk->cut) {
         const struct unwind_site *site = find_site(&search, cursor_u64(&addresses), false);
-        if (!site || walk_add(walk, site, &funclet_of) < 0)
+        if (!site || walk_add(walk, site, &callee) < 0)
             walk->cut = CUT_UNKNOWN_CODE;
     }
 }

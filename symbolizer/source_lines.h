@@ -6,5 +6,8 @@
 
 struct frame *source_lines_of_jit_method(struct process_model *model, struct jit_method *method, uint64_t address);
 /* `frame` is that of the precompiled method at `address`, in an image loaded at `base`. */
-struct frame *source_lines_of_precompiled(struct process_model *model, struct assembly *assembly, uint64_t base,
+struct frame *source_lines_of_precompiled(struct process_model *model, const struct loaded_assembly *image,
                                           uint64_t address, struct frame *frame);
+/* Here the address is in the file's own address space. */
+struct frame *source_lines_of_aot(struct process_model *model, const struct module *module,
+                                  const struct aot_function *function, uint64_t address);

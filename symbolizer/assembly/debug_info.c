@@ -8,7 +8,6 @@ enum {
     STORED_PROLOGUE = 1,
     STORED_UNMAPPED = 2,
     STORED_FIRST_IL = 3,
-    PACKED_FLAG_BITS = 2,
 };
 
 #define INSTRUMENTED_MARK UINT32_MAX
@@ -42,19 +41,26 @@ static uint32_t read_nibbles(struct bit_reader *reader)
     return value;
 }
 
-uint32_t debug_info_read_sizes(struct cursor *in)
+/* A profiler may have rewritten the IL, while the PDB describes the old one. Such a method counts as having no bounds.
+ */
+uint32_t debug_info_read_sizes(struct cursor *in, enum debug_info_form form)
 {
     struct bit_reader reader = {.in = in};
     uint32_t size = read_nibbles(&reader);
-    /* A profiler has rewritten the IL, and the PDB describes the old one. */
-    if (size == INSTRUMENTED_MARK)
-        size = 0;
+    const bool has_long_header = form == DEBUG_INFO_OF_11 && size == 0;
+    if (has_long_header)
+        size = read_nibbles(&reader);
     (void)read_nibbles(&reader); /* variables */
-    return in->failed || size > DEBUG_INFO_MAX_BYTES ? 0 : size;
+    const bool is_rewritten = has_long_header ? read_nibbles(&reader) > 0 : size == INSTRUMENTED_MARK;
+    for (unsigned i = 0; has_long_header && i < 3; i++)
+        (void)read_nibbles(&reader); /* patchpoints, inlining, awaits */
+    return in->failed || is_rewritten || size > DEBUG_INFO_MAX_BYTES ? 0 : size;
 }
 
-bool debug_info_find(struct cursor bounds, bool is_packed, uint32_t native_offset, uint32_t *ret_il_offset)
+bool debug_info_find(struct cursor bounds, enum debug_info_form form, uint32_t native_offset, uint32_t *ret_il_offset)
 {
+    static const unsigned packed_flag_bits[] = {[DEBUG_INFO_OF_10] = 2, [DEBUG_INFO_OF_11] = 3};
+    const bool is_packed = form != DEBUG_INFO_IN_NIBBLES;
     struct bit_reader reader = {.in = &bounds};
     uint32_t count = read_nibbles(&reader);
     const uint32_t native_bits = is_packed ? read_nibbles(&reader) + 1 : 0;
@@ -66,7 +72,7 @@ bool debug_info_find(struct cursor bounds, bool is_packed, uint32_t native_offse
 
     uint32_t found = STORED_UNMAPPED;
     for (uint64_t start = 0; count > 0 && !bounds.failed; count--) {
-        (void)read_bits(&reader, is_packed ? PACKED_FLAG_BITS : 0);
+        (void)read_bits(&reader, packed_flag_bits[form]);
         start += is_packed ? read_bits(&reader, native_bits) : read_nibbles(&reader);
         const uint32_t stored = is_packed ? read_bits(&reader, il_bits) : read_nibbles(&reader);
         if (!is_packed)

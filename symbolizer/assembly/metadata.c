@@ -186,6 +186,8 @@ int metadata_init(struct metadata *metadata, const struct pe_image *image)
             metadata->strings = stream;
         else if (strcmp(name, "#Blob") == 0)
             metadata->blobs = stream;
+        else if (strcmp(name, "#GUID") == 0)
+            metadata->guids = stream;
         else if (strcmp(name, "#Pdb") == 0)
             metadata->pdb = stream;
     }
@@ -249,6 +251,13 @@ struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset)
 struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column)
 {
     return metadata_blob_at(metadata, heap_offset(read_cell(metadata, table, row, column)));
+}
+
+struct cursor metadata_module_id(const struct metadata *metadata)
+{
+    const uint32_t index = metadata_cell(metadata, TABLE_MODULE, 1, MODULE_ID) - 1;
+    struct cursor in = read_heap(metadata, metadata->guids, index * METADATA_GUID_BYTES, METADATA_GUID_BYTES);
+    return cursor_split(&in, METADATA_GUID_BYTES);
 }
 
 uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table, unsigned column, uint32_t value)

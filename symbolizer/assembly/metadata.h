@@ -4,6 +4,7 @@
 #include "symbolizer/assembly/pe.h"
 
 #define METADATA_MAX_STRING_BYTES 4096U
+#define METADATA_GUID_BYTES 16U
 
 enum metadata_table {
     TABLE_MODULE = 0x00,
@@ -14,6 +15,7 @@ enum metadata_table {
     TABLE_MEMBER_REF = 0x0a,
     TABLE_TYPE_SPEC = 0x1b,
     TABLE_ASSEMBLY = 0x20,
+    TABLE_ASSEMBLY_REF = 0x23,
     TABLE_NESTED_CLASS = 0x29,
     /* A PDB has these two, and none before them. */
     TABLE_DOCUMENT = 0x30,
@@ -22,15 +24,18 @@ enum metadata_table {
 };
 
 enum metadata_column {
+    MODULE_ID = 2,
     TYPE_REF_SCOPE = 0,
     TYPE_NAME = 1, /* of a TypeDef and of a TypeRef */
     TYPE_NAMESPACE = 2,
     TYPE_DEF_FIRST_METHOD = 5,
+    METHOD_DEF_IMPLEMENTATION = 1,
     METHOD_DEF_NAME = 3,
     METHOD_DEF_SIGNATURE = 4,
     MEMBER_REF_NAME = 1,
     MEMBER_REF_SIGNATURE = 2,
     ASSEMBLY_NAME = 7,
+    ASSEMBLY_REF_NAME = 6,
     NESTED_CLASS_INNER = 0,
     NESTED_CLASS_OUTER = 1,
     METADATA_MAX_COLUMNS = 9,
@@ -45,7 +50,7 @@ struct metadata_table_layout {
 
 struct metadata {
     const struct pe_image *image;
-    struct pe_directory strings, blobs, pdb;
+    struct pe_directory strings, blobs, guids, pdb;
     struct metadata_table_layout tables[TABLE_COUNT];
 };
 
@@ -57,6 +62,8 @@ uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table tabl
 const char *metadata_string(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column);
 struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table, uint32_t row, unsigned column);
 struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset);
+/* The GUID that tells this build of the module from any other. */
+struct cursor metadata_module_id(const struct metadata *metadata);
 /* In a table that is sorted by `column`: the last row whose value is at most `value`, or 0. */
 uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table, unsigned column, uint32_t value);
 

@@ -10,6 +10,7 @@ enum {
     MAGIC_64_BIT = 0x20b,
     DIRECTORIES_32_BIT = 96,
     DIRECTORIES_64_BIT = 112,
+    DIRECTORY_EXPORTS = 0,
     DIRECTORY_EXCEPTIONS = 3,
     DIRECTORY_DEBUG = 6,
     DIRECTORY_CLI = 14,
@@ -17,6 +18,7 @@ enum {
     CLI_HEADER_BYTES = 72,
     CLI_METADATA = 8,
     CLI_NATIVE_HEADER = 64,
+    EXPORTS_ADDRESSES = 28,
 };
 
 struct pe_directory pe_directory_read(struct cursor *in)
@@ -65,6 +67,11 @@ int pe_image_init(struct pe_image *image, struct blob *bytes, uint64_t origin, b
         pe_image_read(image, directory_at(directories, 8 * (uint64_t)DIRECTORY_CLI).rva, CLI_HEADER_BYTES);
     image->metadata = directory_at(cli, CLI_METADATA);
     image->native_header = directory_at(cli, CLI_NATIVE_HEADER);
+    if (cli.failed) { /* An older composite image has its header as its only export. */
+        const uint32_t exports = directory_at(directories, 8 * (uint64_t)DIRECTORY_EXPORTS).rva;
+        const uint64_t addresses = cursor_field(pe_image_read(image, (uint64_t)exports + EXPORTS_ADDRESSES, 4), 0, 4);
+        image->native_header.rva = (uint32_t)cursor_field(pe_image_read(image, addresses, 4), 0, 4);
+    }
     return 0;
 }
 

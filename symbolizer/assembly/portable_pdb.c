@@ -2,8 +2,7 @@
 
 #include <errno.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include "symbolizer/assembly/deflated.h"
 
 enum {
     DEBUG_ENTRY_BYTES = 28,
@@ -50,15 +49,7 @@ int pdb_reference_unpack(const struct pe_image *image, const struct pdb_referenc
     struct cursor in =
         pe_image_read(image, reference->embedded.rva, MIN(reference->embedded.size, PDB_MAX_EMBEDDED_BYTES));
     const uint32_t size = cursor_accept(&in, "MPDB", 4) ? cursor_u32(&in) : 0;
-    if (size == 0 || size > PDB_MAX_EMBEDDED_BYTES)
-        return -EBADMSG;
-    AUTO_FREE uint8_t *bytes = malloc(size);
-    z_stream stream = {.next_in = in.at, .avail_in = (uInt)in.left, .next_out = bytes, .avail_out = size};
-    if (!bytes || inflateInit2(&stream, -MAX_WBITS) != Z_OK)
-        return -ENOMEM;
-    const bool is_whole = inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_out == 0;
-    (void)inflateEnd(&stream);
-    return is_whole ? blob_from_allocation(TAKE(bytes), size, ret_bytes) : -EBADMSG;
+    return size > PDB_MAX_EMBEDDED_BYTES ? -EBADMSG : deflated_unpack(in, size, ret_bytes);
 }
 
 int portable_pdb_new(struct blob *bytes, const uint8_t id[PDB_ID_BYTES], struct portable_pdb **ret_pdb)

@@ -3,13 +3,18 @@
 #include <errno.h>
 
 #include "symbolizer/assembly/debug_info.h"
-#include "symbolizer/assembly/signature.h"
+#include "symbolizer/assembly/native_format.h"
 
 enum {
     SECTION_METHODS = 103,
     SECTION_DEBUG_INFO = 105,
     SECTION_INSTANCES = 109,
+    SECTION_MANIFEST = 112,
+    SECTION_COMPONENTS = 115,
+    SECTION_COMPONENT_IDS = 118,
     SECTION_HOT_COLD_MAP = 120,
+    COMPONENT_BYTES = 16,
+    MAX_COMPONENTS = 16384,
     MAX_HEADER_BYTES = 4096,
     MAX_FUNCTIONS = 1 << 24,
     MAX_TABLE_BYTES = 64 << 20,
@@ -17,7 +22,8 @@ enum {
     MAX_FUNCLETS = 4096,
     MAX_OWNER_VALUE = (1 << 30) - 1,
     ARRAY_BLOCK_ELEMENTS = 16,
-    VERSION_WITH_PACKED_BOUNDS = 16, /* the next has yet another form */
+    VERSION_OF_10 = 16,
+    VERSION_OF_11 = 26,
 
     METHOD_HAS_ARGUMENTS = 0x04,
     METHOD_IS_SLOT = 0x08,
@@ -25,19 +31,20 @@ enum {
     METHOD_IS_CONSTRAINED = 0x20,
     METHOD_HAS_OWNER = 0x40,
     METHOD_IN_OTHER_MODULE = 0x80,
-    ELEMENT_OTHER_MODULE = 0x3f,
+    METHOD_IS_ASYNC_VARIANT = 0x100,
 };
 
 void r2r_image_init(struct r2r_image *image, const struct pe_image *pe)
 {
     const uint32_t count = pe->exceptions.size / RUNTIME_FUNCTION_BYTES;
-    *image = (struct r2r_image){.pe = pe, .function_count = count <= MAX_FUNCTIONS ? count : 0};
+    *image = (struct r2r_image){
+        .pe = pe, .core_library = R2R_NO_COMPONENT, .function_count = count <= MAX_FUNCTIONS ? count : 0};
 }
 
 void r2r_image_done(struct r2r_image *image)
 {
-    free(image->owners);
-    image->owners = NULL;
+    free(TAKE(image->owners));
+    free(TAKE(image->components));
 }
 
 struct runtime_function r2r_image_function(const struct r2r_image *image, uint32_t index)
@@ -67,40 +74,18 @@ bool r2r_image_find_function(const struct r2r_image *image, uint32_t rva, uint32
     return false;
 }
 
-/* A number of the "native format": the trailing ones of its first byte count the bytes that follow. */
-static uint32_t read_native_bits(struct cursor *in, unsigned *ret_bit_count)
-{
-    const uint8_t first = cursor_u8(in);
-    const unsigned following = (unsigned)__builtin_ctz(~(unsigned)first);
-    if (following >= 4) {
-        *ret_bit_count = 32;
-        return cursor_u32(in);
-    }
-    *ret_bit_count = 7 * (following + 1);
-    return (uint32_t)(first | cursor_uint(in, following) << 8) >> (following + 1);
-}
-
-static uint32_t read_native_unsigned(struct cursor *in)
-{
-    unsigned bit_count;
-    return read_native_bits(in, &bit_count);
-}
-
-static int32_t read_native_signed(struct cursor *in)
-{
-    unsigned bit_count;
-    const uint32_t value = read_native_bits(in, &bit_count);
-    return (int32_t)(value << (32 - bit_count)) >> (32 - bit_count);
-}
-
 /* `in` is at an entry point, which starts with the index of its function. */
-static void note_entry_point(struct r2r_image *image, struct cursor in, enum r2r_role role, uint64_t value)
+static void note_entry_point(struct r2r_image *image, struct cursor in, enum r2r_role role, uint64_t value,
+                             uint16_t component)
 {
-    const uint32_t id = read_native_unsigned(&in);
+    const uint32_t id = native_format_read(&in);
     const uint32_t index = id >> (id & 1 ? 2 : 1);
-    if (!in.failed && index < image->function_count && value <= MAX_OWNER_VALUE &&
-        image->owners[index].role == R2R_FUNCLET)
-        image->owners[index] = (struct r2r_owner){.role = role & 3, .value = value & MAX_OWNER_VALUE};
+    if (in.failed || index >= image->function_count || value > MAX_OWNER_VALUE ||
+        image->owners[index].role != R2R_FUNCLET)
+        return;
+    image->owners[index] = (struct r2r_owner){.role = role & 3, .value = value & MAX_OWNER_VALUE};
+    if (image->components)
+        image->components[index] = component;
 }
 
 /* Each block of a sparse array is a binary tree over the low bits of the index. A failed cursor if it is absent. */
@@ -108,7 +93,7 @@ static struct cursor find_in_block(struct cursor node, uint32_t index)
 {
     for (uint32_t bit = ARRAY_BLOCK_ELEMENTS / 2; bit > 0; bit >>= 1) {
         struct cursor next = node;
-        const uint32_t value = read_native_unsigned(&next);
+        const uint32_t value = native_format_read(&next);
         if (index & bit && value & 2)
             cursor_skip(&node, value >> 2);
         else if (!(index & bit) && value & 1)
@@ -127,7 +112,7 @@ struct sparse_array {
 
 static struct sparse_array open_array(struct cursor table)
 {
-    const uint32_t header = read_native_unsigned(&table);
+    const uint32_t header = native_format_read(&table);
     return (struct sparse_array){table, header >> 2, (size_t)1 << MIN(header & 3, 2)};
 }
 
@@ -140,51 +125,64 @@ static struct cursor find_block(const struct sparse_array *array, uint32_t index
 
 /* Visits the elements below a node of a block's tree, which is quicker than looking for each. */
 // NOLINTNEXTLINE(misc-no-recursion): four deep
-static void note_methods(struct r2r_image *image, struct cursor node, uint32_t index, uint32_t bit)
+static void note_methods(struct r2r_image *image, uint16_t component, struct cursor node, uint32_t index, uint32_t bit)
 {
     struct cursor next = node;
-    const uint32_t value = bit ? read_native_unsigned(&next) : 0;
+    const uint32_t value = bit ? native_format_read(&next) : 0;
     if (value & 1)
-        note_methods(image, next, index, bit / 2);
+        note_methods(image, component, next, index, bit / 2);
     if (value & 2)
-        note_methods(image, cursor_at(node, value >> 2), index | bit, bit / 2);
+        note_methods(image, component, cursor_at(node, value >> 2), index | bit, bit / 2);
     if (bit && !(value & 3)) /* a lone element, or none */
         index = index - index % ARRAY_BLOCK_ELEMENTS + (value >> 2);
     if (!(value & 3) && value >> 2 < ARRAY_BLOCK_ELEMENTS)
-        note_entry_point(image, next, R2R_METHOD, index + 1);
+        note_entry_point(image, next, R2R_METHOD, index + 1, component);
 }
 
-static int index_methods(struct r2r_image *image, struct cursor table)
+static struct cursor read_table(const struct r2r_image *image, struct pe_directory place)
 {
-    const struct sparse_array array = open_array(table);
-    if (array.blocks.failed || array.count > MAX_FUNCTIONS ||
+    return place.size <= MAX_TABLE_BYTES ? pe_image_read(image->pe, place.rva, place.size) : cursor_failed();
+}
+
+/* `*budget` is the number of rows that may still be visited, as the tables of components could all be the same. */
+static int index_methods(struct r2r_image *image, struct pe_directory place, uint16_t component, uint32_t *budget)
+{
+    if (!place.rva)
+        return 0;
+    const struct sparse_array array = open_array(read_table(image, place));
+    if (array.blocks.failed || array.count > *budget ||
         array.count / ARRAY_BLOCK_ELEMENTS * array.offset_size > array.blocks.left)
         return -EBADMSG;
+    *budget -= array.count;
     for (uint32_t i = 0; i < array.count; i += ARRAY_BLOCK_ELEMENTS)
-        note_methods(image, find_block(&array, i), i, ARRAY_BLOCK_ELEMENTS / 2);
+        note_methods(image, component, find_block(&array, i), i, ARRAY_BLOCK_ELEMENTS / 2);
     return 0;
 }
 
 static bool read_instance(struct cursor *in, struct r2r_instance *ret_instance)
 {
+    const struct signature_scope none = {0};
     struct r2r_instance instance = {.owner_type = cursor_failed(), .method_arguments = cursor_failed()};
     const uint32_t flags = metadata_read_compressed(in);
     if (flags & METHOD_IN_OTHER_MODULE)
-        (void)metadata_read_compressed(in);
+        instance.assembly = metadata_read_compressed(in);
     if (flags & METHOD_HAS_OWNER) {
         instance.owner_type = *in;
-        signature_read_type(NULL, in, NULL);
+        instance.owner = signature_find_owner(*in);
+        signature_read_type(none, in, NULL);
     }
-    instance.is_foreign = flags & (METHOD_IN_OTHER_MODULE | METHOD_IS_SLOT) ||
-                          cursor_field(instance.owner_type, 0, 1) == ELEMENT_OTHER_MODULE;
+    if (!(flags & METHOD_IN_OTHER_MODULE))
+        instance.assembly = instance.owner.index;
+    instance.is_slot = flags & METHOD_IS_SLOT;
+    instance.is_async_variant = flags & METHOD_IS_ASYNC_VARIANT;
     instance.table = flags & METHOD_IS_MEMBER_REF ? TABLE_MEMBER_REF : TABLE_METHOD_DEF;
     instance.row = metadata_read_compressed(in);
     if (flags & METHOD_HAS_ARGUMENTS) {
         instance.method_arguments = *in;
-        signature_read_type_list(NULL, in, NULL);
+        signature_read_type_list(none, in, NULL);
     }
     if (flags & METHOD_IS_CONSTRAINED)
-        signature_read_type(NULL, in, NULL);
+        signature_read_type(none, in, NULL);
     *ret_instance = instance;
     return !in->failed;
 }
@@ -195,31 +193,27 @@ bool r2r_image_read_instance(const struct r2r_image *image, uint32_t rva, struct
     return read_instance(&in, ret_instance);
 }
 
-/* The buckets of the hash table lie end to end. Each entry is a byte of the hash and the distance to a signature,
- * behind which is the entry point. */
-static int index_instances(struct r2r_image *image, struct cursor table, uint32_t table_rva)
+/* Each entry is a signature, behind which is the entry point. */
+static int index_instances(struct r2r_image *image, struct pe_directory place)
 {
-    const uint8_t header = cursor_u8(&table);
-    const size_t offset_size = (size_t)1 << MIN(header & 3, 2);
-    if (header >> 2 > 24)
-        return -EBADMSG;
-    const uint64_t end = cursor_field(table, offset_size << (header >> 2), offset_size);
-    struct cursor entries = cursor_at(table, cursor_field(table, 0, offset_size));
-    for (uint64_t count = 0; table.left - entries.left < end; count++) {
-        cursor_skip(&entries, 1);
-        const uint64_t position = table.left - entries.left;
-        const uint64_t rva = table_rva + 1 + position + (uint64_t)read_native_signed(&entries);
-        struct cursor in = pe_image_read(image->pe, rva, MAX_SIGNATURE_BYTES);
+    if (!place.rva)
+        return 0;
+    struct native_format_table table = native_format_open_table(read_table(image, place));
+    uint64_t offset;
+    for (uint64_t count = 0; native_format_next_entry(&table, &offset); count++) {
+        struct cursor in = pe_image_read(image->pe, place.rva + offset, MAX_SIGNATURE_BYTES);
         struct r2r_instance instance;
-        if (entries.failed || count > 4 * (uint64_t)image->function_count || !read_instance(&in, &instance))
+        if (count > 4 * (uint64_t)image->function_count || !read_instance(&in, &instance))
             return -EBADMSG;
-        note_entry_point(image, in, R2R_INSTANCE, rva);
+        note_entry_point(image, in, R2R_INSTANCE, place.rva + offset, 0);
     }
-    return 0;
+    return table.entries.failed ? -EBADMSG : 0;
 }
 
 static int index_cold_parts(struct r2r_image *image, struct cursor table)
 {
+    if (table.failed)
+        return -EBADMSG;
     while (table.left >= 8) {
         const uint32_t cold = cursor_u32(&table);
         const uint32_t hot = cursor_u32(&table);
@@ -230,52 +224,115 @@ static int index_cold_parts(struct r2r_image *image, struct cursor table)
     return 0;
 }
 
-static int build_index(struct r2r_image *image)
+/* `in` is at the flags of a header, which its list of sections follows. */
+static bool read_sections(struct cursor in, struct r2r_sections *sections)
 {
-    struct cursor in = pe_image_read(image->pe, image->pe->native_header.rva, MAX_HEADER_BYTES);
-    if (!cursor_accept(&in, "RTR", 4))
-        return -ENOTSUP;
-    image->major_version = cursor_u16(&in);
-    cursor_skip(&in, 6); /* minor version, flags */
-    if (!allowance_take(blob_allowance(image->pe->bytes), image->function_count * sizeof(*image->owners)))
-        return -EFBIG;
-    image->owners = calloc(image->function_count, sizeof(*image->owners));
-    int result = image->owners ? 0 : -ENOMEM;
-
-    uint32_t last_type = 0;
-    for (uint32_t count = cursor_u32(&in); count > 0 && result == 0; count--) {
+    const struct {
+        uint32_t type;
+        struct pe_directory *place;
+    } wanted[] = {
+        {SECTION_METHODS, &sections->methods},         {SECTION_DEBUG_INFO, &sections->debug_info},
+        {SECTION_INSTANCES, &sections->instances},     {SECTION_MANIFEST, &sections->manifest},
+        {SECTION_COMPONENTS, &sections->components},   {SECTION_COMPONENT_IDS, &sections->component_ids},
+        {SECTION_HOT_COLD_MAP, &sections->cold_parts},
+    };
+    cursor_skip(&in, 4);
+    for (uint32_t count = cursor_u32(&in); count > 0 && !in.failed; count--) {
         const uint32_t type = cursor_u32(&in);
         const struct pe_directory place = pe_directory_read(&in);
-        if (in.failed)
-            return -EBADMSG;
-        if (type == SECTION_DEBUG_INFO && place.size <= MAX_TABLE_BYTES)
-            image->debug_info = place;
-        if (type != SECTION_METHODS && type != SECTION_INSTANCES && type != SECTION_HOT_COLD_MAP)
-            continue;
-        if (type <= last_type || place.size > MAX_TABLE_BYTES)
-            return -EBADMSG;
-        last_type = type;
+        for (size_t i = 0; i < COUNT_OF(wanted); i++)
+            if (wanted[i].type == type)
+                *wanted[i].place = place;
+    }
+    return !in.failed;
+}
 
-        const struct cursor table = pe_image_read(image->pe, place.rva, place.size);
-        if (type == SECTION_METHODS)
-            result = index_methods(image, table);
-        else if (type == SECTION_INSTANCES)
-            result = index_instances(image, table, place.rva);
-        else
-            result = index_cold_parts(image, table);
+void r2r_image_read_header(struct r2r_image *image)
+{
+    if (image->has_read_header)
+        return;
+    image->has_read_header = true;
+    struct cursor in = pe_image_read(image->pe, image->pe->native_header.rva, MAX_HEADER_BYTES);
+    struct r2r_sections sections = {0};
+    if (!cursor_accept(&in, "RTR", 4) || !read_sections(cursor_at(in, 4), &sections))
+        return;
+    image->major_version = cursor_u16(&in);
+    image->minor_version = cursor_u16(&in);
+    image->sections = sections;
+}
+
+bool r2r_image_has_runtime_async(const struct r2r_image *image)
+{
+    return image->major_version > VERSION_OF_10;
+}
+
+uint32_t r2r_image_component_count(const struct r2r_image *image)
+{
+    return image->sections.components.size / COMPONENT_BYTES;
+}
+
+struct cursor r2r_image_component_id(const struct r2r_image *image, uint32_t component)
+{
+    struct cursor in =
+        cursor_at(read_table(image, image->sections.component_ids), (uint64_t)component * METADATA_GUID_BYTES);
+    return cursor_split(&in, METADATA_GUID_BYTES);
+}
+
+/* Each has a header of its own, with the table of its methods. */
+static int index_components(struct r2r_image *image, uint32_t *budget)
+{
+    const uint32_t count = r2r_image_component_count(image);
+    if (count == 0)
+        return 0;
+    if (count > MAX_COMPONENTS ||
+        !allowance_take(blob_allowance(image->pe->bytes), image->function_count * sizeof(*image->components)))
+        return -EFBIG;
+    image->components = calloc(image->function_count, sizeof(*image->components));
+    int result = image->components ? 0 : -ENOMEM;
+    const struct cursor table = read_table(image, image->sections.components);
+    for (uint32_t i = 0; i < count && result == 0; i++) {
+        const uint64_t header = cursor_field(table, (uint64_t)i * COMPONENT_BYTES + 8, 4);
+        struct r2r_sections own = {0};
+        result = read_sections(pe_image_read(image->pe, header, MAX_HEADER_BYTES), &own)
+                     ? index_methods(image, own.methods, (uint16_t)i, budget)
+                     : -EBADMSG;
     }
     return result;
 }
 
-uint32_t r2r_image_find_body(struct r2r_image *image, uint32_t index, bool *ret_is_funclet)
+static int build_index(struct r2r_image *image)
+{
+    r2r_image_read_header(image);
+    const struct r2r_sections *sections = &image->sections;
+    if (!sections->methods.rva && !sections->components.rva)
+        return -ENOTSUP;
+    if (!allowance_take(blob_allowance(image->pe->bytes), image->function_count * sizeof(*image->owners)))
+        return -EFBIG;
+    image->owners = calloc(image->function_count, sizeof(*image->owners));
+    uint32_t budget = MAX_FUNCTIONS;
+    int result = image->owners ? index_methods(image, sections->methods, 0, &budget) : -ENOMEM;
+    if (result == 0)
+        result = index_components(image, &budget);
+    if (result == 0)
+        result = index_instances(image, sections->instances);
+    if (result == 0 && sections->cold_parts.rva)
+        result = index_cold_parts(image, read_table(image, sections->cold_parts));
+    return result;
+}
+
+bool r2r_image_index(struct r2r_image *image)
 {
     /* Half an index would pass the methods that it lacks off as funclets of their neighbours. */
     if (!image->is_indexed && build_index(image) < 0)
         r2r_image_done(image);
     image->is_indexed = true;
+    return image->owners != NULL;
+}
 
+uint32_t r2r_image_find_body(struct r2r_image *image, uint32_t index, bool *ret_is_funclet)
+{
     *ret_is_funclet = false;
-    if (!image->owners)
+    if (!r2r_image_index(image))
         return index;
     uint32_t body = index;
     while (body > 0 && index - body < MAX_FUNCLETS && image->owners[body].role == R2R_FUNCLET)
@@ -286,38 +343,55 @@ uint32_t r2r_image_find_body(struct r2r_image *image, uint32_t index, bool *ret_
     return image->owners[body].role == R2R_COLD_PART ? image->owners[body].value : body;
 }
 
-/* 0 if the function is not that of a row in this image's MethodDef. */
-static uint32_t method_row(const struct r2r_image *image, uint32_t index)
+uint32_t r2r_image_find_component(const struct r2r_image *image, uint32_t body)
 {
-    const struct r2r_owner owner = image->owners[index];
     struct r2r_instance instance;
-    if (owner.role == R2R_INSTANCE && r2r_image_read_instance(image, owner.value, &instance))
-        return !instance.is_foreign && instance.table == TABLE_METHOD_DEF ? instance.row : 0;
-    return owner.role == R2R_METHOD ? owner.value : 0;
+    if (!image->components)
+        return R2R_NO_COMPONENT;
+    if (image->owners[body].role == R2R_METHOD)
+        return image->components[body];
+    if (image->owners[body].role != R2R_INSTANCE ||
+        !r2r_image_read_instance(image, image->owners[body].value, &instance))
+        return R2R_NO_COMPONENT;
+    if (!instance.assembly)
+        return instance.owner.is_primitive ? image->core_library : R2R_NO_COMPONENT;
+    /* From format 6.3 on, index 1 is the image's own manifest. */
+    const bool counts_manifest = image->major_version > 6 || (image->major_version == 6 && image->minor_version >= 3);
+    const uint32_t component = instance.assembly - 1 - counts_manifest;
+    return component < r2r_image_component_count(image) ? component : R2R_NO_COMPONENT;
 }
 
-bool r2r_image_find_il(struct r2r_image *image, uint32_t rva, uint32_t *ret_row, uint32_t *ret_il_offset)
+static bool find_debug_info_form(uint16_t major_version, enum debug_info_form *ret_form)
+{
+    *ret_form = DEBUG_INFO_IN_NIBBLES;
+    if (major_version == VERSION_OF_10)
+        *ret_form = DEBUG_INFO_OF_10;
+    if (major_version == VERSION_OF_11)
+        *ret_form = DEBUG_INFO_OF_11;
+    return major_version <= VERSION_OF_10 || major_version == VERSION_OF_11;
+}
+
+bool r2r_image_find_il(struct r2r_image *image, uint32_t rva, uint32_t *ret_il_offset)
 {
     uint32_t index;
     bool is_funclet;
+    enum debug_info_form form;
     if (!r2r_image_find_function(image, rva, &index))
         return false;
     const uint32_t body = r2r_image_find_body(image, index, &is_funclet);
-    if (!image->owners || image->major_version > VERSION_WITH_PACKED_BOUNDS)
+    if (!image->owners || !find_debug_info_form(image->major_version, &form))
         return false;
     for (uint32_t part = index; part > body; part--)
         if (image->owners[part].role != R2R_FUNCLET) /* in a cold part, offsets go on from the end of the hot one */
             return false;
 
-    const struct cursor table = pe_image_read(image->pe, image->debug_info.rva, image->debug_info.size);
+    const struct cursor table = read_table(image, image->sections.debug_info);
     const struct sparse_array array = open_array(table);
     struct cursor in = find_in_block(find_block(&array, body), body);
     const uint64_t position = table.left - in.left;
-    const uint32_t look_back = read_native_unsigned(&in); /* to the same data, of an earlier method */
+    const uint32_t look_back = native_format_read(&in); /* to the same data, of an earlier method */
     if (look_back)
         in = cursor_at(table, position - look_back);
-    const struct cursor bounds = cursor_split(&in, debug_info_read_sizes(&in));
-    *ret_row = method_row(image, body);
-    return *ret_row && debug_info_find(bounds, image->major_version == VERSION_WITH_PACKED_BOUNDS,
-                                       rva - r2r_image_function(image, body).begin, ret_il_offset);
+    const struct cursor bounds = cursor_split(&in, debug_info_read_sizes(&in, form));
+    return debug_info_find(bounds, form, rva - r2r_image_function(image, body).begin, ret_il_offset);
 }

@@ -35,6 +35,7 @@ static const char *const simple_types[] = {
 
 /* Passed by value, so that a change holds for one subtree. */
 struct printer {
+    struct signature_scope scope;
     const struct metadata *metadata; /* NULL where tokens are another assembly's */
     struct cursor *in;
     struct text *out;
@@ -177,8 +178,9 @@ static void read_composite(struct printer printer, enum element element)
         read_method(printer);
         break;
     case ELEMENT_OTHER_MODULE:
-        printer.metadata = NULL;
-        /* fall through */
+        printer.metadata = metadata_read_compressed(in) == printer.scope.index ? printer.scope.metadata : NULL;
+        read_type(printer);
+        break;
     case ELEMENT_REQUIRED_MODIFIER:
     case ELEMENT_OPTIONAL_MODIFIER:
         (void)metadata_read_compressed(in);
@@ -205,14 +207,29 @@ static void read_type(struct printer printer)
 }
 // NOLINTEND(misc-no-recursion)
 
-void signature_read_type(const struct metadata *metadata, struct cursor *in, struct text *out)
+void signature_read_type(struct signature_scope scope, struct cursor *in, struct text *out)
 {
-    read_type((struct printer){.metadata = metadata, .in = in, .out = out});
+    read_type((struct printer){scope, scope.metadata, in, .out = out});
 }
 
-void signature_read_type_list(const struct metadata *metadata, struct cursor *in, struct text *out)
+void signature_read_type_list(struct signature_scope scope, struct cursor *in, struct text *out)
 {
-    read_types((struct printer){.metadata = metadata, .in = in, .out = out}, metadata_read_compressed(in));
+    read_types((struct printer){scope, scope.metadata, in, .out = out}, metadata_read_compressed(in));
+}
+
+struct signature_owner signature_find_owner(struct cursor type)
+{
+    struct signature_owner owner = {0};
+    uint8_t element = cursor_u8(&type);
+    while (element == ELEMENT_OTHER_MODULE || element == ELEMENT_INSTANCE) {
+        if (element == ELEMENT_OTHER_MODULE)
+            owner.index = metadata_read_compressed(&type);
+        element = cursor_u8(&type);
+    }
+    const uint32_t coded = metadata_read_compressed(&type);
+    owner.row = (element == ELEMENT_CLASS || element == ELEMENT_VALUE_TYPE) && (coded & 3) == 0 ? coded >> 2 : 0;
+    owner.is_primitive = element < COUNT_OF(simple_types) && simple_types[element];
+    return owner;
 }
 
 void signature_add_parameters(const struct metadata *metadata, struct cursor signature, struct text *out)

@@ -36,7 +36,9 @@ static int note_section(void *context, const struct clr_section *section)
 {
     struct count *count = context;
     /* Each collectible assembly has stubs of its own. Dynamic methods have only a heap. */
-    count->census.has_collectible_assembly = section->kind == CLR_CODE_STUB && section->is_collectible;
+    const unsigned counting = count->runtime->layout.call_counting_kind;
+    count->census.has_collectible_assembly =
+        section->kind == CLR_CODE_STUB && section->is_collectible && (!counting || section->stub_kind != counting);
     if (section->kind != CLR_CODE_METHOD || hash_map_number(&count->seen_heaps, section->heap))
         return count->census.has_collectible_assembly;
 

@@ -104,11 +104,10 @@ static int read_section(const struct clr_runtime *runtime, uint64_t address, str
     } else if (flags & FLAG_RANGE_LIST && !layout->has_section_list) {
         const uint64_t range_list = cursor_field(in, layout->section_range_list, 8);
         section.kind = CLR_CODE_STUB;
-        if (runtime->is_known_version)
+        if (clr_runtime_is_trusted(runtime))
             section.stub_kind = (uint32_t)target_follow(target, range_list, layout->range_list_kind);
     } else {
         section.kind = CLR_CODE_PRECOMPILED;
-        section.module = cursor_field(in, layout->section_module, 8);
     }
     *ret_section = section;
     return 0;
@@ -167,8 +166,8 @@ int clr_code_map_find(struct clr_code_map *map, uint64_t address, struct clr_cod
         .kind = section.kind,
         .is_collectible = section.is_collectible,
         .section_start = section.start,
+        .section_end = section.end,
         .stub_kind = section.stub_kind,
-        .module = section.module,
     };
     return section.kind == CLR_CODE_METHOD ? find_in_heap(map->runtime->target, &section, address, ret_code) : 0;
 }

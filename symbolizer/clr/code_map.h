@@ -5,9 +5,6 @@
 #include "symbolizer/clr/nibble_map.h"
 #include "symbolizer/clr/runtime.h"
 
-/* The word before the start of a block of stubs is its kind, where a method has a pointer to its header. */
-#define CLR_LAST_STUB_KIND 15
-
 enum clr_code_kind {
     CLR_CODE_NONE, /* in no section, or in a part of a heap that holds nothing */
     CLR_CODE_STUB,
@@ -18,10 +15,9 @@ enum clr_code_kind {
 struct clr_code {
     enum clr_code_kind kind;
     bool is_collectible; /* the runtime may free it and use the address again */
-    uint64_t section_start;
+    uint64_t section_start, section_end;
     uint64_t method_start; /* of the nearest method at or before the address */
     unsigned stub_kind;    /* the runtime's StubCodeBlockKind */
-    uint64_t module;       /* of precompiled code */
 };
 
 struct clr_section {
@@ -30,7 +26,6 @@ struct clr_section {
     bool is_collectible;
     uint64_t heap; /* the runtime's record of a code heap */
     struct nibble_map nibbles;
-    uint64_t module;
     unsigned stub_kind;
 };
 

@@ -38,7 +38,7 @@ struct database {
 /* The address of a byte in a pool, or 0. */
 static uint64_t find_in_pool(const struct database *database, uint64_t pool, uint64_t offset)
 {
-    struct segment segment = {.next = database->address + pool};
+    struct segment segment = {.next = database->address + pool + database->runtime->layout.pool_first_segment};
     for (unsigned count = 0; segment.next && count < MAX_SEGMENTS; count++) {
         if (target_read(database->runtime->target, segment.next, &segment, sizeof(segment)) < 0)
             return 0;

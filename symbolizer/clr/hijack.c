@@ -1,5 +1,6 @@
 #include "symbolizer/clr/hijack.h"
 
+#define MUSL_NAME "libc.musl-"
 #define CHUNK_BYTES (64 * KIB)
 #define MAX_SEARCHED_BYTES (32 * MIB)
 #define ACCEPT(in, bytes) cursor_accept(in, bytes, sizeof(bytes) - 1)
@@ -8,7 +9,8 @@ enum {
     TLS_ACCESS_BYTES = 16,
     LOCK_PREFIX = 0xf0,
     LOCK_OFFSET = TLS_ACCESS_BYTES + 3,
-    SEQUENCE_BYTES = 48, /* at most */
+    MAX_RESTORING_BYTES = 96,
+    SEQUENCE_BYTES = 128, /* at most */
 };
 
 static uint64_t read_displacement(struct cursor *in)
@@ -42,6 +44,7 @@ static bool read_sequence(struct cursor in, uint64_t address, struct hijack_code
     if (!ACCEPT(&in, "\x7f\xff\xff\xff\x48\x8b\x88")) /* mov rcx, [rax + saved] */
         return false;
     code.saved_offset = cursor_u32(&in);
+    code.slot_offset = code.saved_offset + 8;
     *ret_code = code;
     return !in.failed;
 }
@@ -61,7 +64,37 @@ static bool search_chunk(struct cursor chunk, uint64_t address, struct hijack_co
     return false;
 }
 
-bool hijack_find_code(const struct elf_file *file, struct hijack_code *ret_code)
+/* mov REGISTER, [r11 + saved]; push REGISTER, where the register is rcx or r10. The place on the stack comes before. */
+static bool read_aot_sequence(struct cursor in, struct hijack_code *code)
+{
+    const bool uses_rcx = ACCEPT(&in, "\x49\x8b\x4b");
+    if (!uses_rcx && !ACCEPT(&in, "\x4d\x8b\x53"))
+        return false;
+    code->saved_offset = cursor_u8(&in);
+    code->slot_offset = code->saved_offset - 8;
+    return code->saved_offset >= 8 && (uses_rcx ? ACCEPT(&in, "\x51") : ACCEPT(&in, "\x41\x52"));
+}
+
+/* The stub gets its Thread, keeps it in r11, restores the registers that this took, and pushes the return address. */
+static bool search_aot_chunk(struct cursor chunk, uint64_t address, struct hijack_code *ret_code)
+{
+    static const char keep_thread[] = "\x49\x89\xc3"; /* mov r11, rax */
+    struct cursor rest = cursor_at(chunk, TLS_ACCESS_BYTES);
+    while (!(rest = cursor_after(rest, keep_thread, strlen(keep_thread))).failed) {
+        const size_t offset = chunk.left - rest.left - strlen(keep_thread) - TLS_ACCESS_BYTES;
+        struct hijack_code code = {.is_direct = true};
+        const bool has_thread = read_tls_access(cursor_at(chunk, offset), address + offset, &code);
+        for (size_t skipped = 0; has_thread && skipped < MAX_RESTORING_BYTES; skipped++) {
+            if (read_aot_sequence(cursor_at(rest, skipped), &code)) {
+                *ret_code = code;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool search_text(const struct elf_file *file, typeof(search_chunk) *search, struct hijack_code *ret_code)
 {
     Elf64_Shdr text;
     if (!elf_file_find_section(file, ".text", &text))
@@ -71,10 +104,23 @@ bool hijack_find_code(const struct elf_file *file, struct hijack_code *ret_code)
         const ssize_t size = blob_peek(file->bytes, text.sh_offset + done, chunk, sizeof(chunk));
         if (size < SEQUENCE_BYTES)
             return false;
-        if (search_chunk(cursor_over(chunk, (size_t)size), text.sh_addr + done, ret_code))
+        if (search(cursor_over(chunk, (size_t)size), text.sh_addr + done, ret_code)) {
+            const struct cursor needed = elf_file_section(file, ".dynstr", NULL);
+            ret_code->is_for_musl = !cursor_after(needed, MUSL_NAME, strlen(MUSL_NAME)).failed;
             return true;
+        }
     }
     return false;
+}
+
+bool hijack_find_code(const struct elf_file *file, struct hijack_code *ret_code)
+{
+    return search_text(file, search_chunk, ret_code);
+}
+
+bool hijack_find_aot_code(const struct elf_file *file, struct hijack_code *ret_code)
+{
+    return search_text(file, search_aot_chunk, ret_code);
 }
 
 int hijack_locate(const struct hijack_code *code, const struct target *target, uint64_t load_bias,
@@ -83,7 +129,9 @@ int hijack_locate(const struct hijack_code *code, const struct target *target, u
     uint64_t index[2] = {0, code->tls_offset};
     if (code->tls_index && (target_read(target, load_bias + code->tls_index, index, sizeof(index)) < 0 || !index[0]))
         return -EAGAIN;
-    *ret_place = (struct hijack_place){index[0], index[1], code->state_offset, code->saved_offset};
+    *ret_place = (struct hijack_place){index[0],           index[1],           code->is_for_musl ? 8 : 16,
+                                       code->state_offset, code->saved_offset, code->slot_offset,
+                                       code->is_direct};
     return 0;
 }
 

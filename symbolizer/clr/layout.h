@@ -1,35 +1,49 @@
 /* Where each version of the runtime keeps the fields that dnprof reads. docs/runtime.md explains the structures. */
 #pragma once
 
-#include "base/cursor.h"
+#include "symbolizer/assembly/debug_info.h"
+
+/* The word before the start of a block of stubs is its kind, where a method has a pointer to its header. */
+#define CLR_LAST_STUB_KIND 15
 
 /* Byte offsets, unless a comment says otherwise. */
 struct clr_layout {
     uint16_t major;
+    const char *contracts; /* the versions of those that dnprof relies on; NULL before .NET 10, which lacks some */
     bool has_section_list; /* a list of range sections, not a five-level map */
     bool has_relative_dac_table;
-    bool has_packed_bounds;
     bool has_module_override; /* a type's module is the one that owns its memory, unless a further slot has another */
-    uint16_t section_next, section_flags, section_module, section_heap, section_range_list;
+    bool has_runtime_async;
+    bool has_buffered_perf_map;
+    enum debug_info_form debug_info_form;
+    const char *const *stub_names; /* by kind */
+    uint16_t call_counting_kind;   /* stubs that are freed though no assembly is collectible; or 0 */
+
+    uint16_t section_next, section_flags, section_heap, section_range_list;
     uint16_t range_list_kind;
     uint16_t heap_used_end, heap_map_base, heap_nibble_map;
-    uint16_t header_method_desc, header_function_count, header_functions;
+    uint16_t header_debug_info, header_method_desc, header_function_count, header_functions;
     uint16_t patchpoint_local_count, patchpoint_size; /* the size without the locals */
-    uint16_t method_chunk_index, method_flags, method_dynamic_name;
-    uint16_t chunk_token_range, chunk_size; /* the size of a chunk's header */
-    uint16_t token_remainder_bits;          /* a number of bits */
-    uint16_t type_module, type_flags2;
+    uint16_t method_token_remainder, method_chunk_index, method_flags, method_dynamic_name;
+    uint16_t method_size, instantiated_method_size;
+    uint16_t method_slot_sizes[3]; /* of the optional parts that come between a method and its async data */
+    uint16_t async_flags;
+    uint16_t chunk_type, chunk_token_range, chunk_size; /* the size of a chunk's header */
+    uint16_t token_remainder_bits;                      /* a number of bits */
+    uint16_t type_module, type_flags2, type_parent, type_class;
     uint16_t type_row_shift; /* a number of bits */
+    uint16_t class_chunks;
     uint16_t module_simple_name, module_pe_assembly;
     uint16_t pe_assembly_image, pe_assembly_importer;
     uint16_t image_loaded_layout;
-    uint16_t emitted_tables, emitted_table_stride, emitted_strings;
+    uint16_t loaded_base, loaded_size, loaded_flags;
+    uint16_t emitted_tables, emitted_table_stride, emitted_strings, pool_first_segment;
 };
 
-/* The layout of a major version, or NULL. */
+/* Each gives NULL if there is none. */
 const struct clr_layout *clr_layout_find(unsigned major);
+const struct clr_layout *clr_layout_find_by_contracts(const char *contracts);
 /* The best guess for a version from the future. */
 const struct clr_layout *clr_layout_newest(void);
-/* Overrides each field that the JSON text of a contract descriptor lists. `ret_code_map_slot` is the index of the code
- * range map among the descriptor's pointers, or -1. */
-int clr_layout_apply_descriptor(struct clr_layout *layout, struct cursor json, int *ret_code_map_slot);
+/* The name of one of the runtime's StubCodeBlockKind values, or NULL. */
+const char *clr_layout_stub_name(const struct clr_layout *layout, unsigned kind);

@@ -54,7 +54,7 @@ static int read_functions(const struct clr_runtime *runtime, struct method_body 
     const struct cursor header = target_read_up_to(runtime->target, header_address, bytes, sizeof(bytes));
     if (header.failed)
         return -EFAULT;
-    body->debug_info = cursor_field(header, 0, 8);
+    body->debug_info = cursor_field(header, layout->header_debug_info, 8);
     body->method_desc = cursor_field(header, layout->header_method_desc, 8);
     body->function_count = (uint32_t)cursor_field(header, layout->header_function_count, 4);
     if (body->function_count == 0 || body->function_count > MAX_FUNCTIONS)

@@ -2,10 +2,14 @@
 
 enum {
     CLASSIFICATION_MASK = 7,
+    CLASSIFICATION_IL = 0,
+    CLASSIFICATION_INSTANTIATED = 5,
     CLASSIFICATION_DYNAMIC = 7,
+    METHOD_HAS_FIRST_SLOT = 8,
+    METHOD_HAS_ASYNC_DATA = 0x40,
+    ASYNC_THUNK = 0x10,
     METHOD_DESC_ALIGNMENT = 8,
     ROW_BITS = 24,
-    IMAGE_LAYOUT_BASE_OFFSET = 8,
     IMAGE_FLAG_MAPPED = 1,
 
     TYPE_VIRTUAL_COUNT = 12,
@@ -30,6 +34,19 @@ static uint64_t find_module(const struct clr_runtime *runtime, uint64_t address,
     return target_follow(runtime->target, address, TYPE_FIRST_SLOT + 8 * slot);
 }
 
+static bool is_async_thunk(const struct clr_runtime *runtime, uint64_t address, uint64_t flags)
+{
+    const struct clr_layout *layout = &runtime->layout;
+    const uint64_t classification = flags & CLASSIFICATION_MASK;
+    if (!layout->has_runtime_async || !(flags & METHOD_HAS_ASYNC_DATA) ||
+        (classification != CLASSIFICATION_IL && classification != CLASSIFICATION_INSTANTIATED))
+        return false;
+    uint64_t offset = classification == CLASSIFICATION_IL ? layout->method_size : layout->instantiated_method_size;
+    for (size_t i = 0; i < COUNT_OF(layout->method_slot_sizes); i++)
+        offset += flags & (uint64_t)METHOD_HAS_FIRST_SLOT << i ? layout->method_slot_sizes[i] : 0;
+    return target_follow(runtime->target, address, offset + layout->async_flags) & ASYNC_THUNK;
+}
+
 int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct method_desc *ret_method)
 {
     const struct clr_layout *layout = &runtime->layout;
@@ -37,7 +54,8 @@ int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct
     const struct cursor method = target_read_up_to(runtime->target, address, method_bytes, sizeof(method_bytes));
     if (method.failed || address % METHOD_DESC_ALIGNMENT != 0)
         return -EFAULT;
-    if ((cursor_field(method, layout->method_flags, 2) & CLASSIFICATION_MASK) == CLASSIFICATION_DYNAMIC) {
+    const uint64_t flags = cursor_field(method, layout->method_flags, 2);
+    if ((flags & CLASSIFICATION_MASK) == CLASSIFICATION_DYNAMIC) {
         *ret_method = (struct method_desc){.dynamic_name = cursor_field(method, layout->method_dynamic_name, 8)};
         return ret_method->dynamic_name ? 0 : -EBADMSG;
     }
@@ -48,15 +66,16 @@ int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct
     const uint64_t chunk_address =
         address - layout->chunk_size - METHOD_DESC_ALIGNMENT * cursor_field(method, layout->method_chunk_index, 1);
     const struct cursor chunk = target_read_up_to(runtime->target, chunk_address, chunk_bytes, sizeof(chunk_bytes));
-    const struct cursor type =
-        target_read_up_to(runtime->target, cursor_field(chunk, 0, 8), type_bytes, sizeof(type_bytes));
+    const uint64_t type_address = cursor_field(chunk, layout->chunk_type, 8);
+    const struct cursor type = target_read_up_to(runtime->target, type_address, type_bytes, sizeof(type_bytes));
     const unsigned low_bits = layout->token_remainder_bits;
     const uint64_t row = cursor_field(chunk, layout->chunk_token_range, 2) << low_bits |
-                         (cursor_field(method, 0, 2) & ((1U << low_bits) - 1));
+                         (cursor_field(method, layout->method_token_remainder, 2) & ((1U << low_bits) - 1));
     *ret_method = (struct method_desc){
-        .module = find_module(runtime, cursor_field(chunk, 0, 8), type),
+        .module = find_module(runtime, type_address, type),
         .method_row = (uint32_t)row & ((1U << ROW_BITS) - 1),
         .type_row = (uint32_t)cursor_field(type, layout->type_flags2, 4) >> layout->type_row_shift,
+        .is_async_thunk = is_async_thunk(runtime, address, flags),
     };
     return ret_method->module && ret_method->method_row ? 0 : -EBADMSG;
 }
@@ -69,11 +88,14 @@ int method_desc_module_image(const struct clr_runtime *runtime, uint64_t module,
     if (!image)
         return pe_assembly ? -ENOENT : -EFAULT;
 
-    uint8_t bytes[16];
-    const uint64_t loaded = target_follow(target, image, runtime->layout.image_loaded_layout);
-    struct cursor in = target_read_up_to(target, loaded + IMAGE_LAYOUT_BASE_OFFSET, bytes, sizeof(bytes));
-    ret_image->base = cursor_u64(&in);
-    ret_image->size = cursor_u32(&in);
-    ret_image->is_mapped = cursor_u32(&in) & IMAGE_FLAG_MAPPED;
-    return in.failed ? -EFAULT : 0;
+    const struct clr_layout *layout = &runtime->layout;
+    const uint64_t first = MIN(layout->loaded_base, MIN(layout->loaded_size, layout->loaded_flags));
+    const uint64_t end = MAX(layout->loaded_base + 8U, MAX(layout->loaded_size, layout->loaded_flags) + 4U);
+    const uint64_t loaded = target_follow(target, image, layout->image_loaded_layout);
+    uint8_t bytes[64];
+    const struct cursor in = target_read_up_to(target, loaded + first, bytes, MIN(end - first, sizeof(bytes)));
+    ret_image->base = cursor_field(in, layout->loaded_base - first, 8);
+    ret_image->size = (uint32_t)cursor_field(in, layout->loaded_size - first, 4);
+    ret_image->is_mapped = cursor_field(in, layout->loaded_flags - first, 4) & IMAGE_FLAG_MAPPED;
+    return in.left < end - first ? -EFAULT : 0;
 }

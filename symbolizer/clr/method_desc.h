@@ -8,6 +8,7 @@ struct method_desc {
     uint64_t dynamic_name; /* the address of its UTF-8 name, if it is a dynamic method; the rest is then zero */
     uint64_t module;
     uint32_t method_row, type_row;
+    bool is_async_thunk; /* the runtime has made it, to call the method of that row in the other calling convention */
 };
 
 /* A module's PE image in the target's memory. */

@@ -1,5 +1,6 @@
 #include "symbolizer/clr/runtime.h"
 
+#include "symbolizer/assembly/bundle.h"
 #include "symbolizer/native/symbols.h"
 
 #define MAX_DESCRIPTOR_BYTES MIB
@@ -13,18 +14,21 @@ static unsigned read_decimal(struct cursor *in)
     return value;
 }
 
+struct clr_version clr_version_find(struct cursor bytes, const char *prefix)
+{
+    struct cursor in = cursor_after(bytes, prefix, strlen(prefix));
+    struct clr_version version = {0};
+    version.major = read_decimal(&in);
+    version.minor = read_decimal(&in);
+    version.patch = read_decimal(&in);
+    return version;
+}
+
 /* The stamp reads `@(#)Version 10.0.1226.42308`: patch 12, built in the year 26. */
 static struct clr_version find_version(struct cursor data)
 {
-    static const char stamp[] = "@(#)Version ";
-    struct clr_version version = {0};
-    const uint8_t *found = data.left > 0 ? memmem(data.at, data.left, stamp, strlen(stamp)) : NULL;
-    if (found) {
-        cursor_skip(&data, (size_t)(found - data.at) + strlen(stamp));
-        version.major = read_decimal(&data);
-        version.minor = read_decimal(&data);
-        version.patch = read_decimal(&data) / 100;
-    }
+    struct clr_version version = clr_version_find(data, "@(#)Version ");
+    version.patch /= 100;
     return version;
 }
 
@@ -33,8 +37,10 @@ bool clr_file_recognise(const struct elf_file *elf, struct clr_file *ret_file)
     const uint64_t dac_table = symbols_find_export(elf, "g_dacTable");
     if (!dac_table)
         return false;
+    const struct cursor data = elf_file_section(elf, ".data", NULL);
     *ret_file = (struct clr_file){
-        .version = find_version(elf_file_section(elf, ".data", NULL)),
+        .version = find_version(data),
+        .bundle_offset = bundle_find_contents(data),
         .dac_table = dac_table,
         .descriptor = symbols_find_export(elf, "DotNetRuntimeContractDescriptor"),
     };
@@ -50,18 +56,18 @@ void clr_runtime_init(struct clr_runtime *runtime, const struct target *target, 
         .file = *file,
         .load_bias = load_bias,
         .is_known_version = layout != NULL,
+        .trust = layout ? CLR_LAYOUT_PRESUMED : CLR_LAYOUT_GUESSED,
         .layout = layout ? *layout : *clr_layout_newest(),
     };
 }
 
-/* Returns the address of the code range map if the descriptor lists it, else 0. */
-static uint64_t apply_descriptor(struct clr_runtime *runtime)
+static void apply_descriptor(struct clr_runtime *runtime)
 {
     uint8_t bytes[40];
     struct cursor in =
         target_read_up_to(runtime->target, runtime->load_bias + runtime->file.descriptor, bytes, sizeof(bytes));
     if (!runtime->file.descriptor || !cursor_accept(&in, "DNCCDAC", 8))
-        return 0;
+        return;
     cursor_skip(&in, 4); /* flags */
     const uint32_t json_size = cursor_u32(&in);
     const uint64_t json_address = cursor_u64(&in);
@@ -70,12 +76,15 @@ static uint64_t apply_descriptor(struct clr_runtime *runtime)
     const uint64_t pointers = cursor_u64(&in);
 
     AUTO_FREE char *json = json_size <= MAX_DESCRIPTOR_BYTES ? malloc(json_size + 1) : NULL;
-    int slot;
+    struct clr_descriptor descriptor;
     if (!json || target_read(runtime->target, json_address, json, json_size) < 0 ||
-        clr_layout_apply_descriptor(&runtime->layout, cursor_over(json, json_size), &slot) < 0 || slot < 0 ||
-        (uint32_t)slot >= pointer_count)
-        return 0;
-    return target_follow(runtime->target, pointers, (uint64_t)slot * 8);
+        clr_descriptor_apply(cursor_over(json, json_size), !runtime->is_known_version, &runtime->layout, &descriptor) <
+            0)
+        return;
+    runtime->has_known_contracts = descriptor.has_known_contracts;
+    for (enum clr_global global = 0; global < CLR_GLOBAL_COUNT; global++)
+        if (descriptor.slots[global] >= 0 && (uint32_t)descriptor.slots[global] < pointer_count)
+            runtime->globals[global] = target_follow(runtime->target, pointers, 8 * (uint64_t)descriptor.slots[global]);
 }
 
 uint64_t clr_runtime_code_root(struct clr_runtime *runtime)
@@ -86,9 +95,17 @@ uint64_t clr_runtime_code_root(struct clr_runtime *runtime)
     const uint64_t first_entry = target_follow(runtime->target, runtime->load_bias + runtime->file.dac_table, 0);
     if (!first_entry)
         return 0;
-    runtime->code_root = apply_descriptor(runtime);
+    apply_descriptor(runtime);
+    runtime->code_root = runtime->globals[CLR_GLOBAL_CODE_MAP];
     if (!runtime->code_root)
         runtime->code_root =
             runtime->layout.has_relative_dac_table ? runtime->load_bias + (uint32_t)first_entry : first_entry;
     return runtime->code_root;
+}
+
+bool clr_runtime_is_continuation(const struct clr_runtime *runtime, uint64_t type)
+{
+    const uint64_t base = target_follow(runtime->target, runtime->globals[CLR_GLOBAL_CONTINUATION_TYPE], 0);
+    return base && clr_runtime_is_trusted(runtime) &&
+           target_follow(runtime->target, type, runtime->layout.type_parent) == base;
 }

@@ -56,6 +56,11 @@ void name_log_feed(struct name_log *log, struct cursor bytes, uint64_t written_a
 {
     if (log->error)
         return;
+    /* An entry may have waited in the buffer ever since the block before it was written. */
+    const uint64_t earlier = log->last_written_after;
+    log->last_written_after = written_after;
+    if (log->is_buffered)
+        written_after = earlier;
     if (log->pending.length == 0)
         log->pending_after = written_after;
     text_append(&log->pending, bytes.at, bytes.left);
@@ -73,6 +78,8 @@ void name_log_restart(struct name_log *log, uint64_t now)
 
 bool name_log_finish(struct name_log *log, uint64_t now)
 {
+    if (log->is_buffered)
+        text_clear(&log->pending);
     const bool is_torn = log->pending.length > 0 || log->jitdump.bytes_to_skip > 0;
     if (log->pending.length > 0)
         parse_pending(log, now, now, true);

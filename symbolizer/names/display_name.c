@@ -3,18 +3,6 @@
 #include "symbolizer/names/csharp_name.h"
 
 #define DYNAMIC_TYPE "dynamicClass"
-#define STUB_PRECODE "Precode"
-#define STUB_DISPATCH "VirtualDispatch"
-#define STUB_VIRTUAL_CALL "VirtualCall"
-
-const char *display_name_of_stub_kind(unsigned kind)
-{
-    static const char *const names[] = {
-        NULL,         "Jump",        STUB_PRECODE,  "DynamicHelper", STUB_PRECODE,
-        STUB_PRECODE, STUB_DISPATCH, STUB_DISPATCH, STUB_DISPATCH,   STUB_VIRTUAL_CALL,
-    };
-    return kind < COUNT_OF(names) ? names[kind] : NULL;
-}
 
 void display_name_set_stub(struct frame_name *name, const char *kind)
 {
@@ -78,8 +66,8 @@ static bool set_listed_stub(struct frame_name *name, const char *text)
         {"VTable", STUB_VIRTUAL_CALL},
         {"PRECODE", STUB_PRECODE},
         {"MethodCallThunk", STUB_PRECODE},
-        {"JumpStub", "Jump"},
-        {"emitBackToBackJump", "Jump"},
+        {"JumpStub", STUB_JUMP},
+        {"emitBackToBackJump", STUB_JUMP},
         {"<Unknown>", NULL},
         {"<?>", NULL},
     };

@@ -4,6 +4,13 @@
 
 #include "symbolizer/frame.h"
 
+/* Kinds of stub that several sources of names know. */
+#define STUB_PRECODE "Precode"
+#define STUB_DISPATCH "VirtualDispatch"
+#define STUB_VIRTUAL_CALL "VirtualCall"
+#define STUB_CALL_COUNTING "CallCounting"
+#define STUB_JUMP "Jump"
+
 /* `type` is in the runtime's notation: Namespace.Outer`1+Inner[Arguments]. The raw name becomes
  * `[assembly] type::method`, for the caller to add to. */
 void display_name_set_method(struct frame_name *name, const char *assembly, const char *type, const char *method);
@@ -16,6 +23,3 @@ void display_name_set_stub(struct frame_name *name, const char *kind);
 /* From the text of a perf map or jitdump entry, which becomes the raw name. Text of a JIT other than .NET's or Mono's
  * is shown as it is. */
 void display_name_set_listed(struct frame_name *name, const char *text);
-
-/* The name of one of the runtime's StubCodeBlockKind values, or NULL. */
-const char *display_name_of_stub_kind(unsigned kind);

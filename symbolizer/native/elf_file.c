@@ -48,7 +48,7 @@ int elf_file_init(struct elf_file *file, struct blob *bytes)
         (void)elf_file_section_at(file, names);
     Elf64_Phdr segment;
     for (size_t i = 0; read_segment(file, i, &segment); i++)
-        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && ARRAY_PUSH(&file->code_segments, segment) < 0)
+        if (segment.p_type == PT_LOAD && ARRAY_PUSH(&file->segments, segment) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -56,15 +56,52 @@ int elf_file_init(struct elf_file *file, struct blob *bytes)
 void elf_file_done(struct elf_file *file)
 {
     (void)elf_end(file->elf);
-    ARRAY_DONE(&file->code_segments);
+    ARRAY_DONE(&file->segments);
     *file = (struct elf_file){0};
 }
 
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *ret_address)
 {
-    ARRAY_FOREACH(segment, &file->code_segments) {
-        if (offset - segment->p_offset < segment->p_filesz) {
+    ARRAY_FOREACH(segment, &file->segments) {
+        if (segment->p_flags & PF_X && offset - segment->p_offset < segment->p_filesz) {
             *ret_address = segment->p_vaddr + (offset - segment->p_offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+struct cursor elf_file_read(const struct elf_file *file, uint64_t address, uint64_t size)
+{
+    ARRAY_FOREACH(segment, &file->segments) {
+        const uint64_t inside = address - segment->p_vaddr;
+        if (inside < segment->p_filesz)
+            return blob_up_to(file->bytes, segment->p_offset + inside, MIN(size, segment->p_filesz - inside));
+    }
+    return cursor_failed();
+}
+
+/* Some linkers write the value in its place too. Others leave it to the relocation. */
+uint64_t elf_file_read_pointer(const struct elf_file *file, uint64_t address)
+{
+    const uint64_t written = cursor_field(elf_file_read(file, address, 8), 0, 8);
+    struct cursor rest = written ? cursor_failed() : elf_file_section(file, ".rela.dyn", NULL);
+    while (rest.left >= sizeof(Elf64_Rela)) {
+        const struct cursor relocation = cursor_split(&rest, sizeof(Elf64_Rela));
+        if (cursor_field(relocation, offsetof(Elf64_Rela, r_offset), 8) == address)
+            return cursor_field(relocation, offsetof(Elf64_Rela, r_addend), 8);
+    }
+    return written;
+}
+
+bool elf_file_find_code_section(const struct elf_file *file, uint64_t address, uint64_t *ret_start, uint64_t *ret_end)
+{
+    Elf64_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR && address >= header.sh_addr &&
+            address < header.sh_addr + header.sh_size) {
+            *ret_start = header.sh_addr;
+            *ret_end = header.sh_addr + header.sh_size;
             return true;
         }
     }

@@ -12,7 +12,7 @@
 struct elf_file {
     struct blob *bytes;
     Elf *elf;
-    ARRAY(Elf64_Phdr) code_segments;
+    ARRAY(Elf64_Phdr) segments; /* those that are loaded */
 };
 
 /* `bytes` must outlive the file. -ENOEXEC if it is not a 64-bit little-endian ELF file. */
@@ -21,6 +21,12 @@ void elf_file_done(struct elf_file *file);
 
 /* The address, in the file's own address space, of the code at a file offset. */
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *ret_address);
+/* Up to `size` bytes at an address, cut at the end of the segment. */
+struct cursor elf_file_read(const struct elf_file *file, uint64_t address, uint64_t size);
+/* The address that the loader makes of the pointer at `address`, or 0. */
+uint64_t elf_file_read_pointer(const struct elf_file *file, uint64_t address);
+/* The bounds of the executable section that holds an address. */
+bool elf_file_find_code_section(const struct elf_file *file, uint64_t address, uint64_t *ret_start, uint64_t *ret_end);
 /* Its number, or 0 if there is none. */
 size_t elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *ret_header);
 /* Reads a section, which libelf and libdw can then use too. A failed cursor if there is none. `ret_header` may be

@@ -4,6 +4,8 @@
 #include <zlib.h>
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+/* libdw keeps a copy of each entry that it passes. */
+#define DEBUG_FRAME_GROWTH 4
 
 int native_image_new(const char *name, struct blob *bytes, struct native_image **ret_image)
 {
@@ -26,6 +28,9 @@ void native_image_free(struct native_image *image)
     struct blob *debug_bytes = image->debug_file.bytes;
     if (image->cfi)
         (void)dwarf_cfi_end(image->cfi);
+    debug_sections_close(&image->debug_frames);
+    tableless_code_done(&image->tableless);
+    line_table_done(&image->lines);
     symbol_table_done(&image->symbols);
     frame_set_done(&image->frames);
     elf_file_done(&image->debug_file);
@@ -40,13 +45,68 @@ size_t native_image_bytes(const struct native_image *image)
            (image->debug_file.elf ? blob_allowance(image->debug_file.bytes)->used : 0);
 }
 
-int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
+static void open_eh_frame(struct native_image *image)
 {
     if (!image->has_tried_cfi && eh_frame_init(&image->tables, &image->file))
         image->cfi = dwarf_getcfi_elf(image->file.elf);
     image->has_tried_cfi = true;
+}
+
+static int find_in_eh_frame(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
+{
+    open_eh_frame(image);
     return image->cfi && eh_frame_load_entry(&image->tables, address) ? cfi_rule(image->cfi, address, ret_rule)
                                                                       : -ENOENT;
+}
+
+static const struct elf_file *file_with_dwarf(const struct native_image *image)
+{
+    return image->debug_file.elf ? &image->debug_file : &image->file;
+}
+
+static int find_in_debug_frame(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
+{
+    static const char *const names[DEBUG_SECTIONS_MAX] = {".debug_frame"};
+    if (!image->has_tried_debug_frames)
+        (void)debug_sections_open(&image->debug_frames, file_with_dwarf(image), names, DEBUG_FRAME_GROWTH);
+    image->has_tried_debug_frames = true;
+    Dwarf_CFI *cfi = image->debug_frames.dwarf ? dwarf_getcfi(image->debug_frames.dwarf) : NULL;
+    struct unwind_rule rule;
+    const int result = cfi ? cfi_rule(cfi, address, &rule) : -ENOENT;
+    if (result < 0)
+        return result;
+    /* musl's tables for its assembly are made by a script, which does not know that a new thread has a new stack. */
+    if (!ARCHITECTURE_LINK_REGISTER && rule.kind == UNWIND_TABLE && rule.cfa.base == REGISTER_SP &&
+        rule.cfa.offset <= 0)
+        return -ENOENT;
+    *ret_rule = rule;
+    return 0;
+}
+
+int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
+{
+    const int result = find_in_eh_frame(image, address, ret_rule);
+    return result == -ENOENT ? find_in_debug_frame(image, address, ret_rule) : result;
+}
+
+bool native_image_derive_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
+{
+    open_eh_frame(image);
+    return tableless_code_rule(&image->tableless, &image->file, &image->tables, address, ret_rule);
+}
+
+bool native_image_find_function(struct native_image *image, uint64_t address, struct eh_function *ret_function)
+{
+    open_eh_frame(image);
+    return eh_frame_find_function(&image->tables, address, ret_function);
+}
+
+bool native_image_read_lines(struct native_image *image, uint64_t start, uint64_t size)
+{
+    if (!image->has_tried_lines)
+        (void)line_table_read(&image->lines, file_with_dwarf(image), start, size);
+    image->has_tried_lines = true;
+    return image->lines.rows.count > 0;
 }
 
 static void describe(const struct frame *frame, struct frame_name *name)
@@ -66,7 +126,7 @@ static void describe(const struct frame *frame, struct frame_name *name)
         return;
     }
     struct unwind_rule rule;
-    const bool has_entry = native_image_rule(image, frame->key, &rule) != -ENOENT;
+    const bool has_entry = find_in_eh_frame(image, frame->key, &rule) != -ENOENT;
     frame_name_set_placeholder(name, FRAME_NATIVE, image->name);
     text_printf(&name->raw, "%s+0x%" PRIx64, image->name,
                 has_entry ? eh_frame_function_start(&image->tables, frame->key) : frame->key);
@@ -117,7 +177,19 @@ int native_image_adopt_debug_file(struct native_image *image, struct blob *bytes
     image->debug_file = debug_file;
     symbol_table_done(&image->symbols);
     image->has_tried_symbols = false;
+    image->has_tried_debug_frames = image->debug_frames.dwarf != NULL;
     return 0;
+}
+
+void native_image_find_debug_file_in(struct native_image *image, const struct target *target, const char *folder)
+{
+    uint32_t crc;
+    const char *link = image->debug_file.elf ? NULL : elf_file_debug_link(&image->file, &crc);
+    AUTO_TEXT struct text path = {0};
+    struct blob *bytes;
+    text_printf(&path, "%s/%s", folder, link ? link : "");
+    if (link && target->open_path(target->context, FILE_ROOT_HOST, text_string(&path), &bytes) == 0)
+        (void)native_image_adopt_debug_file(image, bytes);
 }
 
 void native_image_add_build_id(const struct native_image *image, struct text *out)

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "symbolizer/frame.h"
-#include "symbolizer/native/eh_frame.h"
+#include "symbolizer/native/debug_sections.h"
+#include "symbolizer/native/line_table.h"
 #include "symbolizer/native/symbols.h"
+#include "symbolizer/native/tableless_code.h"
 #include "symbolizer/target.h"
 #include "symbolizer/unwind/cfi.h"
 
@@ -13,9 +15,12 @@ struct native_image {
     struct elf_file debug_file; /* its `bytes` are the image's own; NULL if there is none */
     struct eh_frame tables;
     Dwarf_CFI *cfi;
+    struct debug_sections debug_frames;
+    struct tableless_code tableless;
+    struct line_table lines;
     struct symbol_table symbols;
     struct frame_set frames;
-    bool has_tried_cfi, has_tried_symbols, has_tried_local_debug_files;
+    bool has_tried_cfi, has_tried_debug_frames, has_tried_lines, has_tried_symbols, has_tried_local_debug_files;
 };
 
 /* `name` and `bytes` must outlive the image. */
@@ -24,8 +29,13 @@ void native_image_free(struct native_image *image);
 /* Its memory, apart from what the file's allowance pays for. */
 size_t native_image_bytes(const struct native_image *image);
 
-/* Addresses are in the file's own address space. */
+/* Addresses are in the file's own address space. The rule is from .eh_frame, or else from .debug_frame. */
 int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule);
+/* For an address that neither covers: the rule that the instructions around it give. */
+bool native_image_derive_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule);
+bool native_image_find_function(struct native_image *image, uint64_t address, struct eh_function *ret_function);
+/* Reads the lines of that range, once. Gives whether it has any. */
+bool native_image_read_lines(struct native_image *image, uint64_t start, uint64_t size);
 struct frame *native_image_frame(struct native_image *image, uint64_t address);
 /* NULL unless the frame is one of those. Its key is the address. */
 const struct native_image *native_image_of(const struct frame *frame);
@@ -36,5 +46,7 @@ bool native_image_wants_debug_file(const struct native_image *image);
 int native_image_adopt_debug_file(struct native_image *image, struct blob *bytes);
 /* Looks once in the usual places, under the target's root and then the host's. `path` is the image's, in the target. */
 void native_image_find_debug_file(struct native_image *image, const struct target *target, const char *path);
+/* Tries the file that its debug link names, in a folder of the host's. */
+void native_image_find_debug_file_in(struct native_image *image, const struct target *target, const char *folder);
 /* Appends the build id in hex; nothing if there is none. */
 void native_image_add_build_id(const struct native_image *image, struct text *out);

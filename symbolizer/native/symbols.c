@@ -111,6 +111,23 @@ uint64_t symbols_find_export(const struct elf_file *file, const char *name)
     return 0;
 }
 
+int symbols_list_starts(const struct elf_file *file, uint64_t start, uint64_t end, struct symbol_starts *starts)
+{
+    struct symbol_reader reader;
+    int result = 0;
+    Elf64_Sym entry;
+    for (const bool is_open = open_symbols(file, ".dynsym", MAX_SEARCHED_BYTES, &reader);
+         is_open && result == 0 && next_symbol(&reader, &entry);)
+        if (ELF64_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_value >= start && entry.st_value < end)
+            result = ARRAY_PUSH(&starts->list, entry.st_value);
+    return result;
+}
+
+void symbols_starts_done(struct symbol_starts *starts)
+{
+    ARRAY_DONE(&starts->list);
+}
+
 struct demangler {
     struct text *out;
     size_t limit;

@@ -18,8 +18,8 @@ struct code_window {
 
 /* Whether a call instruction ends at the pc, as one does at every true return address. */
 bool instructions_follow_call(const struct code_window *code);
-/* Whether the pc is just behind the system call of glibc's clone() or clone3(). That has no CFI on x86-64, as the new
- * thread starts there too, with another stack. */
+/* Whether the pc is just behind the system call of the C library's clone() or clone3(). No rule can hold there, as the
+ * new thread starts there too, with another stack. */
 bool instructions_follow_clone(const struct code_window *code);
 /* Whether the pc is in the trampoline that a signal handler returns to. */
 bool instructions_return_from_signal(const struct code_window *code);
@@ -30,3 +30,7 @@ bool instructions_epilogue_rule(const struct code_window *code, uint64_t begin, 
 /* For code without tables: the rule after `executed` bytes of a function that opens with `prologue`, if that is one of
  * the plain forms that Mono's JIT writes. */
 bool instructions_prologue_rule(struct cursor prologue, uint64_t executed, struct unwind_rule *ret_rule);
+/* Where a direct call at `address` leads, or 0 if the code there does not look like one. */
+uint64_t instructions_call_target(struct cursor code, uint64_t address);
+/* Where an unboxing stub of Native AOT leads, or 0 if the code is something else. */
+uint64_t instructions_unboxing_target(struct cursor code, uint64_t address);

@@ -5,6 +5,7 @@
 enum {
     OPCODE_POP = 0x58,
     OPCODE_CALL = 0xe8,
+    OPCODE_JUMP = 0xe9,
     OPCODE_INDIRECT = 0xff,
     INDIRECT_CALL = 2,
     INDIRECT_JUMP = 4,
@@ -54,9 +55,12 @@ bool instructions_follow_clone(const struct code_window *code)
 {
     struct cursor before = cursor_at(code->before, code->before.left - 2);
     struct cursor after = code->after;
-    /* syscall; test rax, rax; jl error; jz child; ret */
-    return ACCEPT(&before, "\x0f\x05") && ACCEPT(&after, "\x48\x85\xc0\x7c") && cursor_take(&after, 1) &&
-           ACCEPT(&after, "\x74\x01\xc3");
+    if (!ACCEPT(&before, "\x0f\x05")) /* syscall */
+        return false;
+    if (ACCEPT(&after, "\x85\xc0\x75")) /* musl: test eax, eax; jnz parent; xor ebp, ebp */
+        return cursor_take(&after, 1) && ACCEPT(&after, "\x31\xed");
+    /* glibc: test rax, rax; jl error; jz child; ret */
+    return ACCEPT(&after, "\x48\x85\xc0\x7c") && cursor_take(&after, 1) && ACCEPT(&after, "\x74\x01\xc3");
 }
 
 bool instructions_return_from_signal(const struct code_window *code)
@@ -188,4 +192,22 @@ bool instructions_prologue_rule(struct cursor prologue, uint64_t executed, struc
     }
     *ret_rule = rule;
     return true;
+}
+
+/* Of an instruction that is one byte and a distance. */
+static uint64_t relative_target(struct cursor code, uint8_t opcode, uint64_t address)
+{
+    const bool is_wanted = cursor_u8(&code) == opcode;
+    const int32_t distance = (int32_t)cursor_u32(&code);
+    return is_wanted && !code.failed ? address + 5 + (uint64_t)(int64_t)distance : 0;
+}
+
+uint64_t instructions_call_target(struct cursor code, uint64_t address)
+{
+    return relative_target(code, OPCODE_CALL, address);
+}
+
+uint64_t instructions_unboxing_target(struct cursor code, uint64_t address)
+{
+    return ACCEPT(&code, "\x48\x83\xc7\x08") ? relative_target(code, OPCODE_JUMP, address + 4) : 0; /* add rdi, 8 */
 }

@@ -22,6 +22,7 @@ enum unwind_place_kind {
     PLACE_UNCHANGED,
     PLACE_MEMORY, /* at base + offset */
     PLACE_VALUE,  /* is base + offset */
+    PLACE_LOST,   /* overwritten, and saved nowhere */
 };
 
 struct unwind_place {

@@ -40,7 +40,7 @@ static bool is_known(const struct walker *walker, unsigned number)
 static inline bool read_place(const struct walker *walker, struct unwind_place place, uint64_t extra,
                               uint64_t *ret_value)
 {
-    if (!is_known(walker, place.base))
+    if (place.kind == PLACE_LOST || !is_known(walker, place.base))
         return false;
     *ret_value = walker->registers[place.base] + extra + (uint64_t)(int64_t)place.offset;
     return place.kind == PLACE_VALUE || read_stack(walker, *ret_value, ret_value);
@@ -112,6 +112,7 @@ static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, 
     walker->registers[REGISTER_CFA] = cfa;
     walker->known |= BIT(REGISTER_CFA);
 
+    const bool is_cfa_a_bound = rule->is_cfa_a_bound; /* entering the caller replaces the rule */
     uint64_t return_address;
     uint64_t fp;
     uint64_t base;
@@ -120,7 +121,7 @@ static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, 
     if (!read_place(walker, rule->return_address, 0, &return_address) ||
         !enter_caller(walker, return_address & ARCHITECTURE_ADDRESS_MASK, is_from_table))
         return false;
-    walker->is_sp_a_bound = rule->is_cfa_a_bound;
+    walker->is_sp_a_bound = is_cfa_a_bound;
     walker->registers[REGISTER_SP] = cfa;
     walker->registers[REGISTER_FP] = fp;
     walker->registers[REGISTER_BASE] = base;
@@ -206,13 +207,14 @@ const char *walk_cut_reason(enum walk_cut cut)
     return reasons[cut];
 }
 
-int walk_add(struct walk *walk, const struct unwind_site *site, const struct frame **funclet_of)
+int walk_add(struct walk *walk, const struct unwind_site *site, struct walk_callee *callee)
 {
-    /* A method calls its own finally block. To a reader that is one frame, not a recursion. */
-    const bool is_new = site->frame != *funclet_of;
-    *funclet_of = site->is_funclet ? site->frame : NULL;
+    /* A method calls its own finally block, and a thunk its method. To a reader that is one frame, not a recursion. */
+    const bool is_shown = site->frame != callee->funclet_of && !site->is_hidden &&
+                          !(site->is_thunk && site->method_key == callee->method_key);
+    *callee = (struct walk_callee){site->is_funclet ? site->frame : NULL, site->method_key};
     walk->is_inexact |= site->is_guess;
-    return is_new ? ARRAY_PUSH(&walk->frames, site->line_frame ? site->line_frame : site->frame) : 0;
+    return is_shown ? ARRAY_PUSH(&walk->frames, site->line_frame ? site->line_frame : site->frame) : 0;
 }
 
 void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk)
@@ -222,11 +224,11 @@ void walker_run(const struct thread_state *thread, site_finder_fn *find_site, vo
     walk->frames.count = 0;
     walk->is_inexact = false;
 
-    const struct frame *funclet_of = NULL;
+    struct walk_callee callee = {0};
     bool has_frame = enter(&walker, find_site(context, thread->registers[REGISTER_PC], true), true);
     walk->cut = has_frame ? CUT_TOO_LARGE : CUT_UNKNOWN_CODE;
     for (unsigned depth = 0; has_frame && depth < WALK_MAX_DEPTH; depth++) {
-        if (walk_add(walk, &walker.site, &funclet_of) < 0)
+        if (walk_add(walk, &walker.site, &callee) < 0)
             break;
         if (is_at_entry(&walker)) {
             walk->cut = CUT_NONE;

@@ -35,7 +35,10 @@ struct unwind_site {
     struct unwind_rule rule;
     struct frame *frame;
     struct frame *line_frame; /* if set, it is shown in place of `frame` */
+    uint32_t method_key;      /* equal for all code of one method, where a runtime has async thunks; else 0 */
     uint8_t arrival;
+    bool is_thunk;      /* left out if it has called its own method */
+    bool is_hidden;     /* always left out */
     bool is_funclet;    /* a catch, finally or filter block of its method */
     bool is_in_runtime; /* native code of the .NET runtime */
     bool follows_clone; /* the rule is the parent's, and a new thread has no caller */
@@ -66,9 +69,15 @@ struct walk {
     bool is_inexact; /* a step rests on a guess */
 };
 
+/* What a walk remembers of the site before. Zeroed at the leaf. */
+struct walk_callee {
+    const struct frame *funclet_of;
+    uint32_t method_key;
+};
+
 /* Such as "no unwind table". */
 const char *walk_cut_reason(enum walk_cut cut);
-/* Appends a caller. `*funclet_of` is NULL at the leaf, and carries what the next call needs. */
-int walk_add(struct walk *walk, const struct unwind_site *site, const struct frame **funclet_of);
+/* Appends a caller. */
+int walk_add(struct walk *walk, const struct unwind_site *site, struct walk_callee *callee);
 /* Replaces `walk`, whose array is reused. */
 void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk);

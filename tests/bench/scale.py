@@ -30,7 +30,7 @@ def warm_cost(capture, least, most):
 
 
 def measure_shop(targets, folder):
-    shop = programs.shop(targets, "10.0.12", warm_up=10)
+    shop = programs.shop(targets, "10", warm_up=10)
     profile([shop.pid], "--hz", 999, "--record", folder / "shop", seconds=10)
     hz = min(10000, 11500 // len(os.sched_getaffinity(0)))  # wrk takes some of the CPUs
     flood = profiles.SUMMARY.search(profile([shop.pid], "--hz", hz, seconds=60).messages)

@@ -141,7 +141,7 @@ def test_target_exits(targets, version, how):
 
 
 def test_files_are_given_up_past_64_mb(targets):
-    target = targets.workload("flood", version="10.0.12")  # .NET 8 and 9 are not asked for a map under this load
+    target = targets.workload("flood", version="10")  # .NET 8 and 9 are not asked for a map under this load
     process = begin(target, seconds=600, hz=99)
     target.wait_for_map()
     wait_until(lambda: not target.name_files(), "the map is deleted")

@@ -232,7 +232,7 @@ def test_the_costliest_process_is_let_go(targets, daemon, bystander, tmp_path, f
 
 def test_a_runtime_that_is_let_go_is_left_as_it_was_found(targets, daemon, tmp_path):
     """It costs more than any one of the crowd that fills the budget. Before .NET 10 one so large gets no map."""
-    target = targets.start(builds.dotnet("10.0.12"), builds.csharp("Crowd"), "methods", 25000, env=daemon.env("large"))
+    target = targets.start(builds.dotnet("10"), builds.csharp("Crowd"), "methods", 25000, env=daemon.env("large"))
     daemon.configure("max-memory = 32M")
     daemon.start()
     target.wait_for_map()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import builds, call_graph, profiles
+from harness import builds, call_graph, profiles, publishing
 from harness.call_graph import CallGraph
 from harness.profiles import begin, begin_with_map, finish, interrupt, profile
 
@@ -59,7 +59,7 @@ def test_current_runtimes(targets, figure, version, tiering):
     ("10.0.0", {}, [], "can hang"),
     ("8", {"DOTNET_EnableDiagnostics": "0"}, [], "no diagnostics socket"),
     ("9", {}, ["--perf-map", "never"], "--perf-map never"),
-    ("10.0.12", {"DOTNET_EnableWriteXorExecute": "0"}, ["--perf-map", "never"], "--perf-map never"),
+    ("10", {"DOTNET_EnableWriteXorExecute": "0"}, ["--perf-map", "never"], "--perf-map never"),
 ], ids=["6", "7", "10.0.0", "no diagnostics", "never", "never, without W^X"])
 def test_without_a_perf_map(targets, figure, version, env, options, reason):
     graph = CallGraph(FIRST_SEED + builds.ALL.index(version))
@@ -70,7 +70,7 @@ def test_without_a_perf_map(targets, figure, version, env, options, reason):
 @pytest.mark.parametrize("version, is_compressed", [("6", False), ("8", False), ("8", True), ("10.0.0", True)])
 def test_single_file(targets, figure, tmp_path, version, is_compressed):
     graph = CallGraph(FIRST_SEED)
-    program = builds.single_file(graph.assembly(), version, is_compressed, tmp_path)
+    program = publishing.single_file(graph.assembly(), version, is_compressed, tmp_path)
     target = targets.start(program, env={**graph.environment(), **TIERING["unpromoted"]})
     program.unlink()
     assert assert_exact(graph, target, figure, "--perf-map", "never").summary["unnamed"] == 0
@@ -78,7 +78,7 @@ def test_single_file(targets, figure, tmp_path, version, is_compressed):
 
 def test_names_outlive_a_compressed_single_file(targets, tmp_path):
     graph = CallGraph(FIRST_SEED)
-    target = targets.start(builds.single_file(graph.assembly(), "8", True, tmp_path),
+    target = targets.start(publishing.single_file(graph.assembly(), "8", True, tmp_path),
                            env={**graph.environment(), **TIERING["unpromoted"]})
     process = begin_with_map(target)
     target.wait_for_work(2)
@@ -90,17 +90,17 @@ def test_names_outlive_a_compressed_single_file(targets, tmp_path):
 def test_self_contained_and_replaced_by_a_deployment(targets, figure, tmp_path):
     graph = CallGraph(FIRST_SEED)
     folder = tmp_path / "app"
-    target = targets.start(builds.self_contained(graph.assembly(), "9", folder),
+    target = targets.start(publishing.self_contained(graph.assembly(), "9", folder),
                            env={**graph.environment(), **TIERING["unpromoted"]})
     shutil.rmtree(folder)
-    builds.self_contained(CallGraph(FIRST_SEED + 1).assembly(), "8", folder)
+    publishing.self_contained(CallGraph(FIRST_SEED + 1).assembly(), "8", folder)
     result = assert_exact(graph, target, figure, "--perf-map", "never")
     assert ".NET 9.0.4" in result.messages and result.summary["unnamed"] == 0
 
 
 def test_unknown_version_falls_back_on_the_perf_map(targets, figure, tmp_path):
     graph = CallGraph(FIRST_SEED)
-    program = builds.self_contained(graph.assembly(), "10.0.0", tmp_path)
+    program = publishing.self_contained(graph.assembly(), "10.0.0", tmp_path)
     runtime = tmp_path / "libcoreclr.so"
     runtime.write_bytes(runtime.read_bytes().replace(b"@(#)Version 10.", b"@(#)Version 77."))
     target = targets.start(program, env=graph.environment())
@@ -130,10 +130,10 @@ def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
 
 
 @pytest.mark.parametrize("version, options", [
-    ("6", []), ("8", ["--event", "wall"]), ("9", []), ("10.0.12", []), ("single file", [])])
+    ("6", []), ("8", ["--event", "wall"]), ("9", []), ("10", []), ("single file", [])])
 def test_return_addresses_that_a_collection_has_replaced(targets, tmp_path, figure, version, options):
     if version == "single file":
-        target = targets.start(builds.single_file(builds.csharp("Strained"), "8", False, tmp_path), "collect")
+        target = targets.start(publishing.single_file(builds.csharp("Strained"), "8", False, tmp_path), "collect")
     else:
         target = targets.strained("collect", version=version)
     result = profile(target, *options, seconds=2, hz=1999)

@@ -33,7 +33,7 @@ def test_no_long_listing_before_10(targets):
 
 
 def test_switching_on_is_no_part_of_the_profile(targets):
-    target = targets.strained("large", 50000, version="10.0.12", env={"DOTNET_TieredCompilation": "0"})
+    target = targets.strained("large", 50000, version="10", env={"DOTNET_TieredCompilation": "0"})
     before = target.cpu_seconds()
     result = profile(target, seconds=1)
     cost = float(re.search(r"cost it (\d+) ms of CPU", result.messages)[1])
@@ -42,7 +42,7 @@ def test_switching_on_is_no_part_of_the_profile(targets):
 
 
 def test_a_target_that_stops_answering_is_an_error(targets):
-    target = targets.workload("split", version="10.0.12")
+    target = targets.workload("split", version="10")
     path = Path(f"/tmp/perf-{target.pid}.map")
     path.touch()
     handler = signal.signal(signal.SIGIO, signal.SIG_IGN)
@@ -56,7 +56,7 @@ def test_a_target_that_stops_answering_is_an_error(targets):
 
 
 @pytest.mark.parametrize("version, limit, options", [
-    ("8", 0, []), ("9", 4096, ["--jitdump", "--perf-map", "force"]), ("10.0.12", 1 << 40, [])])
+    ("8", 0, []), ("9", 4096, ["--jitdump", "--perf-map", "force"]), ("10", 1 << 40, [])])
 def test_limit_on_file_size(targets, version, limit, options):
     target = targets.workload("split", version=version)
     resource.prlimit(target.pid, resource.RLIMIT_FSIZE, (limit, limit))
@@ -67,7 +67,7 @@ def test_limit_on_file_size(targets, version, limit, options):
 
 
 def test_limit_on_file_size_that_comes_later(targets):
-    target = targets.workload("idle", version="10.0.12")
+    target = targets.workload("idle", version="10")
     process = begin(target, seconds=600)
     target.wait_for_map()
     resource.prlimit(target.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
@@ -103,11 +103,11 @@ def test_target_that_runs_out_of_descriptors_with_its_map_on(targets):
 
 
 def test_no_map_in_a_small_folder(targets):
-    target = targets.strained("compile", 1000, version="10.0.12", **on_tmpfs(4))
+    target = targets.strained("compile", 1000, version="10", **on_tmpfs(4))
     assert "too small or too full" in profile(target, "--perf-map", "force", seconds=0.3).messages
 
 
-@pytest.mark.parametrize("version, options", [("8", ["--jitdump"]), ("10.0.12", [])])
+@pytest.mark.parametrize("version, options", [("8", ["--jitdump"]), ("10", [])])
 def test_map_leaves_the_room_to_the_target(targets, version, options):
     target = targets.strained("compile", 3000, version=version, **on_tmpfs(24))
     process = begin(target, *options, seconds=600)

@@ -23,7 +23,7 @@ def fuse(targets, tmp_path):
     outer.mkdir()
     # The mounts are in a namespace of their own, and go with its processes.
     keeper = targets.start("unshare", "-m", "sh", "-c",
-                           f"mount --bind {builds.home('10.0.12')} {files}/dotnet && echo ready && exec cat")
+                           f"mount --bind {builds.home('10')} {files}/dotnet && echo ready && exec cat")
     enter = ["nsenter", "-m", "-t", keeper.pid]
     servers = {}
     for name, source, place in (("inner", files, inner), ("outer", inner, outer)):
@@ -67,7 +67,7 @@ def test_files_on_fuse_are_read(fuse):
 @pytest.mark.parametrize("server, moment", [("outer", "before"), ("inner", "before"), ("inner", "during")])
 def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
     target, servers = fuse
-    bystander = targets.workload("split", version="10.0.12")
+    bystander = targets.workload("split", version="10")
     if moment == "before":
         servers[server].stop()
     # A runtime whose own files stop answering may hang in the middle of a command, which dnprof reports as an error.
@@ -85,10 +85,10 @@ def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
 def test_temporary_folder_on_fuse_that_hangs(targets, fuse, tmp_path):
     on_fuse, servers = fuse
     folder = str(tmp_path / "outer")
-    target = targets.start("nsenter", "-m", "-t", on_fuse.pid, builds.dotnet("10.0.12"), builds.csharp("Workloads"),
+    target = targets.start("nsenter", "-m", "-t", on_fuse.pid, builds.dotnet("10"), builds.csharp("Workloads"),
                            "split", env={"TMPDIR": folder, "DOTNET_PerfMapJitDumpPath": folder})
     on_fuse.stop()
-    bystander = targets.workload("split", version="10.0.12")
+    bystander = targets.workload("split", version="10")
     servers["inner"].stop()
     result = assert_bystander_loses_nothing(begin(target, bystander), bystander)
     assert result.matching(rf"^{target.pid};.*Workloads\.Seventy") > HZ / 2
@@ -97,9 +97,9 @@ def test_temporary_folder_on_fuse_that_hangs(targets, fuse, tmp_path):
 def test_100000_sockets(targets, figure):
     """A process can have no more than its hard limit, so they may be those of several in one network namespace."""
     count = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 100200) - 200
-    crowded = [targets.strained("sockets", count, version="10.0.12") for _ in range(-(-100000 // count))]
+    crowded = [targets.strained("sockets", count, version="10") for _ in range(-(-100000 // count))]
     crowded[0].socket_path().unlink()  # so that the list of all sockets is looked at too
-    bystander = targets.workload("split", version="10.0.12")
+    bystander = targets.workload("split", version="10")
     started = time.monotonic()
     result = assert_bystander_loses_nothing(begin(*crowded, bystander), bystander)
     assert result.messages.count("too many descriptors") == len(crowded)

@@ -30,7 +30,7 @@ def check_churn(result, figure):
 
 
 @pytest.mark.parametrize("version, options", [
-    *((version, []) for version in builds.CURRENT), ("9", ["--jitdump"]), ("10.0.12", NEVER), ("6", []),
+    *((version, []) for version in builds.CURRENT), ("9", ["--jitdump"]), ("10", NEVER), ("6", []),
 ])
 def test_dynamic_methods_never_get_each_others_names(targets, figure, version, options):
     check_churn(profile(targets.workload("churn", version=version), *options, seconds=5), figure)
@@ -43,7 +43,7 @@ def test_the_churn_does_reuse_addresses(targets, figure):
     assert len(set(starts)) < len(starts) / 4
 
 
-@pytest.mark.parametrize("load, version", [("assembly-churn", "6"), ("assembly-churn", "10.0.12"), ("heap-churn", "8")])
+@pytest.mark.parametrize("load, version", [("assembly-churn", "6"), ("assembly-churn", "10"), ("heap-churn", "8")])
 def test_no_wrong_name_when_whole_heaps_are_freed(targets, figure, load, version):
     check_churn(profile(targets.workload(load, version=version), *NEVER, seconds=5), figure)
 

@@ -6,7 +6,7 @@ import pytest
 from harness import builds, programs
 from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
 
-CASES = [(programs.powershell, "10.0.12", "System.Management.Automation.")]
+CASES = [(programs.powershell, "10", "System.Management.Automation.")]
 CASES += [(programs.compiler, version, "Microsoft.CodeAnalysis.CSharp.") for version in builds.CURRENT]
 CASES += [(programs.shop, version, "Shop.Catalog.Search") for version in builds.CURRENT]
 MANAGED = re.compile(r"\[dynamic\] .*|[A-Z][\w<>,]*\.[^:]*[^\]]")

@@ -15,7 +15,7 @@ from harness.targets import in_mount_namespace, wait_until
 pytestmark = pytest.mark.side_by_side
 
 LOADS = {
-    "shop": (lambda targets: programs.shop(targets, "10.0.12", warm_up=0.5), []),
+    "shop": (lambda targets: programs.shop(targets, "10", warm_up=0.5), []),
     "churn": (lambda targets: targets.workload("churn"), ["--raw-names", "--by", "thread,pid,service"]),
     "churn without a map": (lambda targets: targets.workload("assembly-churn", version="6"), []),
     "wall": (lambda targets: targets.start(builds.dotnet("9"), builds.csharp("Waits"), "many", 20), ["--event=wall"]),
@@ -72,7 +72,7 @@ def test_the_replay_of_each_runtime_is_exact(targets, tmp_path, version):
 
 def test_the_replay_of_sampled_allocations(targets, tmp_path):
     """From .NET 10 on, allocations come as another event."""
-    target = targets.start(builds.dotnet("10.0.12"), builds.csharp("Memory"))
+    target = targets.start(builds.dotnet("10"), builds.csharp("Memory"))
     target.tell("allocate 100000000")
     live = profiles.output("profile", "--pid", target.pid, "--seconds", 0.3, "--event", "alloc",
                            "--record", tmp_path / "capture")

@@ -97,7 +97,7 @@ def test_dnprof_in_a_time_namespace(targets, seconds):
 
 def test_main_thread_has_exited(targets):
     assembly = builds.csharp("Strained")
-    target = targets.start(builds.native("host.c", "host"), builds.only("8", "host/fxr/*/libhostfxr.so"),
+    target = targets.start(builds.native("host.c", "host"), builds.only(builds.home("8"), "host/fxr/*/libhostfxr.so"),
                            assembly.with_suffix(".runtimeconfig.json"), assembly)
     process = begin(target, seconds=600)
     target.wait_for_map()

@@ -14,7 +14,8 @@ static int take_event(void *context, const struct nettrace_event *event)
 {
     struct findings *findings = context;
     AUTO_TEXT struct text type = {0};
-    (void)gc_event_read_allocation(event, &type);
+    uint64_t type_id;
+    (void)gc_event_read_allocation(event, &type, &type_id);
     (void)gc_summary_add(&findings->collections, event);
     return heap_dump_add(&findings->dump, event);
 }

@@ -1,8 +1,11 @@
 """The installed runtimes, and the programs that are built for them. A build is kept under the hash of its inputs."""
 import fcntl
+import functools
 import hashlib
+import inspect
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,15 +16,19 @@ SOURCES = REPOSITORY / "tests" / "targets"
 DOTNET_DIR = Path(os.environ.get("DNPROF_DOTNET_DIR", "/var/cache/dnprof-dotnet"))
 TOOLS_DIR = Path(os.environ.get("DNPROF_TOOLS_DIR", "/var/cache/dnprof-tools"))
 
-CURRENT = ["8", "9", "10.0.12"]
-ALL = ["6", "7", "8", "9", "10.0.0", "10.0.12"]
+PACKAGES = DOTNET_DIR / "packages"
+
+# A major version stands for its newest patch.
+CURRENT = ["8", "9", "10", "11"]
+ALL = ["6", "7", "8", "9", "10.0.0", "10", "11"]
+C_COMPILERS = {"linux-x64": "gcc", "linux-musl-x64": "musl-gcc", "linux-arm64": "aarch64-linux-gnu-gcc"}
 ENVIRONMENT = {"PATH": os.environ["PATH"], "HOME": str(BUILD), "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
                "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}
 
 
-def home(version):
-    path = DOTNET_DIR / version / "lib" / "dotnet"
-    assert path.is_dir(), f".NET {version} is not installed: run `sudo make test-set-up`"
+def home(version, platform="linux-x64"):
+    path = DOTNET_DIR / platform / version
+    assert path.is_dir(), f".NET {version} for {platform} is not installed: run `sudo make test-set-up`"
     return path
 
 
@@ -29,26 +36,48 @@ def dotnet(version):
     return home(version) / "dotnet"
 
 
-def only(version, pattern):
-    (path,) = home(version).glob(pattern)
+def only(folder, pattern):
+    (path,) = folder.glob(pattern)
     return path
 
 
-def framework(version):
-    return only(version, "shared/Microsoft.NETCore.App/*")
+def framework(version, platform="linux-x64", name="Microsoft.NETCore.App"):
+    return only(home(version, platform), f"shared/{name}/*")
 
 
-def compiler(version):
-    return only("10.0.0" if version == "10.0.12" else version, "sdk/*/Roslyn/bincore/csc.dll")
+def patch(version):
+    """Such as 8.0.34."""
+    return framework(version).name
+
+
+def package(name, version):
+    """The folder of a NuGet package, of which `version` may be just the major number."""
+    return only(PACKAGES / name, version if "." in version else f"{version}.*")
+
+
+@functools.cache
+def sdk():
+    """The folder of the newest SDK of the `dotnet` by which the packages were installed."""
+    program = Path(run(REPOSITORY / "scripts/install-dotnet", "sdk").strip())
+    return max(program.parent.glob("sdk/*"), key=lambda path: [int(part) for part in re.findall(r"\d+", path.name)])
+
+
+def compiler(version="10"):
+    """The newest that runs on that version."""
+    if int(version.split(".")[0]) >= 10:
+        return DOTNET_DIR / "compiler/csc.dll"
+    return only(package("microsoft.net.compilers.toolset", "4"), "tasks/*/bincore/csc.dll")
 
 
 def references(version):
-    return [f"-r:{path}" for path in sorted(home(version).glob("packs/*.App.Ref/*/ref/*/*.dll"))]
+    """A runtime's own assemblies will do where there are no reference assemblies."""
+    paths = [*PACKAGES.glob(f"microsoft.*.app.ref/{version}.*/ref/*/*.dll")] or home(version).glob("shared/*/*/*.dll")
+    return [f"-r:{path}" for path in sorted(paths)]
 
 
 def cached(name, inputs, make):
     """The folder that `make(folder)` has filled."""
-    digest = hashlib.sha256(repr(inputs).encode() + Path(__file__).read_bytes()).hexdigest()[:12]
+    digest = hashlib.sha256(repr(inputs).encode() + inspect.getsource(make).encode()).hexdigest()[:12]
     folder = BUILD / "targets" / f"{name}-{digest}"
     if folder.is_dir():  # without the lock, which an ordinary user cannot take if root has made it
         return folder
@@ -65,38 +94,38 @@ def cached(name, inputs, make):
 
 
 def run(*command):
-    done = subprocess.run(list(map(str, command)), env=ENVIRONMENT, capture_output=True, text=True)
+    environment = {**ENVIRONMENT, "DNPROF_DOTNET_DIR": str(DOTNET_DIR)}
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=None):
+def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=None, flags=()):
     """An assembly that runs on version `against` and every later one."""
     source = source or (SOURCES / f"{name}.cs").read_text()
 
     def make(folder):
         (folder / f"{name}.cs").write_text(source)
         copies = [f"-r:{shutil.copy(library, folder)}" for library in libraries]
-        run(dotnet("8"), compiler("8"), "-nologo", "-optimize", "-unsafe", "-warnaserror", *references(against),
+        run(dotnet("10"), compiler(), "-nologo", "-optimize", "-unsafe", "-warnaserror", *references(against), *flags,
             *copies, *([f"-debug:{debug}", f"-pathmap:{folder}=/source"] if debug else []),
             f"-out:{folder / name}.dll", folder / f"{name}.cs")
         needed = {"name": "Microsoft.AspNetCore.App" if is_web else "Microsoft.NETCore.App", "version": "6.0.0"}
         options = {"runtimeOptions": {"rollForward": "Major", "framework": needed}}
         (folder / f"{name}.runtimeconfig.json").write_text(json.dumps(options))
 
-    return cached(name, (source, is_web, against, debug), make) / f"{name}.dll"
+    return cached(name, (source, is_web, against, debug, flags), make) / f"{name}.dll"
 
 
-def native(file_name, output, *flags):
+def native(file_name, output, *flags, platform="linux-x64"):
     source = SOURCES / file_name
 
     def make(folder):
-        run("g++" if source.suffix == ".cpp" else "gcc", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE",
-            "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf",
-            f"-ffile-prefix-map={REPOSITORY}=.", *flags, source,
-            "-o", folder / output)
+        run("g++" if source.suffix == ".cpp" else C_COMPILERS[platform], "-O2", "-g", "-Wall", "-Wextra", "-Werror",
+            "-D_GNU_SOURCE", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf",
+            f"-ffile-prefix-map={REPOSITORY}=.", *flags, source, "-o", folder / output)
 
-    return cached(source.stem, (source.read_text(), output, flags), make) / output
+    return cached(source.stem, (source.read_text(), output, flags, platform), make) / output
 
 
 def go(file_name):
@@ -108,41 +137,11 @@ def go(file_name):
     return cached(source.stem, source.read_text(), make) / source.stem
 
 
-def lay_out_with_runtime(assembly, version, host_name, folder):
-    """Puts an application, the framework and a host that starts the application into one folder."""
-    shutil.copytree(framework(version), folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.json"))
-    shutil.copy(only(version, "host/fxr/*/libhostfxr.so"), folder)
-    shutil.copy(assembly, folder)
-    included = [{"name": "Microsoft.NETCore.App", "version": framework(version).name}]
-    (folder / f"{assembly.stem}.runtimeconfig.json").write_text(
-        json.dumps({"runtimeOptions": {"includedFrameworks": included}}))
-
-    placeholder = hashlib.sha256(b"foobar").hexdigest().encode()
-    host = only(version, f"packs/Microsoft.NETCore.App.Host.*/*/runtimes/*/native/{host_name}").read_bytes()
-    program = folder / assembly.stem
-    program.write_bytes(host.replace(placeholder, assembly.name.encode().ljust(len(placeholder), b"\0")))
-    program.chmod(0o755)
-    return program
-
-
-def self_contained(assembly, version, folder):
-    return lay_out_with_runtime(assembly, version, "apphost", folder)
-
-
-def single_file(assembly, version, is_compressed, folder):
-    bundler = csharp("Bundle", against="8", libraries=[only("8", "sdk/*/Microsoft.NET.HostModel.dll")])
-    parts = folder / "parts"
-    lay_out_with_runtime(assembly, version, "singlefilehost", parts)
-    run(dotnet("8"), bundler, parts, assembly.stem, folder, framework(version).name, is_compressed)
-    shutil.rmtree(parts)
-    return folder / assembly.stem
-
-
 def for_mono(name):
     source = SOURCES / f"{name}.cs"
 
     def make(folder):
-        run(dotnet("8"), compiler("8"), "-nologo", "-optimize", "-r:/usr/lib/mono/4.5/mscorlib.dll",
+        run(dotnet("10"), compiler(), "-nologo", "-optimize", "-r:/usr/lib/mono/4.5/mscorlib.dll",
             f"-out:{folder / name}.exe", source)
 
     return cached(name, source.read_text(), make) / f"{name}.exe"

@@ -124,9 +124,10 @@ class Node:
 
 
 class CallGraph:
-    def __init__(self, seed):
+    def __init__(self, seed, is_aot=False):
         chance = random.Random(seed)
-        edges = list(EDGES) * 2 + ["direct"] * 6
+        self.edges = [edge for edge in EDGES if not (is_aot and edge == "dynamic")]
+        edges = self.edges * 2 + ["direct"] * 6
         chance.shuffle(edges)
         self.nodes = [Node(0)]
         for edge in edges:
@@ -194,4 +195,4 @@ class CallGraph:
         seen = {node.edge for node in self.nodes if profile.under(f"Graph.N{node.number}")}
         seen |= {node.leaf for node in self.nodes
                  if node.leaf and profile.matching(rf"Graph\.N{node.number}{LEAVES[node.leaf].frames}(?:;|$)")}
-        return ({*EDGES, *LEAVES} - seen) | (set() if profile.under("on_timer", "burn") else {"timer signal"})
+        return ({*self.edges, *LEAVES} - seen) | (set() if profile.under("on_timer", "burn") else {"timer signal"})

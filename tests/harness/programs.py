@@ -29,8 +29,12 @@ def is_listening(port):
 
 
 def shop(targets, version, env=None, warm_up=3):
+    return serve(targets, [builds.dotnet(version), builds.csharp("Shop", is_web=True)], env, warm_up)
+
+
+def serve(targets, command, env=None, warm_up=3):
     port = free_port()
-    target = targets.start(builds.dotnet(version), builds.csharp("Shop", is_web=True), port, env=env, is_ready=False)
+    target = targets.start(*command, port, env=env, is_ready=False)
     wait_until(lambda: is_listening(port), "the shop listens")
     targets.start("wrk", "-t1", "-c8", "-d1800s", f"http://127.0.0.1:{port}/checkout/ada?q=lamp", is_ready=False)
     time.sleep(warm_up)  # the runtime promotes hot methods by the clock, and never says that it has finished
@@ -38,8 +42,9 @@ def shop(targets, version, env=None, warm_up=3):
 
 
 def powershell(targets, _version=None, env=None):
-    program = builds.DOTNET_DIR / "powershell" / "powershell" / "pwsh"
-    target = targets.start(program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT, env=env)
+    program = builds.only(builds.PACKAGES, "powershell/*/tools/*/any/unix/pwsh.dll")
+    target = targets.start(builds.dotnet("10"), program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT,
+                           env=env)
     target.wait_for_work(2)
     return target
 

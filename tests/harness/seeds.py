@@ -26,7 +26,7 @@ def name_log():
 def assembly():
     """Nothing here can precompile our own programs, so one is a small library of the installed framework."""
     paths = [builds.csharp("Lines", debug="embedded"), builds.csharp("Workloads"),
-             builds.framework("10.0.12") / "System.ComponentModel.EventBasedAsync.dll"]
+             builds.framework("10") / "System.ComponentModel.EventBasedAsync.dll"]
     return [path.read_bytes() for path in paths]
 
 
@@ -52,7 +52,7 @@ def capture():
         return targets.start(builds.dotnet("8"), builds.csharp("Lines", debug="embedded"))
 
     def waits(targets):
-        return targets.start(builds.dotnet("10.0.12"), builds.csharp("Waits"), "all")
+        return targets.start(builds.dotnet("10"), builds.csharp("Waits"), "all")
 
     whole = [*map(captures.kept, captures.KEPT),
              captures.record("lines", lines, "--seconds", 0.2, "--lines").read_bytes(),

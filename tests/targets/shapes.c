@@ -5,6 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 #define KEEP __attribute__((noinline))
 #define SIGNAL_ON_SAME_STACK (SIGRTMIN + 6)
 #define SIGNAL_ON_OWN_STACK (SIGRTMIN + 7)
@@ -34,8 +38,14 @@ KEEP int with_sized_frame(int (*back)(int), int x)
     return back(cells[0]) + cells[0];
 }
 
+#ifdef __x86_64__
+#define REALIGN __attribute__((force_align_arg_pointer))
+#else
+#define REALIGN
+#endif
+
 /* Realigning and alloca together make the compiler describe the frame with DWARF expressions. */
-KEEP __attribute__((force_align_arg_pointer)) int with_aligned_frame(int (*back)(int), int x)
+KEEP REALIGN int with_aligned_frame(int (*back)(int), int x)
 {
     volatile int aligned[4] __attribute__((aligned(64))) = {x};
     volatile int *cells = alloca(16 + (size_t)(x & 16));
@@ -86,7 +96,7 @@ int install_handlers(void)
     failed |= sigaction(SIGNAL_OF_TIMER, &action, NULL);
 
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_OF_TIMER};
-    event._sigev_un._tid = gettid();
+    event.sigev_notify_thread_id = gettid();
     const struct itimerspec period = {.it_interval.tv_nsec = 737000, .it_value.tv_nsec = 737000};
     timer_t timer;
     return failed || timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &period, NULL);

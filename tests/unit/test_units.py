@@ -12,7 +12,7 @@ pytestmark = pytest.mark.no_root
 @pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c")))
 def test_unit(name, tmp_path):
     inputs = {"SCRATCH": tmp_path,
-              "SMALL_ASSEMBLY": builds.framework("10.0.12") / "System.Collections.Concurrent.dll",
+              "SMALL_ASSEMBLY": builds.framework("10") / "System.Collections.Concurrent.dll",
               "FRAMEWORKS": ":".join(str(builds.framework(version)) for version in builds.ALL),
               "NATIVE_LIBRARY": builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC")}
     done = subprocess.run([builds.BUILD / "sanitized/tests/unit" / name], cwd=builds.REPOSITORY, timeout=300,

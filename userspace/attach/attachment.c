@@ -194,6 +194,8 @@ static void enable(struct attachment *attachment)
 static void finish(struct attachment *attachment, bool keeps_note)
 {
     ipc_exchange_end(&attachment->exchange);
+    name_files_finish(
+        &attachment->files); /* only now, as a runtime that buffers its map writes the end on closing it */
     if (attachment->note.fd >= 0)
         map_folder_clean(&attachment->folder, &attachment->files);
     if (keeps_note)
@@ -214,7 +216,6 @@ static void switch_off(struct attachment *attachment)
     const bool is_last = attach_note_is_last(&attachment->note);
     if (is_last && !attachment->is_runtime_gone)
         (void)name_files_find(&attachment->files); /* what another run asked for is ours to delete too */
-    name_files_finish(&attachment->files);
     if (!is_last || attachment->is_runtime_gone) {
         finish(attachment, false);
         return;
@@ -230,7 +231,6 @@ static void switch_off(struct attachment *attachment)
     }
     /* A runtime that is shutting down closes its socket and the map by itself. */
     const bool is_still_on = name_files_find(&attachment->files) > 0;
-    name_files_finish(&attachment->files);
     if (is_still_on)
         add_trouble(attachment, "its file is deleted, but it stays on until the next profile, as ",
                     text_string(&attachment->diagnostics->trouble));

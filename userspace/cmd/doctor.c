@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#include "symbolizer/image_survey.h"
 #include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/kernel/sampler.h"
@@ -96,12 +97,12 @@ static void check_machine(struct doctor *doctor)
 static enum verdict check_runtime(const struct subject *subject)
 {
     const struct process_model *model = subject->model;
-    if (!model->runtime_module)
+    if (!process_model_runtime(model))
         return FAIL(VERDICT_FAILED,
                     "none is loaded, so only native frames are named: `dnprof ps` lists .NET processes");
     message(".NET %s", subject_label(subject, LABEL_RUNTIME));
-    if (!model->runtime.is_known_version)
-        return FAIL(VERDICT_WARNING, "this dnprof does not know that version: upgrade it");
+    if (model->runtime_module && !clr_runtime_is_trusted(&model->runtime))
+        return FAIL(VERDICT_WARNING, "%s: upgrade dnprof", report_distrust(&model->runtime));
     if (live_process_is_stopped(&subject->process))
         return FAIL(VERDICT_WARNING, "the process is stopped: continue it with `kill -CONT %d`", subject->process.pid);
     return VERDICT_OK;
@@ -112,7 +113,13 @@ static enum verdict check_names(struct subject *subject)
     AUTO_TEXT struct text sources = {0};
     const bool is_complete = subject_foresee_names(subject, &sources);
     message("from %s", text_string(&sources));
-    return is_complete ? VERDICT_OK : FAIL(VERDICT_FAILED, "start it with DOTNET_PerfMapEnabled=3 to name JIT code");
+    AUTO_TEXT struct text troubles = {0};
+    image_survey_run(subject->model, &troubles);
+    if (troubles.length > 0)
+        message("%s", troubles.bytes);
+    if (!is_complete)
+        return FAIL(VERDICT_FAILED, "start it with DOTNET_PerfMapEnabled=3 to name JIT code");
+    return troubles.length > 0 ? VERDICT_WARNING : VERDICT_OK;
 }
 
 static enum verdict check_socket(struct subject *subject)
@@ -134,7 +141,7 @@ static void check_process(struct doctor *doctor, pid_t pid)
     if (result < 0)
         return;
     (void)conclude(doctor, "runtime", check_runtime(subject));
-    if (subject->model->runtime_module) {
+    if (process_model_runtime(subject->model)) {
         (void)conclude(doctor, "names", check_names(subject));
         (void)conclude(doctor, "diagnostics socket", check_socket(subject));
     }

@@ -119,7 +119,7 @@ static int take_snapshot(struct diagnostics *diagnostics, unsigned megabytes, in
 static int check_runtime(const struct subject *subject)
 {
     const pid_t pid = subject->process.pid;
-    if (!subject->model->runtime_module)
+    if (!process_model_runtime(subject->model))
         return FAIL(-ENOEXEC, "pid %d is not a .NET process: `dnprof ps` lists those", pid);
     if (live_process_is_stopped(&subject->process))
         return FAIL(-EBUSY, "pid %d is stopped: continue it with `kill -CONT %d`", pid, pid);

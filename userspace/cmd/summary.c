@@ -7,6 +7,7 @@
 #include "userspace/support/message.h"
 
 #define MAX_REPORTED_SUBJECTS 20
+#define MAX_REPORTED_IMAGES 5
 
 static void report_fate(const struct subject *subject, unsigned kinds)
 {
@@ -27,7 +28,7 @@ void summary_report_subjects(const struct session *session)
     ARRAY_FOREACH(subject, &session->roster.subjects) {
         /* Between its fork and its exec, any child of a .NET process looks like one. */
         const bool is_mere_fork = (*subject)->state == SUBJECT_REPLACED && (*subject)->sample_count == 0;
-        if (session->options.launch && (!(*subject)->model->runtime_module || is_mere_fork))
+        if (session->options.launch && (!process_model_runtime((*subject)->model) || is_mere_fork))
             continue;
         if (count++ >= MAX_REPORTED_SUBJECTS)
             continue;
@@ -41,7 +42,7 @@ void summary_report_subjects(const struct session *session)
     if (others > 0)
         message(count > 0 ? "and %zu more processes" : "%zu processes, which have all ended", others);
     for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
-        message("no lines: %s", session->options.pdbs->notes.items[i].bytes);
+        message("no lines: %s", session->options.pdbs->notes.items[i]);
     AUTO_TEXT struct text lines = {0};
     sources_describe(&session->sources, &lines);
     report_lines("", &lines);
@@ -66,9 +67,32 @@ static void print_counts(const struct session *session, const struct profile *pr
     message("%s", text_string(&line));
 }
 
+/* A placeholder of JIT code has no module. */
+static void report_unnamed_images(const struct bundle *bundle)
+{
+    AUTO(string_table_done) struct string_table seen = {0};
+    AUTO_TEXT struct text list = {0};
+    EVENT_FOREACH(kind, bundle->kinds) {
+        const struct profile *profile = &bundle->profiles[kind];
+        ARRAY_FOREACH(function, &profile->functions) {
+            const size_t count = seen.strings.count;
+            uint32_t id;
+            if (function->kind == FRAME_MANAGED && function->is_placeholder && count < MAX_REPORTED_IMAGES &&
+                profile_string(profile, function->module)[0] &&
+                string_table_intern(&seen, profile_string(profile, function->name), &id) == 0 &&
+                seen.strings.count > count)
+                text_printf(&list, "%s%s", list.length > 0 ? ", " : "", string_table_get(&seen, id));
+        }
+    }
+    if (list.length > 0)
+        message("precompiled code that could not be named is shown as %s: `dnprof doctor --pid` may tell why",
+                list.bytes);
+}
+
 void summary_print(const struct session *session, const struct bundle *bundle)
 {
     summary_report_subjects(session);
+    report_unnamed_images(bundle);
     bool is_rate_too_high = false;
     bool lacks_times = false;
     EVENT_FOREACH(kind, bundle->kinds) {

@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <stdarg.h>
-#include <systemd/sd-daemon.h>
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "userspace/support/lazy_library.h"
 #include "userspace/support/output_file.h"
 
 static const char *const metrics[COUNTER_COUNT][2] = {
@@ -67,34 +68,31 @@ int health_write_metrics(const struct counters *counters, const char *path, stru
     return result < 0 ? EXPLAIN(why, result, "%s", strerror(-result)) : 0;
 }
 
-static struct {
-    LAZY_FUNCTION(sd_watchdog_enabled);
-    LAZY_FUNCTION(sd_notify);
-} library;
-
-static bool is_under_systemd(void)
-{
-    if (!library.sd_notify && getenv("NOTIFY_SOCKET")) {
-        void *handle = lazy_library_open("libsystemd.so.0");
-        return handle && LAZY_RESOLVE(&library, handle, sd_watchdog_enabled) &&
-               LAZY_RESOLVE(&library, handle, sd_notify);
-    }
-    return library.sd_notify != NULL;
-}
-
+/* libsystemd has no static form for the portable program. Its protocol is one datagram, to a path or an abstract name.
+ */
 void health_notify(const char *format, ...)
 {
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (!name || (name[0] != '/' && name[0] != '@') || strlen(name) >= sizeof(address.sun_path))
+        return;
+    memcpy(address.sun_path, name, strlen(name));
+    address.sun_path[0] = name[0] == '@' ? '\0' : '/';
+
     char state[256];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(state, sizeof(state), format, arguments);
     va_end(arguments);
-    if (is_under_systemd())
-        (void)library.sd_notify(0, state);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    (void)sendto(fd, state, strlen(state), MSG_NOSIGNAL, (const struct sockaddr *)&address,
+                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
 }
 
 uint64_t health_watchdog_interval(void)
 {
-    uint64_t microseconds;
-    return is_under_systemd() && library.sd_watchdog_enabled(0, &microseconds) > 0 ? microseconds * 1000 / 3 : 0;
+    const char *microseconds = getenv("WATCHDOG_USEC");
+    const char *watched = getenv("WATCHDOG_PID");
+    const bool is_for_us = microseconds && (!watched || strtol(watched, NULL, 10) == getpid());
+    return is_for_us ? strtoull(microseconds, NULL, 10) * 1000 / 3 : 0;
 }

@@ -39,6 +39,13 @@ int diagnostics_check(struct diagnostics *diagnostics, enum ipc_command command)
     text_clear(&diagnostics->trouble);
     if (diagnostics->socket_fd < 0)
         diagnostics->socket_fd = diagnostics_socket_find(diagnostics->process, &diagnostics->trouble);
+    if (diagnostics->socket_fd == -ENOENT && diagnostics->is_native_aot &&
+        live_process_find_thread(diagnostics->process, DIAGNOSTICS_THREAD_NAME) == 0) {
+        text_clear(&diagnostics->trouble);
+        text_add(&diagnostics->trouble,
+                 "a Native AOT program has a diagnostics socket only if it is published with "
+                 "<EventSourceSupport>true</EventSourceSupport>, and diagnostics are not switched off");
+    }
     if (diagnostics->socket_fd < 0)
         return diagnostics->socket_fd;
     const int result = file_access_check(diagnostics->process->files, diagnostics->socket_fd);

@@ -12,6 +12,7 @@
 
 struct diagnostics {
     const struct live_process *process;
+    bool is_native_aot;  /* for its owner to set */
     int socket_fd;       /* held once found, so that what was begun can be ended even if the file is moved or deleted */
     struct text trouble; /* why the last call failed */
 };

@@ -4,15 +4,13 @@
 
 #include "base/io.h"
 
-/* The runtime's code is over 4 MB, in one mapping or two. */
-#define MIN_RUNTIME_MAPPING_BYTES (3 * MIB / 2)
 #define MAX_REMEMBERED_FILES 4096
 #define DESCRIPTORS_FOR_A_LOOK 8
 
 struct search {
     struct discovery *discovery;
     const struct live_process *process;
-    bool has_runtime;
+    enum runtime_kind kind;
     struct clr_version version;
 };
 
@@ -23,8 +21,8 @@ static uint64_t file_key(const struct mapping *mapping)
 
 bool discovery_may_be_runtime(const struct discovery *discovery, const struct mapping *mapping)
 {
-    return mapping->inode && mapping->end - mapping->start >= MIN_RUNTIME_MAPPING_BYTES &&
-           !string_after(mapping->path, "/memfd:doublemapper") &&
+    return mapping->inode && mapping->end - mapping->start >= MODULE_MIN_RUNTIME_BYTES &&
+           !string_ends_with(mapping->path, ".dll") && !string_after(mapping->path, "/memfd:doublemapper") &&
            !hash_map_number(&discovery->other_files, file_key(mapping));
 }
 
@@ -33,14 +31,14 @@ static void try_mapping(void *context, const struct mapping *mapping)
     struct search *search = context;
     struct discovery *discovery = search->discovery;
     struct module *module;
-    if (search->has_runtime || !discovery_may_be_runtime(discovery, mapping) ||
+    if (search->kind == RUNTIME_CORECLR || !discovery_may_be_runtime(discovery, mapping) ||
         module_open(discovery->modules, &search->process->target, mapping, &module) < 0)
         return;
-    const struct clr_file *runtime = module_runtime(module);
-    if (runtime) {
-        search->has_runtime = true;
-        search->version = runtime->version;
-    } else {
+    const enum runtime_kind kind = module_runtime_kind(module);
+    if (kind != RUNTIME_NONE && (kind == RUNTIME_CORECLR || search->kind == RUNTIME_NONE)) {
+        search->kind = kind;
+        search->version = module_runtime_version(module);
+    } else if (kind == RUNTIME_NONE) {
         if (discovery->other_files.count >= MAX_REMEMBERED_FILES)
             hash_map_done(&discovery->other_files);
         (void)hash_map_set_number(&discovery->other_files, file_key(mapping), 1);
@@ -63,7 +61,7 @@ bool discovery_chooses(struct discovery *discovery, pid_t pid, const struct mapp
         try_mapping(&search, mapping);
     else
         (void)live_process_list_mappings(&process, try_mapping, &search);
-    if (!search.has_runtime)
+    if (search.kind == RUNTIME_NONE)
         return false;
 
     AUTO(process_labels_done) struct process_labels labels = {0};

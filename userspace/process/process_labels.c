@@ -96,7 +96,9 @@ void process_labels_read(struct process_labels *labels, const struct live_proces
 void process_labels_set_runtime(struct process_labels *labels, struct clr_version version)
 {
     text_clear(&labels->values[PROCESS_LABEL_RUNTIME]);
-    text_printf(&labels->values[PROCESS_LABEL_RUNTIME], "%u.%u.%u", version.major, version.minor, version.patch);
+    text_printf(&labels->values[PROCESS_LABEL_RUNTIME], "%u.%u", version.major, version.minor);
+    if (!version.lacks_patch)
+        text_printf(&labels->values[PROCESS_LABEL_RUNTIME], ".%u", version.patch);
 }
 
 void process_labels_list(const struct process_labels *labels, struct label ret_list[PROCESS_LABEL_COUNT])

@@ -104,7 +104,7 @@ void category_guess_kind(struct frame_name *name)
         name->kind = FRAME_STUB;
     } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ")) {
         name->kind = FRAME_MARKER;
-    } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]") || string_ends_with(text, ".dll]")) {
+    } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]", "[" FRAME_UNNAMED_AOT) || string_ends_with(text, ".dll]")) {
         name->kind = FRAME_MANAGED;
         name->is_placeholder = is_bracketed;
     } else if (is_bracketed) {

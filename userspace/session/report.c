@@ -29,17 +29,25 @@ void report_lines(const char *prefix, const struct text *lines)
     }
 }
 
+const char *report_distrust(const struct clr_runtime *runtime)
+{
+    return runtime->is_known_version || runtime->has_known_contracts
+               ? "the structures of this runtime are not as it describes them"
+               : "this version of .NET is unknown to dnprof";
+}
+
 static void report_identity(const struct subject *subject)
 {
     const struct process_model *model = subject->model;
-    const struct clr_version version = model->runtime.file.version;
+    const char *version = subject_label(subject, LABEL_RUNTIME);
     const pid_t pid = subject->process.pid;
     const char *service = subject_label(subject, LABEL_SERVICE);
     AUTO_TEXT struct text map = {0};
     attachment_describe(&subject->attachment, &map);
     if (model->runtime_module)
-        message("pid %d (%s, .NET %u.%u.%u): %s", pid, service, version.major, version.minor, version.patch,
-                text_string(&map));
+        message("pid %d (%s, .NET %s): %s", pid, service, version, text_string(&map));
+    else if (model->aot_module)
+        message("pid %d (%s, .NET %s): compiled by Native AOT, so it needs no perf map", pid, service, version);
     else if (model->lacks_descriptors)
         message("pid %d (%s) has files that could not be opened: " OUT_OF_DESCRIPTORS, pid, service);
     else if (file_access_has_timed_out(subject->process.files))
@@ -50,8 +58,11 @@ static void report_identity(const struct subject *subject)
             pid, service);
     else
         message("pid %d (%s) is not a .NET process: only native frames are named", pid, service);
-    if (model->runtime_module && !model->runtime.is_known_version)
-        message("pid %d: this version of .NET is unknown to dnprof: JIT code is named from the perf map alone", pid);
+    if (model->runtime_module && !clr_runtime_is_trusted(&model->runtime))
+        message("pid %d: %s: JIT code is named from the perf map alone", pid, report_distrust(&model->runtime));
+    const struct aot_image *aot = model->aot_module ? model->aot_module->aot : NULL;
+    if (aot && aot->has_read_methods && !aot->methods.has_stack_traces && native_image_wants_debug_file(aot->native))
+        message("pid %d: %s " AOT_ADVICE_FOR_NAMES, pid, model->aot_module->name);
 }
 
 void report_subject(struct subject *subject)

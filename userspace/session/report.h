@@ -21,6 +21,8 @@ void report_blindness(void);
 void report_untraced_command(int error);
 void report_new_cpu(void);
 /* Prints each of `lines`, behind `prefix`. */
+/* Why the memory of a runtime is not read for names. */
+const char *report_distrust(const struct clr_runtime *runtime);
 void report_lines(const char *prefix, const struct text *lines);
 /* If DNPROF_DEBUG is set, has the log of libbpf and of the kernel's verifier printed. */
 void report_bpf_log_if_wanted(void);

@@ -101,10 +101,17 @@ static int watch(const struct roster *roster, struct subject *subject)
     const struct process_model *model = subject->model;
     const struct target target = live_process_target(&subject->process);
     struct hijack_place place = {0};
-    const struct hijack_code *code = model->runtime_module ? module_hijack_code(model->runtime_module) : NULL;
-    subject->awaits_hijack =
-        !model->runtime_module || (code && hijack_locate(code, &target, model->runtime.load_bias, &place) == -EAGAIN);
-    const struct hijack_record record = {place.tls_module, place.tls_offset, place.state_offset, place.saved_offset};
+    struct module *runtime = process_model_runtime(model);
+    const struct hijack_code *code = runtime ? module_hijack_code(runtime) : NULL;
+    const uint64_t load_bias = model->runtime_module ? model->runtime.load_bias : model->aot_load_bias;
+    subject->awaits_hijack = !runtime || (code && hijack_locate(code, &target, load_bias, &place) == -EAGAIN);
+    const struct hijack_record record = {place.tls_module,
+                                         place.tls_offset,
+                                         place.state_offset,
+                                         place.saved_offset,
+                                         place.slot_offset,
+                                         place.is_direct,
+                                         .vector_entry_bytes = place.vector_entry_bytes};
     return sampler_watch(roster->sources->run.sampler, subject->process.pid, &record);
 }
 
@@ -330,7 +337,7 @@ void roster_advance(struct roster *roster)
     ARRAY_FOREACH(slot, &roster->subjects) {
         struct subject *subject = *slot;
         subject_advance(subject);
-        if (subject->awaits_hijack && subject->state == SUBJECT_SAMPLED && subject->model->runtime_module)
+        if (subject->awaits_hijack && subject->state == SUBJECT_SAMPLED && process_model_runtime(subject->model))
             (void)watch(roster, subject);
         report_news(subject);
     }

@@ -39,9 +39,11 @@ int subject_new(pid_t pid, const struct attach_options *options, struct module_c
 int subject_inspect(pid_t pid, struct module_cache *modules, struct subject **ret_subject, struct text *why)
 {
     const int result = subject_new(pid, &(struct attach_options){0}, modules, ret_subject, why);
-    if (result == 0)
-        subject_read_mappings(*ret_subject);
-    return result;
+    if (result < 0)
+        return result;
+    subject_read_mappings(*ret_subject);
+    process_model_check_runtime((*ret_subject)->model);
+    return 0;
 }
 
 int subject_recall(const struct lineage_entry *entry, const struct sample_record *record,
@@ -89,8 +91,11 @@ static void add_mapping(void *subject, const struct mapping *mapping)
 
 static void note_runtime(struct subject *subject)
 {
-    if (subject->model->runtime_module && subject->labels.values[PROCESS_LABEL_RUNTIME].length == 0)
-        process_labels_set_runtime(&subject->labels, subject->model->runtime.file.version);
+    const struct module *runtime = process_model_runtime(subject->model);
+    if (runtime && runtime != subject->labelled_runtime)
+        process_labels_set_runtime(&subject->labels, module_runtime_version(runtime));
+    subject->labelled_runtime = runtime;
+    subject->diagnostics.is_native_aot = runtime && runtime->runtime_kind == RUNTIME_NATIVE_AOT;
 }
 
 void subject_read_mappings(struct subject *subject)
@@ -184,7 +189,11 @@ void subject_record_labels(const struct subject *subject)
 
 bool subject_foresee_names(struct subject *subject, struct text *out)
 {
-    const bool is_known = subject->model->runtime.is_known_version;
-    text_add(out, is_known ? "memory, assemblies, " : "assemblies, ");
-    return attachment_foresee(&subject->attachment, out) || is_known;
+    if (!subject->model->runtime_module) {
+        text_add(out, "its own tables (Native AOT)");
+        return true;
+    }
+    const bool is_trusted = clr_runtime_is_trusted(&subject->model->runtime);
+    text_add(out, is_trusted ? "memory, assemblies, " : "assemblies, ");
+    return attachment_foresee(&subject->attachment, out) || is_trusted;
 }

@@ -20,6 +20,7 @@ struct subject {
     struct attachment attachment;
     struct source_process sampled;
     struct process_labels labels;
+    const struct module *labelled_runtime; /* whose version is in the labels */
     struct recording recording;
     const struct lineage_entry *recalled; /* its first mappings, until it has been prepared; or NULL */
     uint32_t index;                       /* in its roster */
@@ -63,5 +64,6 @@ size_t subject_list_labels(const struct subject *subject, struct label labels[AG
 /* The empty string if it has no such label. */
 const char *subject_label(const struct subject *subject, const char *name);
 void subject_record_labels(const struct subject *subject);
-/* Appends where its names would come from, and gives whether all JIT code would have them. It sends nothing. */
+/* For a .NET process: appends where its names would come from, and gives whether all JIT code would have them. It sends
+ * nothing. */
 bool subject_foresee_names(struct subject *subject, struct text *out);

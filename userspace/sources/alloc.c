@@ -19,17 +19,29 @@ static void subscribe(struct clr_version version, struct ipc_tracing *tracing)
     tracing->level = MAX(tracing->level, has_sampling ? LEVEL_INFORMATION : LEVEL_VERBOSE);
 }
 
+/* The runtime makes a type without a name for each layout of a suspended async method. */
+static const char *name_made_type(const struct source_process *process, uint64_t type_id)
+{
+    /* Not through the model's own target, as the name goes into a capture anyway. */
+    const struct target target = live_process_target(process->diagnostics->process);
+    struct clr_runtime runtime = process->model->runtime;
+    runtime.target = &target;
+    return clr_runtime_is_continuation(&runtime, type_id) ? "System.Runtime.CompilerServices.Continuation" : "";
+}
+
 static int take_event(struct source_process *process, void *state, const struct nettrace_event *event)
 {
     struct allocations *allocations = state;
     AUTO_TEXT struct text type = {0};
-    struct sample sample = {.kinds = EVENT_BIT(EVENT_ALLOC), .amount = gc_event_read_allocation(event, &type)};
+    uint64_t type_id = 0;
+    struct sample sample = {.kinds = EVENT_BIT(EVENT_ALLOC),
+                            .amount = gc_event_read_allocation(event, &type, &type_id)};
     if (sample.amount == 0)
         return gc_summary_add(&allocations->collections, event);
     const int result = runtime_events_fill_sample(&process->events, event, &sample);
     if (result < 0)
         return result;
-    sample.type = text_string(&type);
+    sample.type = type.length > 0 ? type.bytes : name_made_type(process, type_id);
     allocations->reported_bytes += sample.amount;
     source_emit(process, &sample);
     return 0;

@@ -207,7 +207,7 @@ static void start_events(struct source_process *process)
     struct ipc_tracing tracing = {0};
     SOURCE_FOREACH(kind, process->run->kinds)
         if (source_of[kind]->subscribe)
-            source_of[kind]->subscribe(process->model->runtime.file.version, &tracing);
+            source_of[kind]->subscribe(module_runtime_version(process_model_runtime(process->model)), &tracing);
     if (tracing.keywords && runtime_events_try_start(&process->events, tracing))
         (void)epoll_ctl(process->run->epoll_fd, EPOLL_CTL_ADD, process->events.stream.events.fd,
                         &(struct epoll_event){.events = EPOLLIN});
@@ -218,7 +218,7 @@ void sources_drain_events(struct sources *sources)
     sources->has_backlog = false;
     for (size_t i = 0; i < sources->run.processes.count; i++) {
         struct source_process *process = sources->run.processes.items[i];
-        if (process->model->runtime_module)
+        if (process_model_runtime(process->model))
             start_events(process);
         sources->has_backlog |= event_stream_advance(&process->events.stream);
     }

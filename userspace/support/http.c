@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "userspace/support/lazy_library.h"
+#include "base/lazy_library.h"
 
 /* These are macros too, which check their arguments' types. */
 #undef curl_easy_setopt
@@ -35,9 +35,9 @@ static struct {
 
 static bool load_library(void)
 {
-    void *handle = lazy_library_open("libcurl-gnutls.so.4");
+    void *handle = LAZY_OPEN("libcurl-gnutls.so.4");
     if (!handle)
-        handle = lazy_library_open("libcurl.so.4");
+        handle = LAZY_OPEN("libcurl.so.4");
     return handle && LAZY_RESOLVE(&library, handle, curl_easy_init) &&
            LAZY_RESOLVE(&library, handle, curl_easy_setopt) && LAZY_RESOLVE(&library, handle, curl_easy_perform) &&
            LAZY_RESOLVE(&library, handle, curl_easy_getinfo) && LAZY_RESOLVE(&library, handle, curl_easy_strerror) &&

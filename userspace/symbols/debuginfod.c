@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/io.h"
-#include "userspace/support/lazy_library.h"
+#include "base/lazy_library.h"
 
 static struct {
     LAZY_FUNCTION(debuginfod_begin);
@@ -18,12 +18,16 @@ static struct {
 
 static bool load_library(void)
 {
-    void *handle = lazy_library_open("libdebuginfod.so.1");
+#ifdef DNPROF_STATIC
+    return false; /* Debian has no static form of it */
+#else
+    void *handle = LAZY_OPEN("libdebuginfod.so.1");
     return handle && LAZY_RESOLVE(&library, handle, debuginfod_begin) &&
            LAZY_RESOLVE(&library, handle, debuginfod_set_progressfn) &&
            LAZY_RESOLVE(&library, handle, debuginfod_set_user_data) &&
            LAZY_RESOLVE(&library, handle, debuginfod_get_user_data) &&
            LAZY_RESOLVE(&library, handle, debuginfod_find_debuginfo) && LAZY_RESOLVE(&library, handle, debuginfod_end);
+#endif
 }
 
 bool debuginfod_is_wanted(void)

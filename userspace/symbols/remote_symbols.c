@@ -37,7 +37,8 @@ static bool ask_debuginfod(const struct request *request)
 {
     const int result = adopt(request, debuginfod_fetch(request->build_id, request->cancel_fd));
     if (result == -ELIBACC)
-        text_printf(request->troubles, "DEBUGINFOD_URLS is set, but libdebuginfod is not installed\n");
+        text_printf(request->troubles,
+                    "DEBUGINFOD_URLS is set, but libdebuginfod is not installed, or this is the portable program\n");
     else if (result < 0 && result != -ENOENT && result != -ESTALE)
         text_printf(request->troubles, "debuginfod gave no symbols for %s: %s\n", request->image->name,
                     strerror(-result));

@@ -1,0 +1,40 @@
+/* The managed code of a Native AOT file: its functions, their frames and their names. The rest of the file is native.
+ */
+#pragma once
+
+#include "symbolizer/aot/aot_methods.h"
+#include "symbolizer/native/native_image.h"
+
+/* Follows the name of a file that has no names. */
+#define AOT_ADVICE_FOR_NAMES                                                                                           \
+    "has no table of its methods: publish it without <StackTraceSupport>false</StackTraceSupport>, or put its .dbg "   \
+    "file beside it"
+
+struct aot_image {
+    struct native_image *native;
+    const struct aot_file *file;
+    bool has_read_methods, has_found_start_up;
+    struct aot_methods methods;
+    struct hash_map start_up; /* by their addresses: the functions that the compiler puts between main() and Main() */
+    struct frame_set frames;
+};
+
+/* A method's body or one of its funclets. */
+struct aot_function {
+    uint64_t start, end;
+    struct frame *frame; /* of its method */
+    uint32_t method_key; /* equal for a method and the thunks that runtime async has for it */
+    bool is_funclet, is_thunk;
+};
+
+/* Both must outlive the image. */
+int aot_image_new(struct native_image *native, const struct aot_file *file, struct aot_image **ret_image);
+void aot_image_free(struct aot_image *image);
+/* Its memory, apart from what the file's allowance pays for. */
+size_t aot_image_bytes(const struct aot_image *image);
+
+/* Addresses are in the file's own address space. False outside the managed code. The bounds are 0 if it has no table.
+ */
+bool aot_image_find_function(struct aot_image *image, uint64_t address, struct aot_function *ret_function);
+/* Whether the file names its methods, as it does unless it was built with StackTraceSupport off. */
+bool aot_image_has_names(struct aot_image *image);
