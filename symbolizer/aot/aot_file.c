@@ -22,7 +22,7 @@ static struct aot_range find_section(const struct elf_file *elf, const char *nam
 static struct clr_version find_version(const struct elf_file *elf, uint16_t format)
 {
     if (format >= FORMAT_OF_7 && format <= FORMAT_OF_9)
-        return (struct clr_version){format - FORMAT_OF_7 + 7U, .lacks_patch = true};
+        return (struct clr_version){format - FORMAT_OF_7 + 7U, 0, CLR_PATCH_UNKNOWN};
     const bool is_short = find_section(elf, ".comment").size <= MAX_COMMENT_BYTES;
     return clr_version_find(is_short ? elf_file_section(elf, ".comment", NULL) : cursor_failed(), ".NET: ilc ");
 }

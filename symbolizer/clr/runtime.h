@@ -1,13 +1,16 @@
 /* The .NET runtime in a process: which version it is, and where its structures begin. */
 #pragma once
 
+#include <limits.h>
+
 #include "symbolizer/clr/descriptor.h"
 #include "symbolizer/native/elf_file.h"
 #include "symbolizer/target.h"
 
+#define CLR_PATCH_UNKNOWN UINT_MAX
+
 struct clr_version {
     unsigned major, minor, patch; /* all zero if unknown */
-    bool lacks_patch;
 };
 
 /* What a file says of the runtime that it holds. Addresses are in the file's own address space. */

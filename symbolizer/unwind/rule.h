@@ -37,6 +37,7 @@ struct unwind_rule {
     uint8_t cfa_index, cfa_scale;
     bool is_cfa_a_bound; /* the caller's stack pointer is at or above it: an arm64 frame record can lie anywhere in its
                             frame */
+    bool resumes_caller; /* the return address is an instruction that has faulted, and not one behind a call */
     int32_t cfa_addend;
     struct unwind_place cfa;
     /* No other register is ever the base of a frame that has called on. */

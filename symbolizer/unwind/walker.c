@@ -67,6 +67,8 @@ static bool enter(struct walker *walker, const struct unwind_site *site, bool is
 
 static bool enter_caller(struct walker *walker, uint64_t return_address, bool is_from_table)
 {
+    if (is_from_table && walker->site.rule.resumes_caller)
+        return enter(walker, walker->find_site(walker->context, return_address, true), true);
     const struct unwind_site *found = walker->find_site(walker->context, return_address, false);
     const bool is_caller = found && (found->arrival != ARRIVAL_NOT_AFTER_CALL || found->rule.kind == UNWIND_SIGNAL);
     if (is_caller && is_from_table && found->rule.kind == UNWIND_TABLE)

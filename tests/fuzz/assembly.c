@@ -1,4 +1,4 @@
-/* PE, metadata, signatures, ReadyToRun tables and their unwind and debug data, and an embedded PDB. */
+/* PE, metadata, signatures, ReadyToRun tables, composite or not, their unwind and debug data, and an embedded PDB. */
 #include "tests/fuzz/fuzz.h"
 
 #include "symbolizer/assembly/assembly.h"
@@ -11,12 +11,17 @@ static void try_function(struct assembly *assembly, uint32_t rva)
     struct managed_function function;
     struct unwind_rule rule;
     struct frame *frame;
-    uint32_t row;
+    struct precompiled_method method;
     uint32_t il_offset;
     if (!assembly_find_function(assembly, 0, rva, &function, &frame))
         return;
     (void)unwind_info_rule(function.unwind_info, function.executed, &rule);
-    (void)r2r_image_find_il(&assembly->code, rva, &row, &il_offset);
+    (void)r2r_image_find_il(&assembly->code, rva, &il_offset);
+    /* The manifest of a composite image is metadata too, so the image can stand in for its components. */
+    const uint32_t component = r2r_image_find_component(&assembly->code, (uint32_t)frame->key);
+    if (assembly_component_name(assembly, component) && assembly_adopt_component(assembly, component, assembly) < 0)
+        (void)hash_map_set_pointer(&assembly->components, component, assembly);
+    (void)assembly_identify(assembly, (uint32_t)frame->key, &method);
     fuzz_describe(frame);
 }
 
@@ -32,6 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                          r2r_image_function(&assembly->code, i * (assembly->code.function_count / MAX_TRIED + 1)).end -
                              1);
         }
+        (void)assembly_count_nameless(assembly);
         struct pdb_reference reference;
         struct blob *unpacked;
         if (pdb_reference_read(&assembly->pe, &reference) &&

@@ -1,4 +1,4 @@
-/* ELF files: symbols, CFI, build ids, and the marks of a runtime. */
+/* ELF files: symbols, CFI and the gaps in it, build ids, and the marks of a runtime. */
 #include "tests/fuzz/fuzz.h"
 
 #include "symbolizer/clr/entry_points.h"
@@ -19,7 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             struct unwind_rule rule;
             uint64_t address = offset;
             (void)elf_file_code_address(&image->file, offset, &address);
-            (void)native_image_rule(image, address, &rule);
+            if (native_image_rule(image, address, &rule) < 0)
+                (void)native_image_derive_rule(image, address, &rule);
             const struct frame *frame = native_image_frame(image, address);
             fuzz_describe(frame);
             (void)entry_points_find_name(frame);

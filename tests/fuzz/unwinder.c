@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0 || process_model_new(&target, &modules, &model) < 0)
         return 0;
     static struct module runtime_module;
-    clr_runtime_init(&model->runtime, &target, &(struct clr_file){{data[0] % 16, 0, 0}, DAC_TABLE, DESCRIPTOR}, 0);
+    clr_runtime_init(&model->runtime, &target,
+                     &(struct clr_file){{.major = data[0] % 16}, DAC_TABLE, .descriptor = DESCRIPTOR}, 0);
     model->runtime_module = data[0] & 16 ? NULL : &runtime_module;
     (void)process_model_add_mapping(model, &(struct mapping){.end = size, .path = ""});
     process_model_prepare(model);

@@ -16,15 +16,16 @@ HZ, CPU_SECONDS, LEAST_SAMPLES = 2999, 4, 10000
 FRAME = r"[^;]+"
 NOT_A_NODE = r"(?!Graph\.N\d+(?:;|$))[^;]+"
 RUNTIME = r"(?:\[(?:libcoreclr\.so|Graph)\])"
+LIBC = r"\[libc\.so(?:\.6)?\]"  # glibc's or musl's
 STUB = r"\[stub\][^;]*"
 LIBRARY = r"(?:System|Interop)\.[^;]+"
 # What can be entered from any managed frame: stubs, the runtime, its helpers, and the kernel.
 HELPER = re.compile(rf"{STUB}|{RUNTIME}|.*_\[k\]|System\.Runtime\..*|System\.Threading\.Thread\..*PollGC.*|"
                     r"__tls_get_addr|\[ld-linux-x86-64\.so\.2\]")
 TIMER_HANDLER = r"on_timer(?:;burn|;\[libshapes\.so\])?"  # it calls burn through the PLT, which has no symbol
-SIGNAL = re.compile(rf";(?:__restore_rt|\[libc\.so\.6\])(?:;{TIMER_HANDLER}|;{RUNTIME}.*)?(?:;[^;]+_\[k\])*$")
-# How any thread but the main one begins, with libc's symbols or without.
-THREAD_START = re.compile(r"_*clone3?(?:;|$)|\[libc\.so\.6\];(?:\[libc\.so\.6\]|[^;]+_\[k\])")
+SIGNAL = re.compile(rf";(?:__restore_rt|{LIBC})(?:;{TIMER_HANDLER}|;{RUNTIME}.*)?(?:;[^;]+_\[k\])*$")
+# How any thread but the main one begins, with libc's symbols or without. The main one begins in its program.
+THREAD_START = re.compile(rf"(?:_*clone3?|{LIBC})(?:;|$)")
 ONLY_ON_MAIN_THREAD = re.compile(r"Graph\.(?!Collect$).*|\[dynamic\] Hop\d+|burn|on_timer|on_signal|raise_signal|"
                                  r"call_back|with_\w+_frame|make_system_calls")
 
@@ -77,7 +78,7 @@ EDGES = {
     "null reference": Shape("try { x += Load(null); } catch (NullReferenceException) { x = N@(x) + 1; }", **IN_HANDLER),
     "stackalloc": Shape("{ int* cells = stackalloc int[8 + (x & 63)]; cells[3] = x; x = N@(cells[3]) + cells[3]; }"),
     "large frame": Shape("{ Large large = default; large.Cells[x & 1023] = x; x = N@(x) + large.Cells[5]; }",
-                         first=r"System\.Buffer\..*|System\.SpanHelpers\..*|_*memset.*|\[libc\.so\.6\]"),
+                         first=rf"System\.Buffer\..*|System\.SpanHelpers\..*|_*memset.*|{LIBC}"),
     "long loop": Shape("for (int i = 0; i < 60000; i++) x = i == 59000 ? N@(x) + 1 : x + i;"),
     "callback": Shape(
         "x = call_back(&Back@, x) + 1;", "[UnmanagedCallersOnly] static int Back@(int x) => N@(x) + 1;",
@@ -173,7 +174,8 @@ class CallGraph:
         if stack[0] == "[truncated]":
             return False
         # A signal can interrupt any instruction. What it interrupted must be exact by itself.
-        stack = SIGNAL.sub("", ";".join(stack)).split(";")
+        before, main, rest = ";".join(stack).partition(";Graph.Main")
+        stack = (before + main + SIGNAL.sub("", rest)).split(";")
         if "on_timer" in stack and not set(stack) & {"raise_signal"}:
             return False
         deepest = max((index for index, frame in enumerate(stack) if frame in self.patterns), default=None)

@@ -153,3 +153,17 @@ def on_musl(assembly, version, folder):
         shutil.copy(library, folder)
     environment = {"DOTNET_ROOT": str(builds.home(version, platform)), "LD_LIBRARY_PATH": str(folder)}
     return bind_host(host("apphost", "10", platform), assembly, folder), environment
+
+
+def by_sdk(name, *properties):
+    """The folder that the SDK itself publishes a project to. It needs the SDK of the project's version, and NuGet."""
+    project = builds.SOURCES / name
+
+    def make(folder):
+        shutil.copytree(project, folder / "project")
+        builds.run(builds.sdk().parents[1] / "dotnet", "publish", folder / "project", "-c", "Release", "-r", "linux-x64",
+                   "-o", folder, "--disable-build-servers", "-p:NuGetAudit=false", "--packages", builds.PACKAGES.with_name("restored"),
+                   *(f"-p:{setting}" for setting in properties))
+        shutil.rmtree(folder / "project")
+
+    return builds.cached(name, ([path.read_text() for path in sorted(project.iterdir())], properties), make)

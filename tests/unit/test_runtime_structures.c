@@ -66,7 +66,7 @@ static void model_init(struct model *model)
         .start = FAKE_MEMORY_START + CODE, .end = FAKE_MEMORY_START + CODE + 0x1000, .path = ""};
     assert_int_equal(process_model_add_mapping(model->known, &code), 0);
     clr_runtime_init(&model->known->runtime, &model->process->target,
-                     &(struct clr_file){.version = {8, 0, 0}, .dac_table = DAC_TABLE}, FAKE_MEMORY_START);
+                     &(struct clr_file){.version.major = 8, .dac_table = DAC_TABLE}, FAKE_MEMORY_START);
     model->known->runtime_module = &model->runtime_module;
 }
 
@@ -175,18 +175,42 @@ static void random_damage_is_survived(void **state)
 static void the_contract_descriptor_overrides_the_table(void **state)
 {
     struct clr_layout layout = *clr_layout_newest();
-    int slot;
-    assert_int_equal(clr_layout_apply_descriptor(&layout,
-                                                 BYTES("{\"types\":{\"RangeSection\":{\"Flags\":[24,\"int\"],"
-                                                       "\"HeapList\":-8,\"R2RModule\":99999}},\"globals\":{"
-                                                       "\"ExecutionManagerCodeRangeMapAddress\":[[20],\"pointer\"]}}"),
-                                                 &slot),
-                     0);
+    struct clr_descriptor descriptor;
+    const struct cursor json = BYTES("{\"types\":{\"RangeSection\":{\"Flags\":[24,\"int\"],\"HeapList\":-8,"
+                                     "\"RangeList\":99999}},\"globals\":{\"MethodDescTokenRemainderBitCount\":\"0xd\","
+                                     "\"ExecutionManagerCodeRangeMapAddress\":[[20],\"pointer\"]}}");
+    assert_int_equal(clr_descriptor_apply(json, true, &layout, &descriptor), 0);
     assert_int_equal(layout.section_flags, 24);
     assert_int_equal(layout.section_heap, clr_layout_newest()->section_heap);
-    assert_int_equal(layout.section_module, clr_layout_newest()->section_module);
-    assert_int_equal(slot, 20);
-    assert_int_equal(clr_layout_apply_descriptor(&layout, BYTES("{\"types\":"), &slot), -EBADMSG);
+    assert_int_equal(layout.section_range_list, clr_layout_newest()->section_range_list);
+    assert_int_equal(layout.token_remainder_bits, 13);
+    assert_int_equal(descriptor.slots[CLR_GLOBAL_CODE_MAP], 20);
+    assert_int_equal(descriptor.slots[CLR_GLOBAL_OBJECT_TYPE], -1);
+    assert_false(descriptor.has_known_contracts);
+    assert_int_equal(clr_descriptor_apply(BYTES("{\"types\":"), true, &layout, &descriptor), -EBADMSG);
+}
+
+static void an_unknown_version_gets_the_layout_that_has_its_contracts(void **state)
+{
+    struct clr_layout layout = *clr_layout_newest();
+    struct clr_descriptor descriptor;
+    const struct cursor json = BYTES("{\"contracts\":{\"ExecutionManager\":2,\"RuntimeTypeSystem\":1,\"Loader\":1}}");
+    assert_int_equal(clr_descriptor_apply(json, true, &layout, &descriptor), 0);
+    assert_true(descriptor.has_known_contracts);
+    assert_int_equal(layout.major, 10);
+}
+
+/* Any other JIT in the process has memory of just this kind. */
+static void code_that_the_runtime_does_not_know_is_a_stub_only_if_it_looks_like_one(void **state)
+{
+    AUTO(model_done) struct model model;
+    model_init(&model);
+    fake_process_point(model.process, FRAGMENT + 16, CODE);
+    fake_process_put(model.process, METHOD + 0x200, 0xc3fc75c9ff, 5); /* loop: dec ecx; jnz loop; ret */
+    assert_sample(&model, 5, 10, "[jit]");
+    process_model_forget_sites(model.known);
+    fake_process_put(model.process, METHOD + 0x200, 0xe0fff78948, 5); /* mov rdi, rsi; jmp rax */
+    assert_sample(&model, 15, 20, "[stub]");
 }
 
 int main(void)
@@ -198,6 +222,8 @@ int main(void)
         cmocka_unit_test(cycles_and_huge_counts_end_quickly),
         cmocka_unit_test(random_damage_is_survived),
         cmocka_unit_test(the_contract_descriptor_overrides_the_table),
+        cmocka_unit_test(an_unknown_version_gets_the_layout_that_has_its_contracts),
+        cmocka_unit_test(code_that_the_runtime_does_not_know_is_a_stub_only_if_it_looks_like_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -97,7 +97,7 @@ void process_labels_set_runtime(struct process_labels *labels, struct clr_versio
 {
     text_clear(&labels->values[PROCESS_LABEL_RUNTIME]);
     text_printf(&labels->values[PROCESS_LABEL_RUNTIME], "%u.%u", version.major, version.minor);
-    if (!version.lacks_patch)
+    if (version.patch != CLR_PATCH_UNKNOWN)
         text_printf(&labels->values[PROCESS_LABEL_RUNTIME], ".%u", version.patch);
 }
 
