@@ -38,7 +38,7 @@ static void survey_assembly(struct survey *survey, struct assembly *assembly)
 static void survey_aot(struct survey *survey, const struct region *region)
 {
     struct aot_image *image = module_aot(region->module);
-    if (!image || !is_new(survey, image) || aot_image_has_names(image))
+    if (!image || !is_new(survey, image) || aot_image_tables(image)->has_stack_traces)
         return;
     (void)native_image_frame(image->native, 0); /* as a sample would */
     native_image_find_debug_file(image->native, survey->model->target, region->path);

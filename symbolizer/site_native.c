@@ -17,6 +17,8 @@ static void set_aot(const struct site_query *query, struct place place, const st
     unwind->frame = function->frame;
     unwind->is_funclet = function->is_funclet;
     unwind->is_thunk = function->is_thunk;
+    unwind->is_generated = function->is_generated;
+    unwind->hides_generated = function->resumes_methods;
     unwind->method_key = function->method_key;
     unwind->line_frame = source_lines_of_aot(query->model, query->region->module, function, place.address);
     if (query->is_interrupted && instructions_epilogue_rule(&query->code, place.load_bias + function->start,

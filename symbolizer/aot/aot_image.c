@@ -4,7 +4,11 @@
 #include "symbolizer/unwind/instructions.h"
 #include "symbolizer/unwind/stub_code.h"
 
+#define RESUMING_METHOD "System.Runtime.CompilerServices.AsyncHelpers.RuntimeAsyncTask<>.DispatchContinuations"
+
 enum {
+    FIRST_FORMAT_WITH_RUNTIME_ASYNC = 17,
+
     /* In the first byte of what a function's unwind table points to. */
     INFO_FUNCLET_KIND = 3,
     INFO_IS_CALLED_BY_NATIVE_CODE = 8,
@@ -39,18 +43,17 @@ size_t aot_image_bytes(const struct aot_image *image)
     return sizeof(*image) + hash_map_bytes(&image->start_up) + frame_set_bytes(&image->frames);
 }
 
-static const struct aot_method *find_method(struct aot_image *image, uint64_t start)
+const struct aot_methods *aot_image_tables(struct aot_image *image)
 {
     if (!image->has_read_methods)
         aot_methods_read(&image->methods, image->file, &image->native->file);
     image->has_read_methods = true;
-    return aot_methods_find(&image->methods, start - image->file->code.start);
+    return &image->methods;
 }
 
-bool aot_image_has_names(struct aot_image *image)
+static const struct aot_method *find_method(struct aot_image *image, uint64_t start)
 {
-    (void)find_method(image, 0);
-    return image->methods.has_stack_traces;
+    return aot_methods_find(aot_image_tables(image), start - image->file->code.start);
 }
 
 static struct cursor read_info(const struct aot_image *image, const struct eh_function *function)
@@ -139,6 +142,21 @@ static void describe(const struct frame *frame, struct frame_name *name)
     }
 }
 
+/* A thunk is listed under the name of its method, and hidden. */
+static void note_async(struct aot_image *image, uint64_t start, struct aot_function *function)
+{
+    const struct aot_method *method = find_method(image, start);
+    if (!method)
+        return;
+    function->is_generated = method->is_hidden && !method->name;
+    function->is_thunk = method->is_hidden && method->name;
+    function->method_key = method->name ? (uint32_t)hash_mix((uint64_t)method->type_token << 32 | method->name) | 1 : 0;
+    AUTO(frame_name_done) struct frame_name name = {0};
+    function->resumes_methods =
+        aot_metadata_name_method(&image->methods.metadata, method->type_token, method->name, &name) &&
+        strcmp(text_string(&name.display), RESUMING_METHOD) == 0;
+}
+
 bool aot_image_find_function(struct aot_image *image, uint64_t address, struct aot_function *ret_function)
 {
     if (!aot_range_has(image->file->code, address) && !aot_range_has(image->file->unboxing_stubs, address))
@@ -151,5 +169,7 @@ bool aot_image_find_function(struct aot_image *image, uint64_t address, struct a
     if (ret_function->is_funclet)
         start -= cursor_field(info, INFO_DISTANCE_TO_METHOD, 4);
     ret_function->frame = frame_set_get(&image->frames, describe, image, start);
+    if (image->file->format >= FIRST_FORMAT_WITH_RUNTIME_ASYNC)
+        note_async(image, start, ret_function);
     return true;
 }

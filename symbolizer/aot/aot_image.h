@@ -23,8 +23,13 @@ struct aot_image {
 struct aot_function {
     uint64_t start, end;
     struct frame *frame; /* of its method */
-    uint32_t method_key; /* equal for a method and the thunks that runtime async has for it */
-    bool is_funclet, is_thunk;
+    bool is_funclet;
+
+    /* Where there is runtime async. */
+    uint32_t method_key; /* equal for a method and its thunks */
+    bool is_thunk;
+    bool is_generated;    /* by the compiler, without a name */
+    bool resumes_methods; /* what it calls, if that is generated, is the stub that resumes an async method */
 };
 
 /* Both must outlive the image. */
@@ -36,5 +41,5 @@ size_t aot_image_bytes(const struct aot_image *image);
 /* Addresses are in the file's own address space. False outside the managed code. The bounds are 0 if it has no table.
  */
 bool aot_image_find_function(struct aot_image *image, uint64_t address, struct aot_function *ret_function);
-/* Whether the file names its methods, as it does unless it was built with StackTraceSupport off. */
-bool aot_image_has_names(struct aot_image *image);
+/* Reads them on first use. */
+const struct aot_methods *aot_image_tables(struct aot_image *image);

@@ -119,10 +119,11 @@ static bool read_level(const struct aot_metadata *metadata, struct handle handle
     return !in.failed;
 }
 
-/* In the runtime's notation: Namespace.Outer+Inner. */
-static bool add_type_name(const struct aot_metadata *metadata, struct handle handle, struct text *assembly,
-                          struct text *type)
+bool aot_metadata_add_type(const struct aot_metadata *metadata, uint32_t token, struct text *assembly,
+                           struct text *type)
 {
+    const unsigned offset_bits = 32 - metadata->kind_bits;
+    struct handle handle = {token >> offset_bits, token & ((1U << offset_bits) - 1)};
     struct level levels[SIGNATURE_MAX_NESTING];
     size_t depth = 0;
     for (bool is_assembly = false; !is_assembly; handle = levels[depth++].parent) {
@@ -149,12 +150,10 @@ static bool add_type_name(const struct aot_metadata *metadata, struct handle han
 bool aot_metadata_name_method(const struct aot_metadata *metadata, uint32_t type_token, uint32_t name_offset,
                               struct frame_name *name)
 {
-    const unsigned offset_bits = 32 - metadata->kind_bits;
-    const struct handle owner = {type_token >> offset_bits, type_token & ((1U << offset_bits) - 1)};
     AUTO_TEXT struct text assembly = {0};
     AUTO_TEXT struct text type = {0};
     AUTO_TEXT struct text method = {0};
-    if (!add_type_name(metadata, owner, &assembly, &type) || !add_string(metadata, name_offset, &method) ||
+    if (!aot_metadata_add_type(metadata, type_token, &assembly, &type) || !add_string(metadata, name_offset, &method) ||
         method.length == 0)
         return false;
     display_name_set_method(name, text_string(&assembly), text_string(&type), text_string(&method));

@@ -14,6 +14,9 @@ struct aot_metadata {
 typedef int aot_member_visitor_fn(void *context, uint32_t method, uint32_t type_token);
 
 int aot_metadata_init(struct aot_metadata *metadata, struct cursor bytes);
+/* Fills two empty texts. The type is in the runtime's notation: Namespace.Outer+Inner. */
+bool aot_metadata_add_type(const struct aot_metadata *metadata, uint32_t token, struct text *assembly,
+                           struct text *type);
 /* Fills a cleared `name`. `name_offset` is that of the method's own name. */
 bool aot_metadata_name_method(const struct aot_metadata *metadata, uint32_t type_token, uint32_t name_offset,
                               struct frame_name *name);

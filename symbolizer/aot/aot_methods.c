@@ -22,14 +22,12 @@ struct reader {
     const struct elf_file *elf;
     struct aot_methods *methods;
     struct aot_range addresses;
-    struct hash_map token_by_type, owner_by_method;
+    struct hash_map owner_by_method;
 };
 
 static void reader_done(struct reader *reader)
 {
-    allowance_give_back(blob_allowance(reader->elf->bytes),
-                        BYTES_PER_HASHED_ENTRY * (reader->token_by_type.count + reader->owner_by_method.count));
-    hash_map_done(&reader->token_by_type);
+    allowance_give_back(blob_allowance(reader->elf->bytes), BYTES_PER_HASHED_ENTRY * reader->owner_by_method.count);
     hash_map_done(&reader->owner_by_method);
 }
 
@@ -101,7 +99,7 @@ static int read_types(struct reader *reader)
         struct cursor in = cursor_at(bytes, offset);
         const uint64_t type = read_address(reader, &in);
         const uint32_t token = native_format_read(&in);
-        result = type && token ? remember(reader, &reader->token_by_type, type, token) : 0;
+        result = type && token ? remember(reader, &reader->methods->token_by_type, type, token) : 0;
     }
     return result;
 }
@@ -137,8 +135,7 @@ static int read_invocations(struct reader *reader)
             (reader->file->format <= LAST_FORMAT_WITH_RECORD_FLAG && !(flags & INVOCATION_HAS_RECORD)))
             continue;
         const uint32_t record = native_format_read(&in);
-        /* The table of types lacks instantiations. */
-        uint64_t owner = hash_map_number(&reader->token_by_type, read_address(reader, &in));
+        uint64_t owner = hash_map_number(&reader->methods->token_by_type, read_address(reader, &in));
         owner = owner ? owner : hash_map_number(&reader->owner_by_method, record);
         const uint64_t address = pass_unboxing_stub(reader, read_address(reader, &in));
         const struct aot_method method = {.type_token = owner == SEVERAL_OWNERS ? 0 : (uint32_t)owner,
@@ -224,4 +221,5 @@ const struct aot_method *aot_methods_find(const struct aot_methods *methods, uin
 void aot_methods_done(struct aot_methods *methods)
 {
     ARRAY_DONE(&methods->list);
+    hash_map_done(&methods->token_by_type);
 }

@@ -16,6 +16,7 @@ struct aot_methods {
     struct aot_metadata metadata;
     bool has_stack_traces;
     ARRAY(struct aot_method) list; /* by offset */
+    struct hash_map token_by_type; /* by the address of its MethodTable; there are none for instantiations */
 };
 
 /* Reads as much as is whole: a damaged table gives no method at all. The file must outlive the methods. */

@@ -15,7 +15,7 @@ enum {
 
 uint64_t bundle_find_contents(struct cursor host_data)
 {
-    /* The bundler writes the offset in front of this, which is the SHA-256 of ".net core bundle". */
+    /* The bundler writes the offset in front of a mark that starts so. */
     static const uint8_t mark[] = {0x8b, 0x12, 0x02, 0xb9, 0x6a, 0x61, 0x20, 0x38,
                                    0x72, 0x7b, 0x93, 0x02, 0x14, 0xd7, 0xa0, 0x32};
     const struct cursor rest = cursor_after(host_data, mark, sizeof(mark));

@@ -214,7 +214,9 @@ int walk_add(struct walk *walk, const struct unwind_site *site, struct walk_call
     /* A method calls its own finally block, and a thunk its method. To a reader that is one frame, not a recursion. */
     const bool is_shown = site->frame != callee->funclet_of && !site->is_hidden &&
                           !(site->is_thunk && site->method_key == callee->method_key);
-    *callee = (struct walk_callee){site->is_funclet ? site->frame : NULL, site->method_key};
+    walk->frames.count -= site->hides_generated && callee->is_generated;
+    *callee =
+        (struct walk_callee){site->is_funclet ? site->frame : NULL, site->method_key, site->is_generated && is_shown};
     walk->is_inexact |= site->is_guess;
     return is_shown ? ARRAY_PUSH(&walk->frames, site->line_frame ? site->line_frame : site->frame) : 0;
 }

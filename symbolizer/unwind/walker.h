@@ -37,8 +37,10 @@ struct unwind_site {
     struct frame *line_frame; /* if set, it is shown in place of `frame` */
     uint32_t method_key;      /* equal for all code of one method, where a runtime has async thunks; else 0 */
     uint8_t arrival;
-    bool is_thunk;      /* left out if it has called its own method */
-    bool is_hidden;     /* always left out */
+    bool is_thunk;     /* left out if it has called its own method */
+    bool is_hidden;    /* always left out */
+    bool is_generated; /* left out if its caller has the next flag */
+    bool hides_generated;
     bool is_funclet;    /* a catch, finally or filter block of its method */
     bool is_in_runtime; /* native code of the .NET runtime */
     bool follows_clone; /* the rule is the parent's, and a new thread has no caller */
@@ -73,6 +75,7 @@ struct walk {
 struct walk_callee {
     const struct frame *funclet_of;
     uint32_t method_key;
+    bool is_generated;
 };
 
 /* Such as "no unwind table". */

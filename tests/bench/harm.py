@@ -11,7 +11,7 @@ from measure import conclude, report
 from harness import builds, profiles
 from harness.targets import Targets
 
-PATCHES = {8: ["8.0.0", "8", "8.0.34"], 9: ["9", "9.0.23"], 10: ["10.0.0", "10.0.12", "10.0.15"]}
+PATCHES = {8: ["8.0.0", "8.0.22", "8"], 9: ["9.0.4", "9"], 10: ["10.0.0", "10.0.12", "10"], 11: ["11"]}
 ATTACHES = int(os.environ.get("DNPROF_ATTACHES", "1000"))
 SHARES = {"stubs": 0.5, "unload": 0.5, "bursts": 0.25, "compile": 0.25}
 ATTACHES_PER_PROCESS = 5  # soon after, `stubs` has so many methods that .NET 8 and 9 are never asked
@@ -45,6 +45,8 @@ def provoke(version, load):
 def main():
     builds.csharp("Hazards")
     for major, patches in PATCHES.items():
+        if sys.argv[1:] and str(major) not in sys.argv[1:]:
+            continue
         total = Counter()
         for load, share in SHARES.items():
             versions = [patches[i % len(patches)] for i in range(int(ATTACHES * share) // ATTACHES_PER_PROCESS)]

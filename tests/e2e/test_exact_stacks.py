@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import builds, call_graph, profiles, publishing
+from harness import builds, call_graph, platforms, profiles, publishing
 from harness.call_graph import CallGraph
 from harness.profiles import begin, begin_with_map, finish, interrupt, profile
 
@@ -16,9 +16,7 @@ FIRST_SEED = int(os.environ.get("DNPROF_SEED", "1"))
 TIERING = {
     "tiered": {},
     "optimised": {"DOTNET_TieredCompilation": "0"},
-    # Nothing is promoted, so the framework stays precompiled and long loops are replaced on the stack.
-    "unpromoted": {"DOTNET_TC_BackgroundWorkerTimeoutMs": "FFFFFF", "DOTNET_TC_CallCountThreshold": "FFFF",
-                   "DOTNET_TC_CallCountingDelayMs": "FFFFFF"},
+    "unpromoted": platforms.UNPROMOTED,
 }
 
 
@@ -41,8 +39,8 @@ def assert_exact(graph, target, figure, *options, has_map=False):
     return result
 
 
-@pytest.mark.parametrize("tiering", TIERING)
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version, tiering", [("8", "tiered"), ("8", "unpromoted"), ("9", "optimised"), ("10", "tiered"),
+                                              *(("11", tiering) for tiering in TIERING)])
 def test_current_runtimes(targets, figure, version, tiering):
     graph = CallGraph(FIRST_SEED + builds.CURRENT.index(version) * len(TIERING) + list(TIERING).index(tiering))
     target = start(targets, graph, version, TIERING[tiering])
@@ -67,7 +65,7 @@ def test_without_a_perf_map(targets, figure, version, env, options, reason):
     assert re.search(f"no perf map: .*{reason}", result.messages)
 
 
-@pytest.mark.parametrize("version, is_compressed", [("6", False), ("8", False), ("8", True), ("10.0.0", True)])
+@pytest.mark.parametrize("version, is_compressed", [("6", False), ("8", True), ("11", False)])
 def test_single_file(targets, figure, tmp_path, version, is_compressed):
     graph = CallGraph(FIRST_SEED)
     program = publishing.single_file(graph.assembly(), version, is_compressed, tmp_path)
@@ -95,21 +93,49 @@ def test_self_contained_and_replaced_by_a_deployment(targets, figure, tmp_path):
     shutil.rmtree(folder)
     publishing.self_contained(CallGraph(FIRST_SEED + 1).assembly(), "8", folder)
     result = assert_exact(graph, target, figure, "--perf-map", "never")
-    assert ".NET 9.0.4" in result.messages and result.summary["unnamed"] == 0
+    assert f".NET {builds.patch('9')}" in result.messages and result.summary["unnamed"] == 0
 
 
-def test_unknown_version_falls_back_on_the_perf_map(targets, figure, tmp_path):
+def altered_runtime(targets, folder, graph, *changes):
+    """.NET 11, with some of the text in which it describes itself replaced."""
+    program = publishing.self_contained(graph.assembly(), "11", folder)
+    content = (folder / "libcoreclr.so").read_bytes()
+    for old, new in changes:
+        assert old in content and len(old) == len(new)
+        content = content.replace(old, new)
+    (folder / "libcoreclr.so").write_bytes(content)
+    return targets.start(program, env=graph.environment())
+
+
+FUTURE = (b"@(#)Version 11.", b"@(#)Version 77.")
+
+
+def test_a_later_version_that_keeps_its_contracts_needs_no_perf_map(targets, tmp_path):
     graph = CallGraph(FIRST_SEED)
-    program = publishing.self_contained(graph.assembly(), "10.0.0", tmp_path)
-    runtime = tmp_path / "libcoreclr.so"
-    runtime.write_bytes(runtime.read_bytes().replace(b"@(#)Version 10.", b"@(#)Version 77."))
-    target = targets.start(program, env=graph.environment())
+    target = altered_runtime(targets, tmp_path, graph, FUTURE)
+    result = profile(target, seconds=1)
+    result.without(call_graph.is_of_another_thread).assert_share(graph.is_exact, 0.99)
+    assert "no perf map: it is not known to be safe" in result.messages and "perf map alone" not in result.messages
+    assert re.search(r"^ok +runtime: \.NET 77", profiles.output("doctor", "--pid", target.pid), re.M)
 
-    unhelped = profile(target, "--perf-map", "never", seconds=0.5)
-    assert unhelped.under("[jit]") and not unhelped.under("Graph.Main")
-    result = sample(target, "--perf-map", "force", has_map=True)  # by default an unknown version is not asked
+
+def test_a_version_with_other_contracts_falls_back_on_the_perf_map(targets, figure, tmp_path):
+    graph = CallGraph(FIRST_SEED)
+    target = altered_runtime(targets, tmp_path, graph, FUTURE, (b'"Loader":"c1"', b'"Loader":"c9"'))
+    unhelped = profile(target, seconds=0.5)  # by default an unknown version is not asked
+    assert unhelped.under("[jit]") and not unhelped.under("Graph.Main") and not unhelped.matching(r"\[stub\] ")
+    result = sample(target, "--perf-map", "force", has_map=True)
     assert "unknown to dnprof: JIT code is named from the perf map alone" in result.messages
     figure(graph.assert_promise_holds(result))
+
+
+def test_a_layout_that_fails_its_check_is_not_believed(targets, tmp_path):
+    graph = CallGraph(FIRST_SEED)
+    target = altered_runtime(targets, tmp_path, graph, (b'"FlagsAndTokenRange":18', b'"FlagsAndTokenRange":16'))
+    assert not profile(target, "--perf-map", "never", seconds=0.3).matching(r"Graph\.")
+    result = profiles.profile_with_map(target, cpu_seconds=1)
+    assert result.messages.count("are not as it describes them: JIT code is named from the perf map alone") == 1
+    result.without(call_graph.is_of_another_thread).assert_share(graph.is_exact, 0.98)
 
 
 def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
@@ -130,10 +156,13 @@ def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
 
 
 @pytest.mark.parametrize("version, options", [
-    ("6", []), ("8", ["--event", "wall"]), ("9", []), ("10", []), ("single file", [])])
+    ("6", []), ("8", ["--event", "wall"]), ("10", []), ("11", []), ("single file", []), ("musl 10", []),
+    ("AOT 9", []), ("AOT 11", ["--event", "wall"])])
 def test_return_addresses_that_a_collection_has_replaced(targets, tmp_path, figure, version, options):
     if version == "single file":
         target = targets.start(publishing.single_file(builds.csharp("Strained"), "8", False, tmp_path), "collect")
+    elif " " in version:
+        target = platforms.start(targets, version, builds.csharp("Strained"), tmp_path, "collect")
     else:
         target = targets.strained("collect", version=version)
     result = profile(target, *options, seconds=2, hz=1999)

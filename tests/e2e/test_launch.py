@@ -54,11 +54,12 @@ def test_dotnet_run(tmp_path, figure):
     (tmp_path / "nuget.config").write_text("<configuration><packageSources><clear/></packageSources></configuration>")
     (tmp_path / "App.csproj").write_text(
         '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><OutputType>Exe</OutputType><NuGetAudit>false</NuGetAudit>'
-        "<TargetFramework>net8.0</TargetFramework><UseSharedCompilation>false</UseSharedCompilation>"
+        "<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>"
+        "<UseSharedCompilation>false</UseSharedCompilation>"
         "</PropertyGroup></Project>")
-    result = profiles.finish(launch(builds.dotnet("8"), "run", "--", "brief", 300, cwd=tmp_path,
+    result = profiles.finish(launch(builds.sdk().parents[1] / "dotnet", "run", "--", "brief", 300, cwd=tmp_path,
                                     options=["--by", "service", "--hz", 199],
-                                    env={"DOTNET_ROOT": builds.home("8"), "MSBUILDDISABLENODEREUSE": "1",
+                                    env={"DOTNET_ROOT": builds.sdk().parents[1], "MSBUILDDISABLENODEREUSE": "1",
                                          "DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false"}), 180)
     assert {"App", "csc"} <= result.roots() and result.matching("^App;.*Workloads.Burn") > 20
     # The compiler's analysers are collectible code, whose first sample has no earlier reading to vouch for it.

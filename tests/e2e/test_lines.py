@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, profiles, publishing
 from harness.daemons import go_pprof
 
 pytestmark = pytest.mark.side_by_side
@@ -74,12 +74,9 @@ def test_pprof_carries_file_and_line(targets, app, tmp_path):
 
 @pytest.mark.parametrize("version", ["6", *builds.CURRENT])
 def test_precompiled_lines_are_those_of_the_runtimes_own_stack_trace(targets, version, tmp_path, figure):
-    def library(of):
-        return builds.compiler(of).parents[2] / "FSharp" / "FSharp.Core.dll"
-
-    app = builds.csharp("ThroughFSharp", libraries=[library("6")], debug="portable")
+    app = builds.csharp("Traced", debug="embedded")
     shutil.copytree(app.parent, tmp_path, dirs_exist_ok=True)
-    shutil.copy(library(version), tmp_path)
+    shutil.copy(publishing.precompiled(app, version), tmp_path)
     target = targets.start(builds.dotnet(version), tmp_path / app.name)
     expected = target.read_line().split()
     result = profiles.profile(target, "--lines", "--raw-names", seconds=0.3)

@@ -55,7 +55,7 @@ def test_one_shot_profile_as_pprof(targets, tmp_path):
 def test_hide_leaves_the_labels(stored):
     result = stored.query("--by", "service,runtime", "--hide", r"split|\d|Workloads")
     assert not result.matching("Workloads") and result.total == stored.query().total
-    assert (stored.prefix + "split", "8.0.15") in {stack[:2] for stack in result.stacks}
+    assert (stored.prefix + "split", builds.patch("8")) in {stack[:2] for stack in result.stacks}
 
 
 def test_list(stored):

@@ -3,21 +3,17 @@ import re
 
 import pytest
 
-from harness import builds, programs
+from harness import judges, programs
 from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
 
 CASES = [(programs.powershell, "10", "System.Management.Automation.")]
-CASES += [(programs.compiler, version, "Microsoft.CodeAnalysis.CSharp.") for version in builds.CURRENT]
-CASES += [(programs.shop, version, "Shop.Catalog.Search") for version in builds.CURRENT]
+CASES += [(programs.compiler, version, "Microsoft.CodeAnalysis.CSharp.") for version in ("9", "10")]
+CASES += [(programs.shop, version, "Shop.Catalog.Search") for version in ("8", "10", "11")]
 MANAGED = re.compile(r"\[dynamic\] .*|[A-Z][\w<>,]*\.[^:]*[^\]]")
 
 
 def judge(target, figure):
-    target.stop()
-    report = builds.run(builds.BUILD / "sanitized/tests/tools/judge", target.pid, f"/tmp/jit-{target.pid}.dump")
-    words = report.splitlines()[-1].split()
-    counts = dict(zip(words[::2], map(int, words[1::2])))
-    assert counts["different"] == 0, report[-6000:]
+    counts = judges.by_jitdump(target)
     assert counts["precompiled"] > 1000 and counts["compiled"] > 100
     figure(f"the runtime agrees on {counts['precompiled']} precompiled, {counts['compiled']} JIT and "
            f"{counts['dynamic']} dynamic methods; {counts['freed']} were freed")

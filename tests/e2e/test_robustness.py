@@ -116,7 +116,8 @@ def test_a_daemon_that_attaches_again_and_again_keeps_its_descriptors(targets, d
     target.assert_responsive()
 
 
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.side_by_side
+@pytest.mark.parametrize("version", ["8", "11"])
 def test_beside_another_profiler(targets, version, tmp_path, figure):
     counts_file = tmp_path / "counts"
     counts_file.write_bytes(bytes(24))
@@ -130,7 +131,8 @@ def test_beside_another_profiler(targets, version, tmp_path, figure):
         return struct.unpack("<3Q", counts_file.read_bytes())
 
     wait_until(lambda: counts()[2] > 0, "a method has been compiled again")
-    process = profiles.begin_with_map(target, hz=call_graph.HZ)
+    process = profiles.begin(target, seconds=600, hz=call_graph.HZ)
+    profiles.wait_for_sampling(process)  # .NET 8 may never be asked for a map, as all that compiling makes stubs
     before = counts()
     target.wait_for_work(call_graph.CPU_SECONDS)
     result = profiles.interrupt(process)

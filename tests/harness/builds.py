@@ -23,7 +23,9 @@ CURRENT = ["8", "9", "10", "11"]
 ALL = ["6", "7", "8", "9", "10.0.0", "10", "11"]
 C_COMPILERS = {"linux-x64": "gcc", "linux-musl-x64": "musl-gcc", "linux-arm64": "aarch64-linux-gnu-gcc"}
 ENVIRONMENT = {"PATH": os.environ["PATH"], "HOME": str(BUILD), "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
-               "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}
+               "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off", "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+               "DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false",
+               "NUGET_CERT_REVOCATION_MODE": "offline"}
 
 
 def home(version, platform="linux-x64"):

@@ -127,6 +127,7 @@ class Node:
 class CallGraph:
     def __init__(self, seed, is_aot=False):
         chance = random.Random(seed)
+        self.is_aot = is_aot
         self.edges = [edge for edge in EDGES if not (is_aot and edge == "dynamic")]
         edges = self.edges * 2 + ["direct"] * 6
         chance.shuffle(edges)
@@ -173,6 +174,7 @@ class CallGraph:
     def is_exact(self, stack):
         if stack[0] == "[truncated]":
             return False
+        stack = stack[:-1] if stack[-1].startswith("[wait] ") else stack
         # A signal can interrupt any instruction. What it interrupted must be exact by itself.
         before, main, rest = ";".join(stack).partition(";Graph.Main")
         stack = (before + main + SIGNAL.sub("", rest)).split(";")
@@ -197,4 +199,5 @@ class CallGraph:
         seen = {node.edge for node in self.nodes if profile.under(f"Graph.N{node.number}")}
         seen |= {node.leaf for node in self.nodes
                  if node.leaf and profile.matching(rf"Graph\.N{node.number}{LEAVES[node.leaf].frames}(?:;|$)")}
+        seen |= {"dispatch"} if self.is_aot else set()  # whose code for that is the runtime's own, and no stub
         return ({*self.edges, *LEAVES} - seen) | (set() if profile.under("on_timer", "burn") else {"timer signal"})

@@ -16,7 +16,7 @@ RELEASE = builds.BUILD / "dnprof"
 SUMMARY = re.compile(r"(?P<samples>\d+) samples in (?P<seconds>[\d.]+) s (?:at|for) .*: (?P<lost>\d+) lost, "
                      r"(?P<truncated>\d+) truncated, (?P<inexact>\d+) inexact, (?P<unnamed>\d+) unnamed")
 THREAD_ENTRY = re.compile(r"_start|clone3?|__clone3?|\[libc\.so(\.6)?\]|"
-                          r"\[(dotnet|busy|mono-sgen|Graph|Library|Service|Store)\]")
+                          r"\[(dotnet|busy|mono-sgen|Graph|Library|Service|Store|Strained)\]")
 SWITCHED_ON = "switched on for the profile"
 PIPE = subprocess.PIPE
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 17, 0x4206, 0x4207, 0x40000000

@@ -5,6 +5,8 @@ import time
 from harness import builds
 from harness.targets import wait_until
 
+# A runtime puts off counting calls for as long as new methods are run, which in a compiler may be all the time.
+PROMOTES_AT_ONCE = {"DOTNET_TC_CallCountingDelayMs": "0"}
 POWERSHELL_SCRIPT = """
 class Item { [string]$Name; [int]$Size; [int] Double() { return $this.Size * 2 } }
 'ready'
@@ -69,6 +71,6 @@ def compiler(targets, version, env=None):
     folder = builds.cached("Large", source, lambda folder: (folder / "Large.cs").write_text(source))
     target = targets.start(builds.dotnet(version), builds.compiler(version), "-nologo", "-target:library", "-optimize",
                            *builds.references("6"), f"-out:{folder}/Large.dll", folder / "Large.cs",
-                           env=env, is_ready=False)
+                           env={**PROMOTES_AT_ONCE, **(env or {})}, is_ready=False)
     target.wait_for_work(3)
     return target

@@ -61,12 +61,16 @@ def self_contained(assembly, version, folder, replacements=()):
     return lay_out_with_runtime(assembly, version, "apphost", folder, replacements)
 
 
-def single_file(assembly, version, is_compressed, folder, replacements=()):
+def bundle(parts, host_name, version, is_compressed, folder):
     newest = builds.CURRENT[-1]  # which can run the bundler of any SDK
     bundler = builds.csharp("Bundle", against=newest, libraries=[builds.sdk() / "Microsoft.NET.HostModel.dll"])
+    builds.run(builds.dotnet(newest), bundler, parts, host_name, folder, builds.patch(version), is_compressed)
+
+
+def single_file(assembly, version, is_compressed, folder, replacements=()):
     parts = folder / "parts"
     lay_out_with_runtime(assembly, version, "singlefilehost", parts, replacements)
-    builds.run(builds.dotnet(newest), bundler, parts, assembly.stem, folder, builds.patch(version), is_compressed)
+    bundle(parts, assembly.stem, version, is_compressed, folder)
     shutil.rmtree(parts)
     return folder / assembly.stem
 
@@ -162,8 +166,9 @@ def by_sdk(name, *properties):
     def make(folder):
         shutil.copytree(project, folder / "project")
         builds.run(builds.sdk().parents[1] / "dotnet", "publish", folder / "project", "-c", "Release", "-r", "linux-x64",
-                   "-o", folder, "--disable-build-servers", "-p:NuGetAudit=false", "--packages", builds.PACKAGES.with_name("restored"),
-                   *(f"-p:{setting}" for setting in properties))
+                   "-o", folder / "published", "--disable-build-servers", "-p:NuGetAudit=false",
+                   "--packages", builds.DOTNET_DIR / "restored", *(f"-p:{setting}" for setting in properties))
         shutil.rmtree(folder / "project")
 
-    return builds.cached(name, ([path.read_text() for path in sorted(project.iterdir())], properties), make)
+    sources = [path.read_text() for path in sorted(project.iterdir())]
+    return builds.cached(name, (sources, properties), make) / "published"

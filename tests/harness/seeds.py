@@ -1,10 +1,13 @@
 """The first inputs of each fuzzer: a function of its name gives them."""
 import collections
 import gzip
+import hashlib
 import itertools
+import re
+import shutil
 import struct
 
-from harness import builds, captures, nettrace
+from harness import builds, captures, nettrace, publishing
 from harness.nettrace import wide
 
 SAMPLES = builds.REPOSITORY / "tests" / "samples"
@@ -24,10 +27,48 @@ def name_log():
 
 
 def assembly():
-    """Nothing here can precompile our own programs, so one is a small library of the installed framework."""
-    paths = [builds.csharp("Lines", debug="embedded"), builds.csharp("Workloads"),
-             builds.framework("10") / "System.ComponentModel.EventBasedAsync.dll"]
+    lines = builds.csharp("Lines", debug="embedded")
+    paths = [lines, builds.csharp("Workloads"), *(publishing.precompiled(lines, version) for version in ("9", "11")),
+             *publishing.composite([lines, builds.csharp("Traced", debug="embedded")], "10", [])]
     return [path.read_bytes() for path in paths]
+
+
+def bundle():
+    """The bundler's work on a host that is nothing but the place for the offset."""
+    lines = builds.csharp("Lines", debug="embedded")
+    host = bytes(8) + hashlib.sha256(b".net core bundle\n").digest()
+
+    def make(folder):
+        (folder / "parts").mkdir()
+        (folder / "parts/Lines").write_bytes(host)
+        shutil.copy(lines, folder / "parts")
+        for is_compressed in (False, True):
+            publishing.bundle(folder / "parts", "Lines", "10", is_compressed, folder / str(is_compressed))
+
+    return [path.read_bytes() for path in sorted(builds.cached("bundles", lines, make).glob("[FT]*/Lines"))]
+
+
+def aot():
+    """A program with its DWARF inside, so that one file has all that is read."""
+    def make(folder):
+        built = publishing.aot(builds.csharp("Traced", debug="embedded"), version)
+        builds.run("objcopy", "--decompress-debug-sections", f"{built}.dbg", folder / "plain")
+        names = re.findall(r"\.debug_(?:line|frame)\b", builds.run("readelf", "-SW", folder / "plain"))
+        builds.run("objcopy", *(f"--dump-section={name}={folder}/{name}" for name in names), folder / "plain")
+        builds.run("objcopy", *(f"--add-section={name}={folder}/{name}" for name in names), built, folder / "seed")
+
+    seeds = []
+    for version in ("8", "11"):
+        seeds.append((builds.cached("aot-seed", version, make) / "seed").read_bytes())
+    return seeds
+
+
+def machine_code():
+    def make(folder):
+        builds.run("objcopy", "-O", "binary", "-j", ".text", library, folder / "code")
+
+    library = builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC")
+    return [(builds.cached("code", library, make) / "code").read_bytes()]
 
 
 def portable_pdb():

@@ -1,4 +1,5 @@
 // Every way into a method of .NET 11's runtime async. Each of them ends in Spin.
+// Usage: RuntimeAsync [allocate], which leaves out the spinning.
 using System;
 using System.Runtime.CompilerServices;
 using System.Threading.Tasks;
@@ -6,11 +7,12 @@ using System.Threading.Tasks;
 public static class RuntimeAsync
 {
     const MethodImplOptions Kept = MethodImplOptions.NoInlining;
+    static int spins;
 
     [MethodImpl(Kept)]
     static long Spin(long x)
     {
-        for (int i = 0; i < 100_000; i++)
+        for (int i = 0; i < spins; i++)
             x = x * 6364136223846793005 + i;
         return x;
     }
@@ -47,8 +49,9 @@ public static class RuntimeAsync
         }
     }
 
-    static void Main()
+    static void Main(string[] args)
     {
+        spins = args.Length > 0 ? 0 : 100_000;
         var rounds = RoundsAsync();
         System.Threading.Thread.Sleep(100);
         Console.WriteLine("ready");

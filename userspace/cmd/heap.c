@@ -6,6 +6,7 @@
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/process/memory_room.h"
+#include "userspace/process/type_names.h"
 #include "userspace/profile/retention.h"
 #include "userspace/session/subject.h"
 #include "userspace/support/message.h"
@@ -116,19 +117,33 @@ static int take_snapshot(struct diagnostics *diagnostics, unsigned megabytes, in
     return result;
 }
 
-static int check_runtime(const struct subject *subject)
+static int check_runtime(struct subject *subject)
 {
     const pid_t pid = subject->process.pid;
     if (!process_model_runtime(subject->model))
         return FAIL(-ENOEXEC, "pid %d is not a .NET process: `dnprof ps` lists those", pid);
     if (live_process_is_stopped(&subject->process))
         return FAIL(-EBUSY, "pid %d is stopped: continue it with `kill -CONT %d`", pid, pid);
+    if (diagnostics_check_support(&subject->diagnostics) < 0)
+        return FAIL(-ENOTSUP, "no snapshot of pid %d: %s", pid, text_string(&subject->diagnostics.trouble));
     const int has_started = diagnostics_has_started(&subject->process);
     if (has_started < 0)
         return FAIL(has_started, "cannot look at the threads of pid %d: %s", pid, strerror(-has_started));
     if (!has_started)
         return FAIL(-EBUSY, "the runtime of pid %d has not finished starting: try again later", pid);
     return 0;
+}
+
+static void complete_type_names(const struct subject *subject, struct heap_dump *dump)
+{
+    AUTO_TEXT struct text name = {0};
+    HASH_MAP_FOREACH(slot, &dump->type_by_id) {
+        uint32_t *id = &dump->type_names.items[slot->number - 1];
+        text_clear(&name);
+        text_add(&name, string_table_get(&dump->names, *id));
+        type_names_complete(&subject->process, subject->model, slot->key, &name);
+        (void)string_table_intern(&dump->names, text_string(&name), id);
+    }
 }
 
 static int write_snapshot(const struct request *request, const struct subject *subject, struct snapshot *snapshot)
@@ -139,6 +154,7 @@ static int write_snapshot(const struct request *request, const struct subject *s
     const size_t object_count = snapshot->dump.objects.count;
     struct label labels[AGGREGATOR_MAX_PROCESS_LABELS];
     const size_t label_count = subject_list_labels(subject, labels);
+    complete_type_names(subject, &snapshot->dump);
     if (!is_whole)
         text_printf(&quality, "the snapshot is partial: %s; ", snapshot->flaw.bytes);
     gc_summary_describe(&snapshot->collections, &quality);

@@ -5,6 +5,8 @@
 #include "userspace/process/process_limits.h"
 
 #define DESCRIPTORS_TO_END 2
+#define FIRST_AOT_WITH_EVENTS 10
+#define WITH_EVENTS "with <EventSourceSupport>true</EventSourceSupport>"
 
 int diagnostics_has_started(const struct live_process *process)
 {
@@ -34,18 +36,27 @@ static int check_descriptors(struct diagnostics *diagnostics, enum ipc_command c
     return has_enough < 0 ? has_enough : -EMFILE;
 }
 
-int diagnostics_check(struct diagnostics *diagnostics, enum ipc_command command)
+int diagnostics_check_support(struct diagnostics *diagnostics)
 {
     text_clear(&diagnostics->trouble);
+    if (!diagnostics->aot_major)
+        return 0;
+    /* Before .NET 10 its threads have no names, so there is no telling when it has started. */
+    if (diagnostics->aot_major < FIRST_AOT_WITH_EVENTS)
+        return EXPLAIN(&diagnostics->trouble, -ENOTSUP,
+                       "a Native AOT program must be published for .NET 10 or later, " WITH_EVENTS);
+    if (diagnostics_has_started(diagnostics->process) > 0 && diagnostics_find_thread(diagnostics->process) == 0)
+        return EXPLAIN(&diagnostics->trouble, -ENOTSUP,
+                       "a Native AOT program must be published " WITH_EVENTS ", and run with diagnostics on");
+    return 0;
+}
+
+int diagnostics_check(struct diagnostics *diagnostics, enum ipc_command command)
+{
+    if (diagnostics_check_support(diagnostics) < 0)
+        return -ENOTSUP;
     if (diagnostics->socket_fd < 0)
         diagnostics->socket_fd = diagnostics_socket_find(diagnostics->process, &diagnostics->trouble);
-    if (diagnostics->socket_fd == -ENOENT && diagnostics->is_native_aot &&
-        live_process_find_thread(diagnostics->process, DIAGNOSTICS_THREAD_NAME) == 0) {
-        text_clear(&diagnostics->trouble);
-        text_add(&diagnostics->trouble,
-                 "a Native AOT program has a diagnostics socket only if it is published with "
-                 "<EventSourceSupport>true</EventSourceSupport>, and diagnostics are not switched off");
-    }
     if (diagnostics->socket_fd < 0)
         return diagnostics->socket_fd;
     const int result = file_access_check(diagnostics->process->files, diagnostics->socket_fd);

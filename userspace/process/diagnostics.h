@@ -12,7 +12,7 @@
 
 struct diagnostics {
     const struct live_process *process;
-    bool is_native_aot;  /* for its owner to set */
+    unsigned aot_major;  /* for its owner to set: the version of .NET if that is Native AOT, else 0 */
     int socket_fd;       /* held once found, so that what was begun can be ended even if the file is moved or deleted */
     struct text trouble; /* why the last call failed */
 };
@@ -24,6 +24,8 @@ struct diagnostics {
 int diagnostics_has_started(const struct live_process *process);
 /* The id of the thread that runs the commands, or 0 or a negative errno. */
 pid_t diagnostics_find_thread(const struct live_process *process);
+/* -ENOTSUP if the program has been built without diagnostics. */
+int diagnostics_check_support(struct diagnostics *diagnostics);
 /* Whether the command could be sent now. */
 int diagnostics_check(struct diagnostics *diagnostics, enum ipc_command command);
 /* As ipc_exchange_start(). */

@@ -95,7 +95,8 @@ static void note_runtime(struct subject *subject)
     if (runtime && runtime != subject->labelled_runtime)
         process_labels_set_runtime(&subject->labels, module_runtime_version(runtime));
     subject->labelled_runtime = runtime;
-    subject->diagnostics.is_native_aot = runtime && runtime->runtime_kind == RUNTIME_NATIVE_AOT;
+    const bool is_aot = runtime && runtime->runtime_kind == RUNTIME_NATIVE_AOT;
+    subject->diagnostics.aot_major = is_aot ? MAX(module_runtime_version(runtime).major, 1) : 0;
 }
 
 void subject_read_mappings(struct subject *subject)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ipc/gc_events.h"
+#include "userspace/process/type_names.h"
 #include "userspace/sources/source.h"
 
 #define FIRST_MAJOR_WITH_SAMPLING 10
@@ -19,16 +20,6 @@ static void subscribe(struct clr_version version, struct ipc_tracing *tracing)
     tracing->level = MAX(tracing->level, has_sampling ? LEVEL_INFORMATION : LEVEL_VERBOSE);
 }
 
-/* The runtime makes a type without a name for each layout of a suspended async method. */
-static const char *name_made_type(const struct source_process *process, uint64_t type_id)
-{
-    /* Not through the model's own target, as the name goes into a capture anyway. */
-    const struct target target = live_process_target(process->diagnostics->process);
-    struct clr_runtime runtime = process->model->runtime;
-    runtime.target = &target;
-    return clr_runtime_is_continuation(&runtime, type_id) ? "System.Runtime.CompilerServices.Continuation" : "";
-}
-
 static int take_event(struct source_process *process, void *state, const struct nettrace_event *event)
 {
     struct allocations *allocations = state;
@@ -41,7 +32,8 @@ static int take_event(struct source_process *process, void *state, const struct 
     const int result = runtime_events_fill_sample(&process->events, event, &sample);
     if (result < 0)
         return result;
-    sample.type = type.length > 0 ? type.bytes : name_made_type(process, type_id);
+    type_names_complete(process->diagnostics->process, process->model, type_id, &type);
+    sample.type = text_string(&type);
     allocations->reported_bytes += sample.amount;
     source_emit(process, &sample);
     return 0;
@@ -65,6 +57,10 @@ static void describe_process(const struct source_process *process, const void *s
         gc_summary_describe(&allocations->collections, lines);
         text_add_char(lines, '\n');
     }
+    if (runtime_events_have_answered(&process->events) && process->diagnostics->aot_major)
+        text_add(lines,
+                 "Native AOT tells the types of allocations, but not their stacks: for those, publish it without "
+                 "PublishAot\n");
     if (process->events.lost_count > 0)
         text_printf(lines, "the runtime dropped %" PRIu64 " events, so the totals are too low by about %.1f MB\n",
                     process->events.lost_count, (double)allocations->missing_bytes / MIB);

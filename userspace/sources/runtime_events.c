@@ -41,7 +41,9 @@ bool runtime_events_try_start(struct runtime_events *events, struct ipc_tracing 
     if (events->stream.state != STREAM_IDLE || clock_now() < events->next_try)
         return false;
     events->next_try = clock_now() + TRY_INTERVAL;
-    if (live_process_is_stopped(process) || diagnostics_has_started(process) <= 0)
+    /* What can never work is tried at once, so that the stream has the reason. */
+    if (diagnostics_check_support(events->stream.diagnostics) == 0 &&
+        (live_process_is_stopped(process) || diagnostics_has_started(process) <= 0))
         return false;
     tracing.buffer_megabytes = BUFFER_MEGABYTES;
     return event_stream_start(&events->stream, &tracing, PATIENCE) == 0;
