@@ -108,12 +108,25 @@ static __always_inline __u64 read_user_word(const struct sampled *thread, __u64 
     return word;
 }
 
+/* The vector registers that the kernel saves above a ucontext may hold a copy of an earlier one. Where a ucontext points
+ * to those registers, only the true one has them right behind it. */
+static __always_inline bool is_copy(const struct sampled *thread, __u64 context)
+{
+#ifdef UCONTEXT_VECTORS_OFFSET
+    return read_user_word(thread, context + UCONTEXT_VECTORS_OFFSET) - context > SIGNAL_FRAME_MIN_BYTES;
+#else
+    (void)thread;
+    (void)context;
+    return false;
+#endif
+}
+
 /* Finds the outermost signal frame of an alternate stack, by the description of that stack which the kernel saved in
  * it. Gives how far below `top` it is, among the next PROBES_PER_RUN places, or 0. */
 static __always_inline int probe_signal_stack(const struct sampled *thread, __u64 base, __u64 top, int below)
 {
     for (int probe = 0; probe < PROBES_PER_RUN; probe++, below += SIGNAL_FRAME_ALIGNMENT)
-        if (read_user_word(thread, top - below + UCONTEXT_STACK_OFFSET) == base)
+        if (read_user_word(thread, top - below + UCONTEXT_STACK_OFFSET) == base && !is_copy(thread, top - below))
             return below;
     return 0;
 }

@@ -8,6 +8,7 @@
 #define SIGNAL_FRAME_ALIGNMENT 64
 #define UCONTEXT_STACK_OFFSET 16
 #define UCONTEXT_SP_OFFSET 160
+#define UCONTEXT_VECTORS_OFFSET 224
 
 static __always_inline __u64 program_counter(const struct pt_regs *registers)
 {

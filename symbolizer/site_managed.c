@@ -181,7 +181,8 @@ bool site_managed_find_in_runtime(const struct site_query *query, struct site *s
     }
     if (code.kind == CLR_CODE_METHOD || query->region->path || !is_stub(query, &code))
         return false;
-    set_stub(query, clr_layout_stub_name(&model->runtime.layout, code.stub_kind), site);
+    const unsigned kind = clr_runtime_is_trusted(&model->runtime) ? code.stub_kind : 0;
+    set_stub(query, clr_layout_stub_name(&model->runtime.layout, kind), site);
     site->life = SITE_PROVISIONAL;
     return true;
 }

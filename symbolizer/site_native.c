@@ -68,7 +68,8 @@ bool site_native_find(const struct site_query *query, struct site *site)
     native_image_find_debug_file(place.image, query->model->target, query->region->path);
 
     struct aot_function function;
-    if (aot && aot_image_find_function(aot, place.address, &function))
+    if (aot && aot_image_find_function(aot, (struct aot_instance){query->model->target, place.load_bias}, place.address,
+                                       &function))
         set_aot(query, place, &function, site);
     else
         set_native(query, place, site);

@@ -46,10 +46,9 @@ static struct frame *find_in_pdb(struct process_model *model, const struct porta
 static const struct portable_pdb *find_pdb(struct process_model *model, const struct loaded_assembly *image,
                                            const struct assembly *assembly, uint64_t address)
 {
-    const struct clr_runtime *runtime = &model->runtime;
-    const bool is_unpacked = image->memory && runtime->file.bundle_offset;
+    const bool is_unpacked = image->memory && model->runtime.file.bundle_offset;
     return pdb_finder_get(model->module_cache->pdbs, model->target, assembly,
-                          is_unpacked ? runtime->load_bias + runtime->file.dac_table : address);
+                          is_unpacked ? model->runtime.load_bias : address);
 }
 
 struct frame *source_lines_of_jit_method(struct process_model *model, struct jit_method *method, uint64_t address)

@@ -51,7 +51,7 @@ const struct aot_methods *aot_image_tables(struct aot_image *image)
     return &image->methods;
 }
 
-static const struct aot_method *find_method(struct aot_image *image, uint64_t start)
+static struct aot_method *find_method(struct aot_image *image, uint64_t start)
 {
     return aot_methods_find(aot_image_tables(image), start - image->file->code.start);
 }
@@ -143,11 +143,8 @@ static void describe(const struct frame *frame, struct frame_name *name)
 }
 
 /* A thunk is listed under the name of its method, and hidden. */
-static void note_async(struct aot_image *image, uint64_t start, struct aot_function *function)
+static void note_async(const struct aot_image *image, const struct aot_method *method, struct aot_function *function)
 {
-    const struct aot_method *method = find_method(image, start);
-    if (!method)
-        return;
     function->is_generated = method->is_hidden && !method->name;
     function->is_thunk = method->is_hidden && method->name;
     function->method_key = method->name ? (uint32_t)hash_mix((uint64_t)method->type_token << 32 | method->name) | 1 : 0;
@@ -157,7 +154,8 @@ static void note_async(struct aot_image *image, uint64_t start, struct aot_funct
         strcmp(text_string(&name.display), RESUMING_METHOD) == 0;
 }
 
-bool aot_image_find_function(struct aot_image *image, uint64_t address, struct aot_function *ret_function)
+bool aot_image_find_function(struct aot_image *image, struct aot_instance instance, uint64_t address,
+                             struct aot_function *ret_function)
 {
     if (!aot_range_has(image->file->code, address) && !aot_range_has(image->file->unboxing_stubs, address))
         return false;
@@ -169,7 +167,11 @@ bool aot_image_find_function(struct aot_image *image, uint64_t address, struct a
     if (ret_function->is_funclet)
         start -= cursor_field(info, INFO_DISTANCE_TO_METHOD, 4);
     ret_function->frame = frame_set_get(&image->frames, describe, image, start);
-    if (image->file->format >= FIRST_FORMAT_WITH_RUNTIME_ASYNC)
-        note_async(image, start, ret_function);
+    struct aot_method *method = find_method(image, start);
+    if (method && method->instantiation && !method->type_token)
+        method->type_token =
+            aot_types_find_token(&image->methods, instance, instance.load_bias + method->instantiation);
+    if (method && image->file->format >= FIRST_FORMAT_WITH_RUNTIME_ASYNC)
+        note_async(image, method, ret_function);
     return true;
 }

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "symbolizer/aot/aot_methods.h"
+#include "symbolizer/aot/aot_types.h"
 #include "symbolizer/native/native_image.h"
 
 /* Follows the name of a file that has no names. */
@@ -40,6 +40,7 @@ size_t aot_image_bytes(const struct aot_image *image);
 
 /* Addresses are in the file's own address space. False outside the managed code. The bounds are 0 if it has no table.
  */
-bool aot_image_find_function(struct aot_image *image, uint64_t address, struct aot_function *ret_function);
+bool aot_image_find_function(struct aot_image *image, struct aot_instance instance, uint64_t address,
+                             struct aot_function *ret_function);
 /* Reads them on first use. */
 const struct aot_methods *aot_image_tables(struct aot_image *image);

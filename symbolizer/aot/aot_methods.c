@@ -135,11 +135,14 @@ static int read_invocations(struct reader *reader)
             (reader->file->format <= LAST_FORMAT_WITH_RECORD_FLAG && !(flags & INVOCATION_HAS_RECORD)))
             continue;
         const uint32_t record = native_format_read(&in);
-        uint64_t owner = hash_map_number(&reader->methods->token_by_type, read_address(reader, &in));
+        const uint64_t type = read_address(reader, &in);
+        uint64_t owner = hash_map_number(&reader->methods->token_by_type, type);
         owner = owner ? owner : hash_map_number(&reader->owner_by_method, record);
         const uint64_t address = pass_unboxing_stub(reader, read_address(reader, &in));
         const struct aot_method method = {.type_token = owner == SEVERAL_OWNERS ? 0 : (uint32_t)owner,
-                                          .name = aot_metadata_method_name(metadata, record)};
+                                          .name = aot_metadata_method_name(metadata, record),
+                                          .instantiation =
+                                              owner == SEVERAL_OWNERS && type <= UINT32_MAX ? (uint32_t)type : 0};
         if (!in.failed && aot_range_has(reader->file->code, address))
             result = add_method(reader, address, method);
     }
@@ -153,7 +156,7 @@ static int compare_methods(const void *left_pointer, const void *right_pointer)
     return COMPARE(left->offset, right->offset);
 }
 
-static const struct aot_method *find_among(const struct aot_method *list, size_t count, uint64_t offset)
+static struct aot_method *find_among(struct aot_method *list, size_t count, uint64_t offset)
 {
     const struct aot_method wanted = {.offset = (uint32_t)offset};
     return count > 0 && offset <= UINT32_MAX ? bsearch(&wanted, list, count, sizeof(*list), compare_methods) : NULL;
@@ -165,7 +168,8 @@ static void merge(struct aot_method *kept, const struct aot_method *other)
     const bool is_only_mark = other->is_hidden && !other->name;
     if (kept->is_hidden && !kept->name)
         *kept = *other;
-    else if (!is_only_mark && (kept->type_token != other->type_token || kept->name != other->name))
+    else if (!is_only_mark && (kept->type_token != other->type_token || kept->name != other->name ||
+                               kept->instantiation != other->instantiation))
         *kept = (struct aot_method){.offset = kept->offset};
 }
 
@@ -213,7 +217,7 @@ void aot_methods_read(struct aot_methods *methods, const struct aot_file *file, 
     sort_and_merge(methods);
 }
 
-const struct aot_method *aot_methods_find(const struct aot_methods *methods, uint64_t offset)
+struct aot_method *aot_methods_find(const struct aot_methods *methods, uint64_t offset)
 {
     return find_among(methods->list.items, methods->list.count, offset);
 }

@@ -9,7 +9,8 @@ struct aot_method {
     uint32_t offset;     /* in the managed code */
     uint32_t type_token; /* 0 if it has no name */
     uint32_t name;
-    bool is_hidden; /* from stack traces. Without a name, that marks what the compiler has generated */
+    uint32_t instantiation; /* if only the type is unknown: the address of its MethodTable */
+    bool is_hidden;         /* from stack traces. Without a name, that marks what the compiler has generated */
 };
 
 struct aot_methods {
@@ -22,5 +23,5 @@ struct aot_methods {
 /* Reads as much as is whole: a damaged table gives no method at all. The file must outlive the methods. */
 void aot_methods_read(struct aot_methods *methods, const struct aot_file *file, const struct elf_file *elf);
 /* The one that starts at that very offset, or NULL. */
-const struct aot_method *aot_methods_find(const struct aot_methods *methods, uint64_t offset);
+struct aot_method *aot_methods_find(const struct aot_methods *methods, uint64_t offset);
 void aot_methods_done(struct aot_methods *methods);

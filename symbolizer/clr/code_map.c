@@ -59,7 +59,8 @@ static int find_in_list(const struct clr_runtime *runtime, uint64_t address, uin
     uint64_t section;
     if (target_read(runtime->target, runtime->code_root, &section, sizeof(section)) < 0)
         return -EFAULT;
-    /* The list runs from high addresses to low ones, which a cycle could not keep up. */
+    /* The list runs from high addresses to low ones, which few cycles could keep up. A composite image is in it once
+     * for each component. */
     uint64_t previous_start = UINT64_MAX;
     for (unsigned count = 0; section; count++) {
         uint8_t bytes[64];
@@ -67,7 +68,7 @@ static int find_in_list(const struct clr_runtime *runtime, uint64_t address, uin
         const uint64_t start = cursor_field(in, 0, 8);
         if (in.failed)
             return -EFAULT;
-        if (start >= previous_start || count == MAX_LISTED_SECTIONS)
+        if (start > previous_start || count == MAX_LISTED_SECTIONS)
             return -EBADMSG;
         if (address >= start) {
             *ret_section = section;
@@ -104,7 +105,7 @@ static int read_section(const struct clr_runtime *runtime, uint64_t address, str
     } else if (flags & FLAG_RANGE_LIST && !layout->has_section_list) {
         const uint64_t range_list = cursor_field(in, layout->section_range_list, 8);
         section.kind = CLR_CODE_STUB;
-        if (clr_runtime_is_trusted(runtime))
+        if (runtime->is_known_version || clr_runtime_is_trusted(runtime))
             section.stub_kind = (uint32_t)target_follow(target, range_list, layout->range_list_kind);
     } else {
         section.kind = CLR_CODE_PRECOMPILED;

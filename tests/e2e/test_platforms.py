@@ -79,17 +79,18 @@ def test_an_image_that_cannot_be_named_is_counted_and_named_itself(targets, tmp_
 
 
 @pytest.mark.parametrize("version", builds.CURRENT)
-def test_the_compiler_agrees_with_every_name_of_native_aot(version, figure):
-    counts = judges.by_symbols(publishing.aot(platforms.library(), version))
-    assert counts["own"] > 10 and counts["named"] > 5000
+def test_the_compiler_agrees_with_every_name_of_native_aot(targets, tmp_path, version, figure):
+    built = publishing.aot(platforms.library(), version)
+    counts = judges.by_symbols(targets.start(shutil.copy(built, tmp_path)), built)
+    assert counts["own"] > 10 and counts["named"] > 4000
     figure(str(dict(counts)))
 
 
 def test_a_web_service_as_native_aot(targets, tmp_path, daemon, figure):
     built = publishing.aot(builds.csharp("Service", is_web=True, against="10"), "10", has_events=True)
-    counts = judges.by_symbols(built)
-    assert counts["own"] > 20
     target = programs.serve(targets, [shutil.copy(built, tmp_path)], env=daemon.env("service"), warm_up=0)
+    counts = judges.by_symbols(target, built)
+    assert counts["own"] > 20
     daemon.start()
     result = platforms.sample(target, "cpu", 1999, 2)
     share = result.assert_share(lambda stack: profiles.reaches_entry(stack) and profiles.is_named(stack), 0.999)

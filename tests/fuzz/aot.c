@@ -7,12 +7,25 @@
 
 #define TRIED_ADDRESSES 48U
 
+/* The file stands for the process's memory too. */
+static ssize_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
+{
+    const struct cursor found = elf_file_read(context, address, size);
+    if (found.left > 0)
+        memcpy(buffer, found.at, found.left);
+    return found.left > 0 ? (ssize_t)found.left : -EIO;
+}
+
 static void try_address(struct aot_image *image, uint64_t address)
 {
+    const struct target target = {&image->native->file, .read_memory = read_memory};
+    const struct aot_instance instance = {&target, 0};
+    AUTO_TEXT struct text type = {0};
+    aot_types_add_name(aot_image_tables(image), instance, address, &type);
     struct aot_function function;
     struct unwind_rule rule;
     const char *source;
-    if (aot_image_find_function(image, address, &function))
+    if (aot_image_find_function(image, instance, address, &function))
         fuzz_describe(function.frame);
     if (native_image_rule(image->native, address, &rule) == 0)
         fault_helper_correct_rule(image->native, address, &rule);

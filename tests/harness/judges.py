@@ -30,14 +30,14 @@ def agrees(symbol, name):
     return bool(re.search(rf"(?:{wanted[0]}|{aliases.get(wanted[0], wanted[0])})(_\d+)?__{wanted[1]}(_\d+)?$", symbol))
 
 
-def by_symbols(program):
-    """Compares the name of every function in a stripped Native AOT program with the symbols in its .dbg. Gives how many
-    were named, stubs and unnamed, and how many of the first are the program's own."""
+def by_symbols(target, program):
+    """Compares the name of every function of a target, which runs a copy of a stripped Native AOT program, with the
+    symbols in the .dbg beside the original. Gives how many were named, stubs and unnamed, and how many were its own."""
     symbols = collections.defaultdict(list)
     for address, symbol in re.findall(r"^(\w+) \w+\s+F __managedcode\s+\w+\s+(?:\.hidden )?(\S+)$",
                                       builds.run("objdump", "--syms", f"{program}.dbg"), re.M):
         symbols[address].append(symbol)
-    names = subprocess.run([TOOLS / "aot_names", program], input="".join(f"{address}\n" for address in symbols),
+    names = subprocess.run([TOOLS / "aot_names", str(target.pid)], input="".join(f"{address}\n" for address in symbols),
                            capture_output=True, text=True, check=True).stdout.splitlines()
     counts, faults = collections.Counter(), []
     for found, name in zip(symbols.values(), names, strict=True):

@@ -1,32 +1,24 @@
-/* Prints the raw name that dnprof gives each address of a Native AOT file, or its placeholder. It uses no debug file.
- * Usage: aot_names FILE <ADDRESSES, in hex, one on a line. */
-#include <fcntl.h>
+/* Prints the raw name that dnprof gives each address in the file of a running Native AOT program, or its placeholder.
+ * Usage: aot_names PID <ADDRESSES, in hex, one on a line. */
 #include <stdio.h>
 
-#include "base/io.h"
-#include "symbolizer/aot/aot_image.h"
+#include "symbolizer/site.h"
+#include "userspace/session/subject.h"
 
 int main(int argc, char **argv)
 {
-    AUTO_TEXT struct text content = {0};
+    AUTO(module_cache_done) struct module_cache modules = {0};
+    AUTO(subject_free_pointer) struct subject *subject = NULL;
     AUTO(frame_name_done) struct frame_name name = {0};
-    struct blob *bytes = NULL;
-    struct native_image *native = NULL;
-    struct aot_image *image = NULL;
-    struct aot_file file;
-    const bool is_open = argc == 2 && io_read_file(AT_FDCWD, argv[1], 1024 * MIB, &content) == 0 &&
-                         blob_from_bytes(content.bytes, content.length, &bytes) == 0 &&
-                         native_image_new("file", bytes, &native) == 0 && aot_file_recognise(&native->file, &file) &&
-                         aot_image_new(native, &file, &image) == 0;
-    for (char line[32]; is_open && fgets(line, sizeof(line), stdin);) {
-        struct aot_function function;
+    if (argc != 2 || subject_inspect((pid_t)strtol(argv[1], NULL, 10), &modules, &subject, NULL) < 0)
+        return 2;
+    for (char line[32]; fgets(line, sizeof(line), stdin);) {
+        const uint64_t address = subject->model->aot_load_bias + strtoull(line, NULL, 16);
+        struct site site;
         frame_name_clear(&name);
-        if (aot_image_find_function(image, strtoull(line, NULL, 16), &function))
-            frame_describe(function.frame, &name);
+        if (site_find(subject->model, &(struct thread_state){0}, address, true, &site))
+            frame_describe(site.unwind.frame, &name);
         (void)puts(text_string(name.kind == FRAME_MANAGED && !name.is_placeholder ? &name.raw : &name.display));
     }
-    aot_image_free(image);
-    native_image_free(native);
-    blob_free(bytes);
-    return is_open ? 0 : 2;
+    return 0;
 }

@@ -1,7 +1,5 @@
 #include "userspace/process/type_names.h"
 
-#include "symbolizer/aot/aot_types.h"
-
 void type_names_complete(const struct live_process *process, const struct process_model *model, uint64_t id,
                          struct text *name)
 {
@@ -10,7 +8,7 @@ void type_names_complete(const struct live_process *process, const struct proces
     struct aot_image *aot = model->aot_module && !model->runtime_module ? module_aot(model->aot_module) : NULL;
     if (aot) {
         text_clear(name); /* it reads "NULL" */
-        aot_types_add_name(aot, &target, model->aot_load_bias, id, name);
+        aot_types_add_name(aot_image_tables(aot), (struct aot_instance){&target, model->aot_load_bias}, id, name);
         return;
     }
     /* .NET 11 makes a type for each layout of a suspended async method. */

@@ -82,8 +82,13 @@ int session_add(struct session *session, pid_t pid, struct text *why)
     int result = roster_add(&session->roster, pid, why);
     if (result == 0)
         result = check_descriptors(why);
-    return result < 0 ? result
-                      : sources_check(session->options.kinds, &roster_find(&session->roster, pid)->diagnostics, why);
+    struct subject *subject = result == 0 ? roster_find(&session->roster, pid) : NULL;
+    if (!subject || sources_check(session->options.kinds, &subject->diagnostics, why) == 0)
+        return result;
+    /* The reason depends on the kind of runtime, which only its mappings tell. */
+    subject_read_mappings(subject);
+    text_clear(why);
+    return sources_check(session->options.kinds, &subject->diagnostics, why);
 }
 
 static int start_kernel(struct session *session, struct text *why)
