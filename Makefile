@@ -16,10 +16,11 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= harm compare scale views daemon
+BENCHES ?= harm compare scale views daemon platforms arm64
 FUZZ_SECONDS ?= 300
 TOOLS_DIR := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)
-ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86_64)
+TRIPLET := $(shell $(CC) -dumpmachine)
+ARCH := $(if $(filter aarch64%,$(TRIPLET)),arm64,x86_64)
 JOBS := $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
@@ -46,7 +47,7 @@ UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 TOOLS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/tools/*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 KINDS := release sanitized fuzz
-C_FILES := $(shell find base bpf ipc symbolizer userspace vmlinux tests -name '*.[ch]')
+C_FILES := $(shell find base bpf ipc packaging symbolizer userspace vmlinux tests -name '*.[ch]')
 SCRIPTS := .ci/run $(wildcard scripts/* tests/guest/* packaging/debian/p* packaging/*.bash)
 PAGE := $(wildcard userspace/formats/page/*)
 NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
@@ -86,17 +87,34 @@ $(BUILD)/dnprof: $(OBJECTS)
 $(BUILD)/replay_speed: $(BUILD)/release/tests/bench/replay_speed.o $(LIBRARY_SOURCES:%.c=$(BUILD)/release/%.o)
 	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
-STATIC = $(MAKE) all CPPFLAGS='-DDNPROF_STATIC $(1)' LDFLAGS='-static $(2)' \
-	LDLIBS='$(LDLIBS) -llzma -lbz2 -lzstd'
-static:
-	+$(Q)$(call STATIC) BUILD=$(BUILD)/static
+# The portable program shares its objects with the normal one, but for those that would load a library.
+PORTABLE := $(BUILD)/static/dnprof
+PORTABLE_SOURCES := $(shell grep -l base/lazy_library.h $(filter-out $(PROTO).c,$(SOURCES))) packaging/portable.c
+PORTABLE_OBJECTS := $(PORTABLE_SOURCES:%.c=$(BUILD)/static/%.o) \
+	$(filter-out $(PORTABLE_SOURCES:%.c=$(BUILD)/release/%.o),$(OBJECTS))
+PORTABLE_LIBRARIES := -lcapstone -lcurl -lssl -lcrypto -lnghttp2 -lbrotlidec -lbrotlicommon $(LDLIBS) -llzma -lbz2 -lzstd
+UNPACKED := $(TOOLS_DIR)/libraries-$(ARCH)
+UNPACKED_HEADERS = -isystem $(UNPACKED)/usr/include -isystem $(UNPACKED)/usr/include/$(TRIPLET)
 
-ARM64_ROOT := $(TOOLS_DIR)/arm64-libraries
+$(BUILD)/static/%.o: %.c
+	@mkdir -p $(@D)
+	$(call show,CC)$(CC) $(COMMON_FLAGS) -DDNPROF_STATIC $(UNPACKED_HEADERS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(PORTABLE): $(PORTABLE_OBJECTS) packaging/portable.ld $(UNPACKED)/list
+	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -s -Wl,--wrap=dlopen -L$(UNPACKED)/usr/lib/$(TRIPLET) \
+		$(filter %.o %.ld,$^) $(PORTABLE_LIBRARIES) -o $@
+
+static:
+	$(Q)scripts/install-packages build
+	$(Q)scripts/unpack-packages libraries-$(ARCH)
+	$(Q)$(MAKE) $(PORTABLE)
+
 arm64:
 	$(Q)scripts/install-packages build cross
-	$(Q)scripts/unpack-packages arm64-libraries
-	+$(Q)$(call STATIC,-idirafter $(ARM64_ROOT)/usr/include -idirafter $(ARM64_ROOT)/usr/include/aarch64-linux-gnu,\
-		-L$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu) BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc
+	$(Q)scripts/unpack-packages libraries-arm64
+	$(Q)$(MAKE) $(BUILD)/arm64/static/dnprof BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc \
+		CPPFLAGS='$$(UNPACKED_HEADERS)'
+	$(Q)cp -u $(BUILD)/arm64/static/dnprof $(BUILD)/arm64/dnprof
 
 $(BUILD)/fuzz/%.o: %.c
 	@mkdir -p $(@D)
@@ -176,7 +194,7 @@ test-runtimes:
 	$(Q)scripts/install-dotnet tests
 
 test-guests:
-	$(Q)scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel arm64-libraries prometheus
+	$(Q)scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel libraries-x86_64 libraries-arm64 prometheus
 
 check:
 	$(Q)$(MAKE) -j$(JOBS) check-programs layers
@@ -194,6 +212,7 @@ bench: test-set-up
 	$(Q)scripts/install-packages bench
 	$(Q)scripts/install-dotnet bench
 	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
+	$(Q)$(MAKE) -j$(JOBS) static arm64
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:
@@ -224,4 +243,4 @@ format:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(KINDS:%=$(BUILD)/%) -type f -name '*.d' 2>/dev/null)
+-include $(shell find $(KINDS:%=$(BUILD)/%) $(BUILD)/static -type f -name '*.d' 2>/dev/null)

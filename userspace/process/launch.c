@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <nss.h>
 #include <pwd.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -24,12 +23,6 @@ static int become_caller(void)
     const struct sudo_caller caller = sudo_caller();
     if (caller.uid == (uid_t)-1 || geteuid() != 0)
         return 0;
-#ifdef DNPROF_STATIC
-    /* Any other source of users is a library of the machine's, which a static program cannot safely load. */
-    (void)__nss_configure_lookup("passwd", "files");
-    (void)__nss_configure_lookup("group", "files");
-    (void)__nss_configure_lookup("initgroups", "files");
-#endif
     const struct passwd *user = getpwuid(caller.uid);
     const gid_t gid = caller.gid == (gid_t)-1 && user ? user->pw_gid : caller.gid;
     if (user && (setenv("HOME", user->pw_dir, 1) < 0 || setenv("USER", user->pw_name, 1) < 0 ||

@@ -66,6 +66,7 @@ static void set_options(CURL *curl, const struct http_request *request, struct t
 {
     SET(URL, request->url);
     SET(PROTOCOLS_STR, "http,https");
+    SET(SOCKS5_AUTH, (long)CURLAUTH_BASIC); /* the portable program has no Kerberos */
     SET(NOSIGNAL, 1L);
     SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     SET(LOW_SPEED_LIMIT, (long)KIB);
@@ -92,7 +93,7 @@ int http_perform(const struct http_request *request, struct text *why)
 {
     CURL *curl = library.curl_easy_cleanup || load_library() ? library.curl_easy_init() : NULL;
     if (!curl) {
-        text_add(why, "libcurl is not installed, or this is the static build");
+        text_add(why, "libcurl is not installed");
         return -ELIBACC;
     }
     AUTO_TEXT struct text reply = {0};
