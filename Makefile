@@ -3,9 +3,10 @@
 # make demo     sets up, and profiles a sample service (as root)
 # make check    runs the check of the layers, and the tests that need no root
 # make test     sets up, and runs all tests (as root); TESTS=FILE::NAME runs one
-# make bench    compares dnprof with its peers, and measures each of its jobs (as root; an hour)
+# make bench    compares dnprof with its peers, and measures its jobs on each platform (as root; over an hour)
 # make fuzz     runs each fuzzer for FUZZ_SECONDS (as root)
-# make static   builds build/static/dnprof, which needs no library; `make arm64` cross-builds build/arm64/dnprof so
+# make static   builds the portable program, build/static/dnprof; `make arm64`, build/arm64/dnprof (as root at first)
+# make tarballs packs each of those two with the unit, the configuration and the manual
 # make install  installs the program, its unit, configuration and manual under PREFIX; `make deb` packages them
 # make lint     checks formatting and runs the linters; `make format` fixes the formatting
 # make layers   checks which folder uses which, as `make lint` and `make check` do
@@ -49,11 +50,12 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 KINDS := release sanitized fuzz
 C_FILES := $(shell find base bpf ipc packaging symbolizer userspace vmlinux tests -name '*.[ch]')
 SCRIPTS := .ci/run $(wildcard scripts/* tests/guest/* packaging/debian/p* packaging/*.bash)
+SHIPPED := README.md LICENSE $(wildcard docs/* packaging/dnprof.*)
 PAGE := $(wildcard userspace/formats/page/*)
 NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
-.PHONY: all static arm64 fuzz fuzzers install deb deps demo bench lint layers tidy format clean
+.PHONY: all static arm64 tarballs fuzz fuzzers install deb deps demo bench lint layers tidy format clean
 .PHONY: check check-programs test test-programs test-set-up test-packages test-runtimes test-guests
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -104,17 +106,30 @@ $(PORTABLE): $(PORTABLE_OBJECTS) packaging/portable.ld $(UNPACKED)/list
 	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -static -s -Wl,--wrap=dlopen -L$(UNPACKED)/usr/lib/$(TRIPLET) \
 		$(filter %.o %.ld,$^) $(PORTABLE_LIBRARIES) -o $@
 
-static:
+# It has no folders, whose modes tar would change, and nothing in /etc, where it would replace the user's settings.
+$(BUILD)/dnprof-$(ARCH).tar.gz: $(PORTABLE) $(SHIPPED)
+	$(Q)$(RM) -r $(BUILD)/tarball
+	$(Q)$(MAKE) --silent install DESTDIR=$(BUILD)/tarball PREFIX=/usr/local PROGRAM=$<
+	$(Q)install -m 644 packaging/dnprof.conf $(BUILD)/tarball/usr/local/share/doc/dnprof
+	$(call show,TAR)cd $(BUILD)/tarball && find usr -type f | sort | tar -czf ../$(@F) --owner=0 --group=0 -T -
+
+# A second make builds, once the compiler is installed. It waits for any goal that needs the same objects.
+static: | $(filter all install deb %-programs,$(MAKECMDGOALS))
 	$(Q)scripts/install-packages build
 	$(Q)scripts/unpack-packages libraries-$(ARCH)
 	$(Q)$(MAKE) $(PORTABLE)
 
+FOR_ARM64 = BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc CPPFLAGS='$$(UNPACKED_HEADERS)' CFLAGS='$(CFLAGS) -g0'
 arm64:
 	$(Q)scripts/install-packages build cross
 	$(Q)scripts/unpack-packages libraries-arm64
-	$(Q)$(MAKE) $(BUILD)/arm64/static/dnprof BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc \
-		CPPFLAGS='$$(UNPACKED_HEADERS)'
-	$(Q)cp -u $(BUILD)/arm64/static/dnprof $(BUILD)/arm64/dnprof
+	$(Q)$(MAKE) $(FOR_ARM64) $(BUILD)/arm64/static/dnprof
+	$(Q)cp -fu $(BUILD)/arm64/static/dnprof $(BUILD)/arm64/dnprof
+
+tarballs: static arm64
+	$(Q)$(MAKE) $(BUILD)/dnprof-$(ARCH).tar.gz
+	$(Q)$(MAKE) $(FOR_ARM64) $(BUILD)/arm64/dnprof-arm64.tar.gz
+	$(Q)cp $(BUILD)/arm64/dnprof-arm64.tar.gz $(BUILD)
 
 $(BUILD)/fuzz/%.o: %.c
 	@mkdir -p $(@D)
@@ -152,11 +167,12 @@ $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/saniti
 check-programs: all $(BUILD)/sanitized/dnprof $(UNIT_TESTS)
 	@:
 
-test-programs: check-programs deb $(TOOLS)
+test-programs: check-programs deb $(BUILD)/dnprof-$(ARCH).tar.gz $(TOOLS)
 	@:
 
-install: all
-	install -D -m 755 $(BUILD)/dnprof $(DESTDIR)$(PREFIX)/bin/dnprof
+PROGRAM := $(BUILD)/dnprof
+install: $(PROGRAM)
+	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/dnprof
 	sed 's|/usr/bin/dnprof|$(PREFIX)/bin/dnprof|' packaging/dnprof.service | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/dnprof.service
 	install -D -m 644 packaging/dnprof.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/dnprof.conf
@@ -169,7 +185,7 @@ install: all
 deb: $(BUILD)/deb/done
 
 # The package's own name has the version in it, which only the program knows.
-$(BUILD)/deb/done: $(BUILD)/dnprof scripts/build-deb README.md LICENSE $(wildcard docs/* packaging/*.* packaging/debian/*)
+$(BUILD)/deb/done: $(BUILD)/dnprof scripts/build-deb $(SHIPPED) $(wildcard packaging/debian/*)
 	+$(call show,DEB)scripts/build-deb $(BUILD)
 	@touch $@
 
@@ -211,12 +227,12 @@ fuzz: test-set-up
 bench: test-set-up
 	$(Q)scripts/install-packages bench
 	$(Q)scripts/install-dotnet bench
-	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed
-	$(Q)$(MAKE) -j$(JOBS) static arm64
+	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed arm64
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:
 	$(Q)scripts/install-packages build test lint
+	$(Q)scripts/unpack-packages libraries-$(ARCH)
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
 	$(Q)shellcheck $(SCRIPTS)
 	$(Q)scripts/install-node-tools
@@ -231,6 +247,7 @@ layers: $(OBJECTS)
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 $(BUILD)/tidy/%_arm64.ok: COMMON_FLAGS += -D__TARGET_ARCH_arm64
+$(BUILD)/tidy/packaging/%.ok: COMMON_FLAGS += $(UNPACKED_HEADERS)
 
 $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO).h
 	$(call show,TIDY)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))

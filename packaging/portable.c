@@ -1,7 +1,15 @@
 /* Linked into the portable program alone. It keeps the libraries inside from loading those of the machine, which were
  * built against another C library. */
 #include <nss.h>
-#include <stddef.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+
+/* What portable.ld binds the functions of unused features to. */
+__attribute__((noreturn)) void left_out(void);
+void left_out(void)
+{
+    abort();
+}
 
 /* Files and DNS are part of glibc. Any other source that nsswitch.conf names is a library. */
 __attribute__((constructor)) static void use_built_in_name_services(void)
@@ -10,6 +18,12 @@ __attribute__((constructor)) static void use_built_in_name_services(void)
     (void)__nss_configure_lookup("group", "files");
     (void)__nss_configure_lookup("initgroups", "files");
     (void)__nss_configure_lookup("hosts", "files dns");
+}
+
+/* The machine's openssl.cnf is written for its own OpenSSL, and may ask for providers that this one lacks. */
+__attribute__((constructor)) static void ignore_openssl_configuration(void)
+{
+    (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 }
 
 /* The linker sends every call of dlopen() here. libdw would load libdebuginfod, and OpenSSL its providers. */

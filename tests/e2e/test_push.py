@@ -56,8 +56,8 @@ def test_tls_tenant_and_credentials(targets, daemon, tmp_path):
         assert_all_arrives_once(daemon, targets, server)
     assert server.violations == [] and {push.tenant for push in server.pushes} == {"team-1"}
     assert {(push.service, push.labels["runtime"], push.labels["host"]) for push in server.pushes} == {
-        (daemon.prefix + "shop__x_1__y", "8.0.15", socket.gethostname()),
-        (daemon.prefix + "deep", "9.0.4", socket.gethostname())}
+        (daemon.prefix + "shop__x_1__y", builds.patch("8"), socket.gethostname()),
+        (daemon.prefix + "deep", builds.patch("9"), socket.gethostname())}
     assert any("Workloads.Burn" in push.strings for push in server.pushes)
 
 

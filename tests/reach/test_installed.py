@@ -6,6 +6,8 @@ import pytest
 from harness import builds, profiles
 from harness.targets import in_mount_namespace
 
+pytestmark = pytest.mark.side_by_side
+
 
 def from_package(folder):
     (package,) = builds.BUILD.glob("dnprof_*.deb")
@@ -25,13 +27,15 @@ def from_source(folder):
     return folder / "usr/local/bin/dnprof"
 
 
-def static(folder):
-    assert "no dynamic section" in builds.run("readelf", "-d", builds.BUILD / "static/dnprof")
-    return shutil.copy(builds.BUILD / "static/dnprof", folder)
+def from_tarball(folder):
+    builds.run("tar", "-xzf", builds.BUILD / "dnprof-x86_64.tar.gz", "-C", folder)
+    program = folder / "usr/local/bin/dnprof"
+    assert "no dynamic section" in builds.run("readelf", "-d", program)
+    return program
 
 
-@pytest.mark.parametrize("install", [from_package, from_source, static])
-def test_the_main_job(slow_builds, targets, tmp_path, install):
+@pytest.mark.parametrize("install", [from_package, from_source, from_tarball])
+def test_the_main_job(targets, tmp_path, install):
     how = {"program": install(tmp_path), "cwd": tmp_path,
            "wrapper": in_mount_namespace(f"mount -t tmpfs none {builds.REPOSITORY}")}
     result = profiles.profile(targets.workload("split"), seconds=0.5, **how)

@@ -68,8 +68,7 @@ int health_write_metrics(const struct counters *counters, const char *path, stru
     return result < 0 ? EXPLAIN(why, result, "%s", strerror(-result)) : 0;
 }
 
-/* libsystemd has no static form for the portable program. Its protocol is one datagram, to a path or an abstract name.
- */
+/* As sd_notify(3), which has no static form for the portable program: one datagram, to a path or an abstract name. */
 void health_notify(const char *format, ...)
 {
     const char *name = getenv("NOTIFY_SOCKET");

@@ -62,6 +62,19 @@ static size_t keep_start(const char *bytes, size_t size, size_t count, void *con
     return size * count;
 }
 
+/* The machine's own libcurl knows where its certificates are. The one in the portable program knows Debian's place,
+ * which is Ubuntu's and Alpine's too. */
+static const char *other_ca_file(void)
+{
+#ifdef DNPROF_STATIC
+    static const char *const files[] = {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}; /* RHEL, SUSE */
+    for (size_t i = 0; i < COUNT_OF(files) && access("/etc/ssl/certs/ca-certificates.crt", F_OK) < 0; i++)
+        if (access(files[i], F_OK) == 0)
+            return files[i];
+#endif
+    return NULL;
+}
+
 static void set_options(CURL *curl, const struct http_request *request, struct text *reply)
 {
     SET(URL, request->url);
@@ -75,8 +88,9 @@ static void set_options(CURL *curl, const struct http_request *request, struct t
     SET(XFERINFOFUNCTION, should_stop);
     SET(XFERINFODATA, request);
     SET(USERPWD, request->user_and_password);
-    if (request->ca_file)
-        SET(CAINFO, request->ca_file);
+    const char *ca_file = request->ca_file ? request->ca_file : other_ca_file();
+    if (ca_file)
+        SET(CAINFO, ca_file);
     if (request->download) {
         SET(FOLLOWLOCATION, 1L);
         SET(MAXREDIRS, (long)MAX_REDIRECTS);
