@@ -1,10 +1,11 @@
-"""The package, under real systemd on Debian's kernel, in a QEMU guest."""
+"""The package and then the portable program, under real systemd on Debian's kernel, in a QEMU guest."""
 import re
+import shutil
 import subprocess
 
 import pytest
 
-from harness import builds, guests, profiles
+from harness import builds, guests, profiles, receiver
 
 pytestmark = pytest.mark.side_by_side
 
@@ -14,6 +15,8 @@ def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     (package,) = builds.BUILD.glob("dnprof_*.deb")
     builds.run("dpkg-deb", "--raw-extract", package, folder / "package")
+    shutil.copy(builds.BUILD / "dnprof-x86_64.tar.gz", folder)
+    shutil.copy(receiver.SCRIPT, folder)
     return folder
 
 
@@ -68,6 +71,19 @@ def test_reused_pid_gets_its_own_names(guest):
 
 def test_stop_cleans_up(guest):
     assert sorted(guest["stop"].splitlines()) == ["NRestarts=0", "Result=success", "after: 0", "before: 1"]
+
+
+def test_unit_starts_the_portable_program(guest):
+    assert {"/usr/local/bin/dnprof", "Type=notify", "ActiveState=active", "Result=success", "NRestarts=0"} <= set(
+        guest["portable"].splitlines())
+    first, last = map(int, re.findall(r"WatchdogTimestampMonotonic=(\d+)", guest["portable"]))
+    assert 0 < first < last
+
+
+def test_portable_program_pushes_from_the_unit(guest):
+    pushes = receiver.pushes(guest["pushes"])
+    assert {(push.service, push.labels["runtime"]) for push in pushes} == {("heir", builds.patch("8"))}
+    assert any("Workloads.Recurse" in push.strings for push in pushes)
 
 
 @pytest.mark.parametrize("command", ["profile", "heap", "report", "diff", "daemon", "query", "ps", "doctor"])

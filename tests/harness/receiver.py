@@ -1,0 +1,12 @@
+"""Reads what tests/guest/receiver has printed."""
+import base64
+
+from harness import guests, pyroscope
+
+SCRIPT = guests.SCRIPTS / "receiver"
+
+
+def pushes(text):
+    """Each is held to Pyroscope's API and limits."""
+    requests = (line.split(" ") for line in text.splitlines())
+    return [pyroscope.judge(f"/ingest?{query}", base64.b64decode(body), None) for query, body in requests]
