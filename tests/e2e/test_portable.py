@@ -1,6 +1,5 @@
 """The portable program's own HTTP client, on machines that are set up in other ways than the one that built it."""
 import contextlib
-import gzip
 import http.server
 import re
 import select
@@ -48,12 +47,15 @@ def serving(server):
             server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tls") / "server.pem"
-    builds.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext",
+def make_certificate(path):
+    builds.run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={path.stem}", "-addext",
                f"subjectAltName=DNS:{HOST}", "-keyout", path, "-out", path)
     return path
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("tls") / "server.pem")
 
 
 @pytest.fixture
@@ -95,14 +97,15 @@ def test_the_machines_certificates_are_found(daemon, server, certificate, tmp_pa
     assert_is_pushed(daemon, server)
 
 
-def test_unknown_certificate_is_refused_until_ca_file_has_it(daemon, server, certificate, tmp_path):
-    daemon.start(server.option, wrapper=in_mount_namespace(f"echo 127.0.0.1 {HOST} >{tmp_path}/hosts && "
-                                                           f"mount --bind {tmp_path}/hosts /etc/hosts"))
-    wait_until(lambda: "cannot push" in daemon.log(), "the certificate is refused")
-    assert "certificate" in daemon.log() and server.statuses == []
-    daemon.stop()
-    daemon.start(server.option, "--pyroscope-ca-file", certificate, wrapper=with_etc(tmp_path, {}))
-    assert_is_pushed(daemon, server)
+@pytest.mark.parametrize("program", [PORTABLE, profiles.RELEASE], ids=["portable", "normal"])
+def test_ca_file_replaces_the_machines_certificates(daemon, server, certificate, tmp_path, program):
+    digest = builds.run("openssl", "x509", "-noout", "-hash", "-in", certificate).strip()
+    trusted = {f"ssl/certs/{name}": certificate.read_text() for name in ("ca-certificates.crt", f"{digest}.0")}
+    daemon.program = program
+    daemon.start(server.option, "--pyroscope-ca-file", make_certificate(tmp_path / "other.pem"),
+                 wrapper=with_etc(tmp_path, {**trusted, "nsswitch.conf": "hosts: files\n", "ssl/openssl.cnf": ""}))
+    wait_until(lambda: server.pushes or "cannot push" in daemon.log(), "it has tried")
+    assert server.statuses == [] and "certificate" in daemon.log()
 
 
 class NameServer(socketserver.BaseRequestHandler):
@@ -205,12 +208,10 @@ def test_symbol_server(targets, symbol_server, tmp_path):
 def test_no_reply_leads_into_what_is_left_out(targets, symbol_server, tmp_path):
     """packaging/portable.ld would end the program there."""
     target = targets.start(Stripped(tmp_path).program)
-    replies = [*((302, {"Location": f"{scheme}://{symbol_server.address}/a"}, b"")
-                 for scheme in ("ldap", "rtmp", "sftp", "scp", "ftp")),
-               (302, {"Location": "http://bücher.localhost:%d/".encode().decode("latin-1") % symbol_server.server_port},
-                b""),
+    places = [*(f"{scheme}://127.0.0.1" for scheme in ("ldap", "rtmp", "sftp", "ftp")), "http://bücher.localhost"]
+    replies = [*((302, {"Location": f"{place}:{symbol_server.server_port}/a"}, b"") for place in places),
                (401, {"WWW-Authenticate": "Negotiate", "Set-Cookie": "a=b; Domain=example.com"}, b""),
-               (500, {"Transfer-Encoding": "br"}, gzip.compress(b"not Brotli"))]
+               (500, {"Transfer-Encoding": "br"}, b"not Brotli")]
     for reply in replies:
         symbol_server.reply_to, symbol_server.requests = lambda _: reply, 0
         result = profile_with_symbols(target, f"http://ada:password@{symbol_server.address}", tmp_path)

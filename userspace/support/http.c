@@ -62,17 +62,23 @@ static size_t keep_start(const char *bytes, size_t size, size_t count, void *con
     return size * count;
 }
 
-/* The machine's own libcurl knows where its certificates are. The one in the portable program knows Debian's place,
- * which is Ubuntu's and Alpine's too. */
-static const char *other_ca_file(void)
+static void set_certificates(CURL *curl, const char *ca_file)
 {
 #ifdef DNPROF_STATIC
-    static const char *const files[] = {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}; /* RHEL, SUSE */
-    for (size_t i = 0; i < COUNT_OF(files) && access("/etc/ssl/certs/ca-certificates.crt", F_OK) < 0; i++)
-        if (access(files[i], F_OK) == 0)
-            return files[i];
+    /* This libcurl knows Debian's place, which is Ubuntu's and Alpine's too. RHEL and SUSE have others. */
+    static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                                          "/etc/ssl/ca-bundle.pem"};
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (access(bundles[i], F_OK) == 0) {
+            SET(CAINFO, bundles[i]);
+            SET(PROXY_CAINFO, bundles[i]);
+            break;
+        }
 #endif
-    return NULL;
+    if (ca_file) {
+        SET(CAINFO, ca_file);
+        SET(CAPATH, NULL); /* or the machine's folder of certificates would be trusted too */
+    }
 }
 
 static void set_options(CURL *curl, const struct http_request *request, struct text *reply)
@@ -88,9 +94,7 @@ static void set_options(CURL *curl, const struct http_request *request, struct t
     SET(XFERINFOFUNCTION, should_stop);
     SET(XFERINFODATA, request);
     SET(USERPWD, request->user_and_password);
-    const char *ca_file = request->ca_file ? request->ca_file : other_ca_file();
-    if (ca_file)
-        SET(CAINFO, ca_file);
+    set_certificates(curl, request->ca_file);
     if (request->download) {
         SET(FOLLOWLOCATION, 1L);
         SET(MAXREDIRS, (long)MAX_REDIRECTS);
