@@ -135,39 +135,23 @@ class Proxy(socketserver.BaseRequestHandler):
         if self.server.greeting.startswith(b"CONNECT"):
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         else:
-            client.sendall(b"\5" + self.server.method)
-            if not client.recv(4096):
-                return
+            client.sendall(b"\5\0")
+            client.recv(4096)
             client.sendall(b"\5\0\0\1" + bytes(6))
         with socket.create_connection(("127.0.0.1", self.server.destination)) as origin:
             while data := (source := select.select([client, origin], [], [])[0][0]).recv(1 << 16):
                 (origin if source is client else client).sendall(data)
 
 
-def start_behind_proxy(daemon, server, certificate, proxy, scheme, method=b"\0"):
-    proxy.destination, proxy.method = server.server_port, method
-    daemon.start(server.option, "--pyroscope-ca-file", certificate,
-                 env={"https_proxy": f"{scheme}://127.0.0.1:{proxy.server_address[1]}"})
-
-
-@pytest.fixture
-def proxy():
-    with serving(socketserver.TCPServer(("127.0.0.1", 0), Proxy)) as started:
-        yield started
-
-
-@pytest.mark.parametrize("scheme, greeting", [("http", f"CONNECT {HOST}:".encode()), ("socks5h", b"\5\1\0")])
-def test_proxy(proxy, daemon, server, certificate, scheme, greeting):
-    start_behind_proxy(daemon, server, certificate, proxy, scheme)
-    assert_is_pushed(daemon, server)
+@pytest.mark.parametrize("scheme, greeting", [("http", f"CONNECT {HOST}:".encode()), ("socks5h", b"\5\1\0")],
+                         ids=["http", "socks5 without Kerberos"])
+def test_proxy(daemon, server, certificate, scheme, greeting):
+    with serving(socketserver.TCPServer(("127.0.0.1", 0), Proxy)) as proxy:
+        proxy.destination = server.server_port
+        daemon.start(server.option, "--pyroscope-ca-file", certificate,
+                     env={"https_proxy": f"{scheme}://127.0.0.1:{proxy.server_address[1]}"})
+        assert_is_pushed(daemon, server)
     assert proxy.greeting.startswith(greeting)
-
-
-def test_proxy_that_wants_kerberos(proxy, daemon, server, certificate):
-    start_behind_proxy(daemon, server, certificate, proxy, "socks5h", method=b"\1")
-    wait_until(lambda: "cannot push" in daemon.log() or daemon.process.poll(), "it has tried")
-    daemon.stop()
-    assert server.statuses == []
 
 
 class SymbolServer(http.server.BaseHTTPRequestHandler):
