@@ -62,10 +62,30 @@ static size_t keep_start(const char *bytes, size_t size, size_t count, void *con
     return size * count;
 }
 
+static void set_certificates(CURL *curl, const char *ca_file)
+{
+#ifdef DNPROF_STATIC
+    /* This libcurl knows Debian's place, which is Ubuntu's and Alpine's too. RHEL and SUSE have others. */
+    static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                                          "/etc/ssl/ca-bundle.pem"};
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (access(bundles[i], F_OK) == 0) {
+            SET(CAINFO, bundles[i]);
+            SET(PROXY_CAINFO, bundles[i]);
+            break;
+        }
+#endif
+    if (ca_file) {
+        SET(CAINFO, ca_file);
+        SET(CAPATH, NULL); /* or the machine's folder of certificates would be trusted too */
+    }
+}
+
 static void set_options(CURL *curl, const struct http_request *request, struct text *reply)
 {
     SET(URL, request->url);
     SET(PROTOCOLS_STR, "http,https");
+    SET(SOCKS5_AUTH, (long)CURLAUTH_BASIC); /* the portable program has no Kerberos */
     SET(NOSIGNAL, 1L);
     SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     SET(LOW_SPEED_LIMIT, (long)KIB);
@@ -74,8 +94,7 @@ static void set_options(CURL *curl, const struct http_request *request, struct t
     SET(XFERINFOFUNCTION, should_stop);
     SET(XFERINFODATA, request);
     SET(USERPWD, request->user_and_password);
-    if (request->ca_file)
-        SET(CAINFO, request->ca_file);
+    set_certificates(curl, request->ca_file);
     if (request->download) {
         SET(FOLLOWLOCATION, 1L);
         SET(MAXREDIRS, (long)MAX_REDIRECTS);
@@ -92,7 +111,7 @@ int http_perform(const struct http_request *request, struct text *why)
 {
     CURL *curl = library.curl_easy_cleanup || load_library() ? library.curl_easy_init() : NULL;
     if (!curl) {
-        text_add(why, "libcurl is not installed, or this is the static build");
+        text_add(why, "libcurl is not installed");
         return -ELIBACC;
     }
     AUTO_TEXT struct text reply = {0};
