@@ -108,8 +108,8 @@ static __always_inline __u64 read_user_word(const struct sampled *thread, __u64 
     return word;
 }
 
-/* The vector registers that the kernel saves above a ucontext may hold a copy of an earlier one. Where a ucontext points
- * to those registers, only the true one has them right behind it. */
+/* The vector registers that the kernel saves above a ucontext may hold a copy of an earlier one. Where a ucontext
+ * points to those registers, only the true one has them right behind it. */
 static __always_inline bool is_copy(const struct sampled *thread, __u64 context)
 {
 #ifdef UCONTEXT_VECTORS_OFFSET

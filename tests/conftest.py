@@ -53,12 +53,12 @@ def daemon(targets, tmp_path):
 
 @pytest.fixture(scope="session", autouse=True)
 def slow_make(request):
-    """The fuzzers and the static and arm64 programs are built on idle CPU time while the earlier tests run."""
+    """The fuzzers and the arm64 program are built on idle CPU time while the earlier tests run."""
     if not any("slow_builds" in item.fixturenames for item in request.session.items):
         yield None
         return
     with open(builds.BUILD / "slow-builds.log", "w") as log:
-        with subprocess.Popen(["chrt", "--idle", "0", "make", "-j2", "fuzzers", "static", "arm64"],
+        with subprocess.Popen(["chrt", "--idle", "0", "make", "-j2", "fuzzers", "arm64"],
                               cwd=builds.REPOSITORY, stdout=log, stderr=log) as process:
             yield process
 

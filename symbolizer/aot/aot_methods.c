@@ -11,6 +11,7 @@ enum {
 
     INVOCATION_HAS_RECORD = 4, /* up to .NET 9; since then all have */
     INVOCATION_HAS_CODE = 0x20,
+    INVOCATION_LACKS_STUB = 0x80,
     LAST_FORMAT_WITH_RECORD_FLAG = 10,
     BYTES_PER_HASHED_ENTRY = 64,
 };
@@ -119,33 +120,42 @@ static uint64_t pass_unboxing_stub(const struct reader *reader, uint64_t address
     return instructions_unboxing_target(elf_file_read(reader->elf, address, CODE_BYTES_AFTER), address);
 }
 
+/* An entry has flags, the method's record, its type, its code, and the stub that unpacks the arguments for it. */
+static int read_invocation(struct reader *reader, struct cursor in)
+{
+    const uint32_t flags = native_format_read(&in);
+    const bool has_record = reader->file->format > LAST_FORMAT_WITH_RECORD_FLAG || flags & INVOCATION_HAS_RECORD;
+    const uint32_t record = native_format_read(&in);
+    const uint64_t type = read_address(reader, &in);
+    const uint64_t address = flags & INVOCATION_HAS_CODE ? pass_unboxing_stub(reader, read_address(reader, &in)) : 0;
+    const uint64_t stub = flags & INVOCATION_LACKS_STUB ? 0 : read_address(reader, &in);
+    if (in.failed)
+        return -EBADMSG;
+    const int result =
+        aot_range_has(reader->file->code, stub) ? add_method(reader, stub, (struct aot_method){.is_hidden = true}) : 0;
+    if (result < 0 || !has_record || !aot_range_has(reader->file->code, address))
+        return result;
+
+    uint64_t owner = hash_map_number(&reader->methods->token_by_type, type);
+    owner = owner ? owner : hash_map_number(&reader->owner_by_method, record);
+    struct aot_method method = {.name = aot_metadata_method_name(&reader->methods->metadata, record)};
+    if (owner != SEVERAL_OWNERS)
+        method.type_token = (uint32_t)owner;
+    else if (type <= UINT32_MAX)
+        method.instantiation = (uint32_t)type;
+    return add_method(reader, address, method);
+}
+
 static int read_invocations(struct reader *reader)
 {
-    const struct aot_metadata *metadata = &reader->methods->metadata;
     reader->addresses = aot_file_find_table(reader->file, reader->elf, AOT_TABLE_ADDRESSES);
     int result = read_types(reader);
     if (result == 0)
-        result = aot_metadata_visit_members(metadata, note_member, reader);
+        result = aot_metadata_visit_members(&reader->methods->metadata, note_member, reader);
     const struct cursor bytes = find_table(reader, AOT_TABLE_INVOCATIONS);
     struct native_format_table table = native_format_open_table(bytes);
-    for (uint64_t offset; result == 0 && native_format_next_entry(&table, &offset);) {
-        struct cursor in = cursor_at(bytes, offset);
-        const uint32_t flags = native_format_read(&in);
-        if (!(flags & INVOCATION_HAS_CODE) ||
-            (reader->file->format <= LAST_FORMAT_WITH_RECORD_FLAG && !(flags & INVOCATION_HAS_RECORD)))
-            continue;
-        const uint32_t record = native_format_read(&in);
-        const uint64_t type = read_address(reader, &in);
-        uint64_t owner = hash_map_number(&reader->methods->token_by_type, type);
-        owner = owner ? owner : hash_map_number(&reader->owner_by_method, record);
-        const uint64_t address = pass_unboxing_stub(reader, read_address(reader, &in));
-        const struct aot_method method = {.type_token = owner == SEVERAL_OWNERS ? 0 : (uint32_t)owner,
-                                          .name = aot_metadata_method_name(metadata, record),
-                                          .instantiation =
-                                              owner == SEVERAL_OWNERS && type <= UINT32_MAX ? (uint32_t)type : 0};
-        if (!in.failed && aot_range_has(reader->file->code, address))
-            result = add_method(reader, address, method);
-    }
+    for (uint64_t offset; result == 0 && native_format_next_entry(&table, &offset);)
+        result = read_invocation(reader, cursor_at(bytes, offset));
     return result;
 }
 

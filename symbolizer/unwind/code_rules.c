@@ -1,7 +1,7 @@
 #include "symbolizer/unwind/code_rules.h"
 
 #include "base/hash_map.h"
-#include "base/macros.h"
+#include "symbolizer/unwind/decoder.h"
 
 #define NO_INDEX UINT32_MAX
 #define MAX_VISITS_PER_INSTRUCTION 16
@@ -10,9 +10,10 @@ struct instruction {
     struct effect effect;
     struct frame_state state; /* before it runs */
     uint32_t offset;
-    uint32_t attempt;   /* that has reached it, or 0 */
-    bool is_start;      /* of a function, for certain */
-    bool is_pointed_at; /* so it starts a function, or is a label */
+    uint32_t attempt;      /* that has reached it, or 0 */
+    uint32_t last_reached; /* the index of the last instruction that the same attempt has reached */
+    bool is_start;         /* of a function, for certain */
+    bool is_pointed_at;    /* so it starts a function, or is a label */
 };
 
 struct analysis {
@@ -193,11 +194,15 @@ static bool attempt(struct analysis *analysis, uint32_t index, struct frame_stat
             break;
         }
     }
-    if (!analysis->has_failed && (analysis->has_proof || !needs_proof))
-        return true;
+    const bool is_kept = !analysis->has_failed && (analysis->has_proof || !needs_proof);
+    uint32_t last = 0;
     ARRAY_FOREACH(reached, &analysis->reached)
-        analysis->instructions.items[*reached].attempt = 0;
-    return false;
+        last = MAX(last, *reached);
+    ARRAY_FOREACH(reached, &analysis->reached) {
+        analysis->instructions.items[*reached].attempt = is_kept ? analysis->attempt : 0;
+        analysis->instructions.items[*reached].last_reached = last;
+    }
+    return is_kept;
 }
 
 static bool opens_frame(const struct instruction *instruction)
@@ -205,7 +210,21 @@ static bool opens_frame(const struct instruction *instruction)
     return instruction->effect.saves && instruction->effect.on_sp == SP_MOVED;
 }
 
-/* What is left is the code behind a call, a case of a switch, or a function that is called from elsewhere. */
+/* Tries code that no path has reached as what follows a call, as a case of a switch, and as a function that is called
+ * from elsewhere. Gives whether it is the last. `call` and `last_switch` may be NULL. */
+static bool try_unreached(struct analysis *analysis, uint32_t index, const struct instruction *call,
+                          const struct instruction *last_switch)
+{
+    const struct instruction *instruction = &analysis->instructions.items[index];
+    if (call && attempt(analysis, index, call->state, true))
+        return false;
+    /* A case may only lead to the next computed jump. That it lies between parts of its function is proof enough. */
+    if (last_switch && attempt(analysis, index, last_switch->state, index > last_switch->last_reached))
+        return false;
+    const bool looks_like_start = opens_frame(instruction) || (instruction->is_pointed_at && !last_switch);
+    return attempt(analysis, index, frame_state_at_entry(), !looks_like_start);
+}
+
 static void follow_the_rest(struct analysis *analysis)
 {
     const struct instruction *last_switch = NULL;
@@ -216,16 +235,12 @@ static void follow_the_rest(struct analysis *analysis)
         if (flow == FLOW_PADDING)
             continue;
         const enum effect_flow before = previous ? previous->effect.flow : FLOW_TRAP;
-        const bool follows_call = before == FLOW_CALL && previous->attempt;
-        bool starts_function = instruction->is_start;
-        if (!instruction->attempt && !starts_function && flow != FLOW_TRAP && before != FLOW_NEXT &&
-            before != FLOW_BRANCH && (before != FLOW_CALL || follows_call || instruction->is_pointed_at) &&
-            !(follows_call && attempt(analysis, i, previous->state, true)) &&
-            !(last_switch && attempt(analysis, i, last_switch->state, true))) {
-            const bool looks_like_start = opens_frame(instruction) || (instruction->is_pointed_at && !last_switch);
-            starts_function = attempt(analysis, i, frame_state_at_entry(), !looks_like_start);
-        }
-        if (starts_function)
+        const struct instruction *call = before == FLOW_CALL && previous->attempt ? previous : NULL;
+        /* Else it is the middle of some code that has been given up. */
+        const bool may_begin =
+            before != FLOW_NEXT && before != FLOW_BRANCH && (before != FLOW_CALL || call || instruction->is_pointed_at);
+        if (instruction->is_start ||
+            (!instruction->attempt && flow != FLOW_TRAP && may_begin && try_unreached(analysis, i, call, last_switch)))
             last_switch = NULL;
         if (flow == FLOW_COMPUTED_JUMP && instruction->attempt && (!last_switch || instruction->state.depth != 0))
             last_switch = instruction;

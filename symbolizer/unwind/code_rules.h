@@ -7,6 +7,7 @@
 
 #include "base/allowance.h"
 #include "base/array.h"
+#include "base/cursor.h"
 #include "symbolizer/unwind/frame_state.h"
 
 /* That much takes a sixth of a second, for which no sample is read. */

@@ -3,7 +3,7 @@
 
 #include <capstone/capstone.h>
 
-#include "symbolizer/unwind/decoder.h"
+#include "symbolizer/unwind/effect.h"
 
 struct effects_machine {
     cs_arch architecture;

@@ -1,5 +1,7 @@
 #include "symbolizer/unwind/frame_state.h"
 
+#include <string.h>
+
 #define UNKNOWN FRAME_STATE_UNKNOWN
 #define MAX_FRAME_BYTES (1 << 30)
 

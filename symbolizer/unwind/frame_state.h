@@ -2,7 +2,7 @@
  * at the function's entry. */
 #pragma once
 
-#include "symbolizer/unwind/decoder.h"
+#include "symbolizer/unwind/effect.h"
 #include "symbolizer/unwind/rule.h"
 
 #define FRAME_STATE_UNKNOWN INT32_MIN

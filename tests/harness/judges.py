@@ -34,7 +34,7 @@ def by_symbols(target, program):
     """Compares the name of every function of a target, which runs a copy of a stripped Native AOT program, with the
     symbols in the .dbg beside the original. Gives how many were named, stubs and unnamed, and how many were its own."""
     symbols = collections.defaultdict(list)
-    for address, symbol in re.findall(r"^(\w+) \w+\s+F __managedcode\s+\w+\s+(?:\.hidden )?(\S+)$",
+    for address, symbol in re.findall(r"^(\w+) \w\s+F? __managedcode\s+\w+\s+(?:\.hidden )?(?!__st\w+___man)(\S+)$",
                                       builds.run("objdump", "--syms", f"{program}.dbg"), re.M):
         symbols[address].append(symbol)
     names = subprocess.run([TOOLS / "aot_names", str(target.pid)], input="".join(f"{address}\n" for address in symbols),

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "symbolizer/native/native_image.h"
+#include "symbolizer/unwind/decoder.h"
 #include "symbolizer/unwind/stub_code.h"
 
 struct verdicts {
