@@ -38,8 +38,8 @@ static const char help[] =
     "  --event KIND[,KIND]   cpu: threads that are on a CPU (default)\n"
     "                        wall: every thread, by elapsed time, with the reason for each wait\n"
     "                        alloc: allocated bytes by type, from the runtime's events\n"
-    "  --lines               show source lines, from portable PDBs\n"
-    "  --pdb-dir DIR         look for PDBs there too; implies --lines\n"
+    "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
+    "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
         "folded") "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible "
                   "(default)\n"
