@@ -8,7 +8,7 @@ static void find_among_mapped(struct process_model *model, struct module *holder
         struct module *module = slot->pointer;
         struct assembly *component = strcasecmp(module->name, file_name) == 0 ? module_assembly(module, 0) : NULL;
         if (!component || ARRAY_RESERVE(&holder->components, holder->components.count + 1) < 0 ||
-            module->components.count > 0 || assembly_adopt_component(composite, index, component) < 0)
+            assembly_adopt_component(composite, index, component) < 0)
             continue;
         holder->components.items[holder->components.count++] = module_ref(module);
         return;

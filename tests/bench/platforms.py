@@ -19,7 +19,7 @@ def judge_store(targets, _platform, _event, _folder):
     result = platforms.sample(target, "cpu", 999, 6)
     share = result.assert_share(lambda stack: profiles.reaches_entry(stack) and profiles.is_named(stack),
                                 platforms.WHOLE_AND_NAMED_SHARE)
-    assert result.under("Work.Burn") > 0
+    assert result.under("Store.Work.Burn") > 0
     return f"{share:.2%} of {result.total} stacks whole and named; the jitdump agrees on {judges.by_jitdump(target)}"
 
 

@@ -33,7 +33,8 @@ def test_finds_processes_that_run_already_or_start_later(targets, daemon):
 
     result = daemon.query("--by", "service,pid,runtime,host")
     host = socket.gethostname()
-    assert {stack[:4] for stack in result.stacks} == {(daemon.prefix + "early", str(early.pid), builds.patch("8"), host),
+    version = builds.patch("8")
+    assert {stack[:4] for stack in result.stacks} == {(daemon.prefix + "early", str(early.pid), version, host),
                                                       (daemon.prefix + "late", str(late.pid), "6.0.36", host)}
     result.assert_share(is_named, 0.995)
     assert result.total == daemon.metrics()["samples_total"] == go_total(*daemon.windows())

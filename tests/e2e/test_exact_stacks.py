@@ -39,8 +39,8 @@ def assert_exact(graph, target, figure, *options, has_map=False):
     return result
 
 
-@pytest.mark.parametrize("version, tiering", [("8", "tiered"), ("8", "unpromoted"), ("9", "optimised"), ("10", "tiered"),
-                                              *(("11", tiering) for tiering in TIERING)])
+@pytest.mark.parametrize("version, tiering", [("8", "tiered"), ("8", "unpromoted"), ("9", "optimised"),
+                                              ("10", "tiered"), *(("11", tiering) for tiering in TIERING)])
 def test_current_runtimes(targets, figure, version, tiering):
     graph = CallGraph(FIRST_SEED + builds.CURRENT.index(version) * len(TIERING) + list(TIERING).index(tiering))
     target = start(targets, graph, version, TIERING[tiering])
@@ -82,7 +82,7 @@ def test_names_outlive_a_compressed_single_file(targets, tmp_path):
     target.wait_for_work(2)
     target.process.kill()
     result = finish(process)
-    assert result.matching(r"System\.Array\.Sort") and result.under("[precompiled]") < 0.01 * result.total
+    assert result.matching(r"System\.Array\.Sort") and result.summary["unnamed"] < 0.01 * result.total
 
 
 def test_self_contained_and_replaced_by_a_deployment(targets, figure, tmp_path):

@@ -1,4 +1,4 @@
-"""musl, composite images, Native AOT and runtime async. `make bench` tries every combination that is spread out here."""
+"""musl, composite images, Native AOT and runtime async. `make bench` tries every combination of them."""
 import re
 import shutil
 
@@ -88,10 +88,10 @@ def test_the_compiler_agrees_with_every_name_of_native_aot(targets, tmp_path, ve
 
 def test_a_web_service_as_native_aot(targets, tmp_path, daemon, figure):
     built = publishing.aot(builds.csharp("Service", is_web=True, against="10"), "10", has_events=True)
+    daemon.start()
     target = programs.serve(targets, [shutil.copy(built, tmp_path)], env=daemon.env("service"), warm_up=0)
     counts = judges.by_symbols(target, built)
     assert counts["own"] > 20
-    daemon.start()
     result = platforms.sample(target, "cpu", 1999, 2)
     share = result.assert_share(lambda stack: profiles.reaches_entry(stack) and profiles.is_named(stack), 0.999)
     assert result.matching(r"Orders\.Checkout\.RunAsync;.*Orders\.Stock\.Find;") > 100
@@ -118,7 +118,7 @@ def test_native_aot_has_lines_with_its_dbg_file_and_says_what_else_it_lacks(targ
     for command in (["heap"], ["profile", "--event", "alloc", "--seconds", 0.2]):
         status, _, messages = profiles.wait(profiles.start(*command, "--pid", target.pid))
         assert status == 1 and "<EventSourceSupport>true</EventSourceSupport>" in messages
-    assert re.search("^ok +names: .*Native AOT.*\nwarning +diagnostics socket: .*EventSourceSupport", doctor(target), re.M)
+    assert re.search("ok +names: .*Native AOT.*\nwarning +diagnostics socket: .*EventSourceSupport", doctor(target))
 
 
 def test_native_aot_without_its_table_of_methods(targets, tmp_path):
@@ -126,7 +126,8 @@ def test_native_aot_without_its_table_of_methods(targets, tmp_path):
     target = targets.start(shutil.copy(built, tmp_path), "split")
     result = profile(target, seconds=0.3)
     assert result.summary["unnamed"] == result.under("[managed code in Workloads]") > 0.9 * result.total
-    assert "<StackTraceSupport>" in result.messages and re.search("warning +names: .*<StackTraceSupport>", doctor(target))
+    assert "<StackTraceSupport>" in result.messages
+    assert re.search("warning +names: .*<StackTraceSupport>", doctor(target))
     shutil.copy(f"{built}.dbg", tmp_path)
     assert profile(target, seconds=0.3).matching("Workloads__Seventy;.*Workloads__Spin") > 50
 

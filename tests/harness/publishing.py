@@ -165,8 +165,8 @@ def by_sdk(name, *properties):
 
     def make(folder):
         shutil.copytree(project, folder / "project")
-        builds.run(builds.sdk().parents[1] / "dotnet", "publish", folder / "project", "-c", "Release", "-r", "linux-x64",
-                   "-o", folder / "published", "--disable-build-servers", "-p:NuGetAudit=false",
+        builds.run(builds.sdk().parents[1] / "dotnet", "publish", folder / "project", "-c", "Release",
+                   "-r", "linux-x64", "-o", folder / "published", "--disable-build-servers", "-p:NuGetAudit=false",
                    "--packages", builds.DOTNET_DIR / "restored", *(f"-p:{setting}" for setting in properties))
         shutil.rmtree(folder / "project")
 

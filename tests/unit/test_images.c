@@ -172,6 +172,18 @@ static void a_table_without_a_frame_address_gives_no_rule(void **state)
     assert_true(count_native_rules(&file) < whole);
 }
 
+/* The two libraries have the same code. */
+static void a_compressed_debug_frame_gives_what_eh_frame_gives(void **state)
+{
+    AUTO_TEXT struct text usual = read_whole_file(path_from_environment("NATIVE_LIBRARY"));
+    AUTO_TEXT struct text other = read_whole_file(path_from_environment("NATIVE_LIBRARY_WITH_DEBUG_FRAME"));
+    assert_int_equal(count_native_rules(&other), count_native_rules(&usual));
+    char *name = memmem(other.bytes, other.length, ".debug_frame", strlen(".debug_frame"));
+    assert_non_null(name);
+    name[1] = 'x';
+    assert_true(count_native_rules(&other) < count_native_rules(&usual) / 2);
+}
+
 static void compare_with_a_whole_reading(const char *path)
 {
     AUTO_TEXT struct text file = read_whole_file(path);
@@ -234,6 +246,7 @@ int main(void)
         cmocka_unit_test(randomly_damaged_assemblies_are_survived),
         cmocka_unit_test(randomly_damaged_libraries_are_survived),
         cmocka_unit_test(a_table_without_a_frame_address_gives_no_rule),
+        cmocka_unit_test(a_compressed_debug_frame_gives_what_eh_frame_gives),
         cmocka_unit_test(reading_on_demand_finds_every_rule_of_every_runtime),
         cmocka_unit_test(a_name_that_expands_exponentially_stays_mangled),
     };

@@ -116,6 +116,19 @@ static void a_sample_between_two_owners_gets_neither_name(void **state)
     assert_false(name_table_owner(&log.table, 0x1010, 50).is_superseded);
 }
 
+static void a_buffered_line_may_be_as_old_as_the_block_before_it(void **state)
+{
+    AUTO(name_log_done) struct name_log log = {.format = NAME_LOG_PERF_MAP, .is_buffered = true};
+    name_log_feed(&log, BYTES("0x1000 40 first\n"), 0, 10);
+    name_log_feed(&log, BYTES("0x2000 40 other\n"), 20, 30);
+    name_log_feed(&log, BYTES("0x1000 40 second\n0x3000 40 void [A] B::Cu"), 80, 90);
+    assert_string_equal(name_at(&log, 0x1000, 15), "first");
+    assert_string_equal(name_at(&log, 0x1000, 50), "none");
+    assert_string_equal(name_at(&log, 0x1000, 90), "second");
+    assert_false(name_log_finish(&log, 100));
+    assert_string_equal(name_at(&log, 0x3000, 100), "none");
+}
+
 static bool is_not_first(const struct name_entry *entry)
 {
     return strcmp(entry->text, "first") != 0;
@@ -200,6 +213,7 @@ int main(void)
         cmocka_unit_test(a_newline_in_a_name_makes_no_entry),
         cmocka_unit_test(glued_lines_holes_and_a_missing_newline),
         cmocka_unit_test(a_sample_between_two_owners_gets_neither_name),
+        cmocka_unit_test(a_buffered_line_may_be_as_old_as_the_block_before_it),
         cmocka_unit_test(a_forgotten_owner_does_not_leave_its_samples_to_the_next),
         cmocka_unit_test(a_trim_keeps_only_the_last_owners),
         cmocka_unit_test(a_map_past_its_allowance_gives_no_stale_name),

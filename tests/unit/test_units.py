@@ -15,6 +15,8 @@ def test_unit(name, tmp_path):
               "SMALL_ASSEMBLY": builds.framework("10") / "System.Collections.Concurrent.dll",
               "FRAMEWORKS": ":".join(str(builds.framework(version)) for version in builds.ALL),
               "LIBRARIES_WITH_TABLES": f"/usr/lib/x86_64-linux-gnu/libc.so.6:{builds.framework('11')}/libhostpolicy.so",
+              "NATIVE_LIBRARY_WITH_DEBUG_FRAME": builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC", "-gz",
+                                                               "-fno-asynchronous-unwind-tables"),
               "NATIVE_LIBRARY": builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC")}
     done = subprocess.run([builds.BUILD / "sanitized/tests/unit" / name], cwd=builds.REPOSITORY, timeout=300,
                           env={key: str(value) for key, value in inputs.items()}, capture_output=True)

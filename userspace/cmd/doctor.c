@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "symbolizer/image_survey.h"
+#include "symbolizer/unwind/decoder.h"
 #include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/kernel/sampler.h"
@@ -92,6 +93,10 @@ static void check_machine(struct doctor *doctor)
     else
         (void)conclude(doctor, "BPF program and CPU timers", VERDICT_NOT_TRIED);
     (void)conclude(doctor, ATTACH_NOTE_FOLDER, check_note_folder());
+    AUTO(decoder_free_pointer) struct decoder *decoder = NULL;
+    if (decoder_new(&decoder) < 0)
+        (void)conclude(doctor, "Capstone",
+                       FAIL(VERDICT_WARNING, "install that library, or stacks on musl are truncated"));
 }
 
 static enum verdict check_runtime(const struct subject *subject)
