@@ -147,13 +147,21 @@ static bool was_freed(const struct site_query *query, const struct clr_code *cod
            listed_names_is_dynamic_method(listed_names_newest(&query->model->listed, query->address));
 }
 
+/* Up to .NET 6, a method's first entry point calls the runtime, which never returns there. */
+static bool calls_runtime(const struct site_query *query)
+{
+    const uint64_t target = instructions_call_target(query->code.after, query->code.pc);
+    const struct region *region = target ? address_space_find(&query->model->space, target) : NULL;
+    return query->is_interrupted && region && region->module == query->model->runtime_module;
+}
+
 /* Older runtimes keep many of their stubs out of the code map, and any other JIT in the process has memory just like
  * theirs. */
 static bool is_stub(const struct site_query *query, const struct clr_code *code)
 {
     const struct name_entry *entry = listed_names_newest(&query->model->listed, query->address);
     return (code->kind == CLR_CODE_STUB && clr_runtime_is_trusted(&query->model->runtime)) ||
-           (entry && string_after(entry->text, "stub")) || looks_like_stub(query, true);
+           (entry && string_after(entry->text, "stub")) || calls_runtime(query) || looks_like_stub(query, true);
 }
 
 bool site_managed_find_in_runtime(const struct site_query *query, struct site *site)

@@ -16,10 +16,10 @@ bool stub_code_recognise(struct cursor code, uint64_t address, bool may_return)
         may_return &= effect.on_sp == SP_KEPT;
         if (effect.flow == FLOW_LEAVE || effect.flow == FLOW_COMPUTED_JUMP)
             return !effect.is_return || may_return;
-        if (effect.flow == FLOW_JUMP)
+        if (effect.flow == FLOW_JUMP || (effect.flow == FLOW_BRANCH && !is_near))
             return !is_near || effect.target >= address;
         if (effect.flow == FLOW_CALL || effect.flow == FLOW_TRAP ||
-            (effect.flow == FLOW_BRANCH && is_near && effect.target < address))
+            (effect.flow == FLOW_BRANCH && effect.target < address))
             return false;
     }
     return false;

@@ -43,7 +43,8 @@ def test_allocations_by_stack_and_type(targets, version, figure):
     apples = result.under("Memory.Allocate", "Memory.MakeApple", "Apple") / result.total
     assert apples == pytest.approx(0.75, abs=0.05) and result.total == pytest.approx(allocated, rel=0.1)
     assert result.under("Memory.Allocate", "Memory.MakePear", "Pear") / result.total == pytest.approx(0.25, abs=0.05)
-    result.assert_share(lambda stack: stack[0] == "Memory.Main" and profiles.is_named(stack), 0.995)
+    roots = ("System.Environment.CallEntryPoint",) * (version == "11") + ("Memory.Main",)
+    result.assert_share(lambda stack: stack[:len(roots)] == roots and profiles.is_named(stack), 0.995)
     *counts, total, longest = map(float, re.search(
         r"(\d+) gen0, (\d+) gen1 and (\d+) gen2 collections paused it for (\S+) ms in all, and (\S+) ms",
         result.messages).groups())
