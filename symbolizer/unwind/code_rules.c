@@ -210,18 +210,26 @@ static bool opens_frame(const struct instruction *instruction)
     return instruction->effect.saves && instruction->effect.on_sp == SP_MOVED;
 }
 
+static bool is_reached_call(const struct instruction *instruction)
+{
+    return instruction && instruction->effect.flow == FLOW_CALL && instruction->attempt;
+}
+
 /* Tries code that no path has reached as what follows a call, as a case of a switch, and as a function that is called
- * from elsewhere. Gives whether it is the last. `call` and `last_switch` may be NULL. */
-static bool try_unreached(struct analysis *analysis, uint32_t index, const struct instruction *call,
+ * from elsewhere. Gives whether it is the last. `previous` and `last_switch` may be NULL. */
+static bool try_unreached(struct analysis *analysis, uint32_t index, const struct instruction *previous,
                           const struct instruction *last_switch)
 {
     const struct instruction *instruction = &analysis->instructions.items[index];
-    if (call && attempt(analysis, index, call->state, true))
+    if (is_reached_call(previous) && attempt(analysis, index, previous->state, true))
         return false;
-    /* A case may only lead to the next computed jump. That it lies between parts of its function is proof enough. */
-    if (last_switch && attempt(analysis, index, last_switch->state, index > last_switch->last_reached))
-        return false;
+    /* A case may only lead to the next computed jump. Then its place must do for a proof: between the parts of its
+     * function, or right behind such a jump. */
     const bool looks_like_start = opens_frame(instruction) || (instruction->is_pointed_at && !last_switch);
+    const bool follows_switch = last_switch && last_switch == previous && last_switch->state.depth != 0;
+    if (last_switch && attempt(analysis, index, last_switch->state,
+                               index > last_switch->last_reached && (!follows_switch || looks_like_start)))
+        return false;
     return attempt(analysis, index, frame_state_at_entry(), !looks_like_start);
 }
 
@@ -235,12 +243,11 @@ static void follow_the_rest(struct analysis *analysis)
         if (flow == FLOW_PADDING)
             continue;
         const enum effect_flow before = previous ? previous->effect.flow : FLOW_TRAP;
-        const struct instruction *call = before == FLOW_CALL && previous->attempt ? previous : NULL;
         /* Else it is the middle of some code that has been given up. */
         const bool may_begin =
-            before != FLOW_NEXT && before != FLOW_BRANCH && (before != FLOW_CALL || call || instruction->is_pointed_at);
+            before != FLOW_NEXT && before != FLOW_BRANCH && (before != FLOW_CALL || is_reached_call(previous) || instruction->is_pointed_at);
         if (instruction->is_start ||
-            (!instruction->attempt && flow != FLOW_TRAP && may_begin && try_unreached(analysis, i, call, last_switch)))
+            (!instruction->attempt && flow != FLOW_TRAP && may_begin && try_unreached(analysis, i, previous, last_switch)))
             last_switch = NULL;
         if (flow == FLOW_COMPUTED_JUMP && instruction->attempt && (!last_switch || instruction->state.depth != 0))
             last_switch = instruction;

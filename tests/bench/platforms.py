@@ -13,14 +13,20 @@ from harness.targets import Targets
 def judge_store(targets, _platform, _event, _folder):
     folder = publishing.by_sdk("Store", "SelfContained=true", "PublishSingleFile=true", "PublishReadyToRun=true")
     port = programs.free_port()
-    target = targets.start(folder / "Store", port, env={"DOTNET_PerfMapEnabled": "2"})
-    targets.start("wrk", "-t1", "-c8", "-d600s", f"http://127.0.0.1:{port}/checkout/7", is_ready=False)
+    target = targets.start(folder / "Store", port)
+    load = targets.start("wrk", "-t1", "-c8", "-d600s", f"http://127.0.0.1:{port}/checkout/7", is_ready=False)
     time.sleep(1)
     result = platforms.sample(target, "cpu", 999, 6)
     share = result.assert_share(lambda stack: profiles.reaches_entry(stack) and profiles.is_named(stack),
                                 platforms.WHOLE_AND_NAMED_SHARE)
     assert result.under("Store.Work.Burn") > 0
-    return f"{share:.2%} of {result.total} stacks whole and named; the jitdump agrees on {judges.by_jitdump(target)}"
+    load.process.kill()
+    time.sleep(3)  # a jitdump of .NET 10 may break off if a method is compiled during the listing
+    target.enable_perf_map(2)
+    counts = judges.by_jitdump(target, 10000)
+    own = Path(f"/tmp/jit-{target.pid}.dump").read_bytes().count(b" [Store] ")
+    assert own > 50
+    return f"{share:.2%} of {result.total} stacks whole and named; the jitdump agrees on {counts}, {own} of Store's own"
 
 
 def main():

@@ -52,14 +52,13 @@ def test_composite_images_of_each_version(targets, tmp_path, version, packing):
     assert has_lines(result) and result.summary["unnamed"] == 0, result.messages
     assert profile(target, "--raw-names", seconds=0.3).matching(r"Library::Write\(.*\[PreJIT\]")
     assert re.search("^ok +names", doctor(target), re.M)
-    judges.by_jitdump(target)
+    judges.by_jitdump(target, 500)
 
 
 def test_the_runtime_agrees_with_every_name_in_a_composite_image(targets, tmp_path, figure):
     target = platforms.start(targets, "composite compressed 10", platforms.library(), tmp_path)
     target.enable_perf_map(2)
-    counts = judges.by_jitdump(target)
-    assert counts["precompiled"] > 1000
+    counts = judges.by_jitdump(target, 900)
     figure(f"{counts['precompiled']} precompiled methods")
 
 

@@ -13,8 +13,8 @@ MANAGED = re.compile(r"\[dynamic\] .*|[A-Z][\w<>,]*\.[^:]*[^\]]")
 
 
 def judge(target, figure):
-    counts = judges.by_jitdump(target)
-    assert counts["precompiled"] > 1000 and counts["compiled"] > 100
+    counts = judges.by_jitdump(target, 1000)
+    assert counts["compiled"] > 100
     figure(f"the runtime agrees on {counts['precompiled']} precompiled, {counts['compiled']} JIT and "
            f"{counts['dynamic']} dynamic methods; {counts['freed']} were freed")
 

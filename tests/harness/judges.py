@@ -10,13 +10,14 @@ TOOLS = builds.BUILD / "sanitized/tests/tools"
 GENERATED = re.compile(r"<unbox>|<Boxed>|__GetFieldHelper$|__Module___|Thunk$|^__|<DynamicInvoke>")
 
 
-def by_jitdump(target):
+def by_jitdump(target, least_precompiled):
     """Compares the name of every method in the target's jitdump, and gives the counts. It stops the target."""
     target.stop()
     report = builds.run(TOOLS / "judge", target.pid, f"/tmp/jit-{target.pid}.dump")
     words = report.splitlines()[-1].split()
     counts = dict(zip(words[::2], map(int, words[1::2])))
     assert counts["different"] == 0, report[-6000:]
+    assert counts["precompiled"] >= least_precompiled, counts
     return counts
 
 
