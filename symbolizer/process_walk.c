@@ -10,6 +10,7 @@ struct site_search {
     const struct thread_state *thread;
     struct unwind_site settled;
     uint64_t memory_at_start; /* of all allowances */
+    uint64_t highest_code_address;
     bool has_stopped;
 };
 
@@ -74,22 +75,27 @@ __attribute__((noinline)) static const struct unwind_site *find_any_site(struct 
 static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_interrupted)
 {
     struct site_search *search = context;
+    pc = architecture_strip_signature(pc, search->highest_code_address);
     const struct site *site =
         is_interrupted || pc & INTERRUPTED_KEY_BIT ? NULL : hash_map_pointer(&search->model->site_by_pc, pc);
     return site && site->life == SITE_LASTING ? &site->unwind : find_any_site(search, pc, is_interrupted);
 }
 
-/* Only between stacks, as a walk holds on to sites. */
-static void limit_sites(struct process_model *model)
+static struct site_search begin_search(struct process_model *model, const struct thread_state *thread)
 {
+    /* Only between stacks, as a walk holds on to sites. */
     if (model->site_by_pc.count > MAX_CACHED_SITES)
         process_model_forget_sites(model);
+    const size_t count = model->space.regions.count;
+    return (struct site_search){.model = model,
+                                .thread = thread,
+                                .memory_at_start = allowance_total(),
+                                .highest_code_address = count > 0 ? model->space.regions.items[count - 1].end - 1 : 0};
 }
 
 void process_walk_copy(struct process_model *model, const struct thread_state *thread, struct walk *walk)
 {
-    limit_sites(model);
-    struct site_search search = {.model = model, .thread = thread, .memory_at_start = allowance_total()};
+    struct site_search search = begin_search(model, thread);
     walker_run(thread, find_site, &search, walk);
     if (search.has_stopped)
         walk->cut = CUT_BY_BUDGET;
@@ -97,9 +103,8 @@ void process_walk_copy(struct process_model *model, const struct thread_state *t
 
 void process_walk_addresses(struct process_model *model, uint64_t time, struct cursor addresses, struct walk *walk)
 {
-    limit_sites(model);
-    struct site_search search = {
-        .model = model, .thread = &(struct thread_state){.time = time}, .memory_at_start = allowance_total()};
+    const struct thread_state thread = {.time = time};
+    struct site_search search = begin_search(model, &thread);
     struct walk_callee callee = {0};
     walk->frames.count = 0;
     walk->cut = CUT_NONE;

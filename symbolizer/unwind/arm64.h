@@ -19,11 +19,20 @@ enum {
     ARCHITECTURE_ELF_MACHINE = 183,
     ARCHITECTURE_LINK_REGISTER = 30,
     RUNTIME_FUNCTION_BYTES = 8,
+    /* The header, a word for each of 256 epilogues, and 255 words of codes. */
+    UNWIND_INFO_MAX_BYTES = 8 + 4 * 256 + 4 * 255,
     STUB_MAX_PUSHES = 0,
+    /* As instructions and Windows unwind data number them. */
+    ENCODED_BASE = REGISTER_BASE,
+    ENCODED_FP = REGISTER_FP,
 };
 
-/* Pointer authentication signs a return address in the bits above these. */
-#define ARCHITECTURE_ADDRESS_MASK (((uint64_t)1 << 48) - 1)
+/* Pointer authentication signs a return address in the bits above the kernel's address size, which is 36 to 52. No
+ * code of a process has a bit above those of its highest address, so all of those can go, whatever the size is. */
+static inline uint64_t architecture_strip_signature(uint64_t address, uint64_t highest_code_address)
+{
+    return address & UINT64_MAX >> __builtin_clzll(highest_code_address | 1);
+}
 
 /* Where a register lies above the stack pointer, when a signal handler has returned to its trampoline: behind the
  * siginfo, the start of the ucontext, and the address of a fault. */

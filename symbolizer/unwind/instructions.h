@@ -23,8 +23,7 @@ bool instructions_follow_call(const struct code_window *code);
 bool instructions_follow_clone(const struct code_window *code);
 /* Whether the pc is in the trampoline that a signal handler returns to. */
 bool instructions_return_from_signal(const struct code_window *code);
-/* If the pc is in an epilogue of the function [begin, end), gives the rule that the rest of it amounts to. On arm64 it
- * knows prologues too. */
+/* If the pc is in an epilogue of the function [begin, end), gives the rule that the rest of it amounts to. */
 bool instructions_epilogue_rule(const struct code_window *code, uint64_t begin, uint64_t end,
                                 struct unwind_rule *ret_rule);
 /* For code without tables: the rule after `executed` bytes of a function that opens with `prologue`, if that is one of

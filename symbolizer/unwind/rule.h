@@ -76,11 +76,13 @@ static inline struct unwind_rule unwind_rule_of_frame_pointer(void)
     return rule;
 }
 
-/* Notes where a register is saved. `number` is the one in x86 instructions, which Windows unwind data uses too. */
+/* Notes where a register is saved. `number` is the one in instructions, which Windows unwind data uses too. */
 static inline void unwind_rule_note_save(struct unwind_rule *rule, unsigned number, struct unwind_place place)
 {
-    if (number == 3)
+    if (number == ENCODED_BASE)
         rule->base = place;
-    else if (number == 5)
+    else if (number == ENCODED_FP)
         rule->fp = place;
+    else if (ARCHITECTURE_LINK_REGISTER && number == ARCHITECTURE_LINK_REGISTER)
+        rule->return_address = place;
 }

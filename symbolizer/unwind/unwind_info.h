@@ -5,11 +5,6 @@
 #include "base/cursor.h"
 #include "symbolizer/unwind/rule.h"
 
-enum {
-    /* The header, 255 slots and their padding, and a chained RUNTIME_FUNCTION. */
-    UNWIND_INFO_MAX_BYTES = 4 + 2 * 256 + RUNTIME_FUNCTION_BYTES,
-};
-
 /* A method's body or one of its funclets. The three are offsets from the base of its image or code heap. */
 struct runtime_function {
     uint32_t begin, end, unwind_info;
@@ -23,7 +18,7 @@ uint32_t unwind_info_code_size(struct cursor info);
 size_t unwind_info_size(struct cursor info);
 /* Whether `info` only refers to the unwind data of another function, as that of a method's cold part does. */
 bool unwind_info_is_chained(struct cursor info, struct runtime_function *ret_parent);
-/* The rule once `executed` bytes of the function have run. It does not hold in an epilogue.
+/* The rule once `executed` bytes of the function have run. On x86-64 it does not hold in an epilogue.
  * -EBADMSG if the data is malformed, -ENOTSUP for a version or an operation that no known runtime uses. */
 int unwind_info_rule(struct cursor info, uint32_t executed, struct unwind_rule *ret_rule);
 

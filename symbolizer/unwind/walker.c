@@ -119,7 +119,7 @@ static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, 
     const uint64_t restored =
         restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_BASE, rule->base, &base);
     if (!read_place(walker, rule->return_address, 0, &return_address) ||
-        !enter_caller(walker, return_address & ARCHITECTURE_ADDRESS_MASK, is_from_table))
+        !enter_caller(walker, return_address, is_from_table))
         return false;
     walker->is_sp_a_bound = is_cfa_a_bound;
     walker->registers[REGISTER_SP] = cfa;

@@ -46,7 +46,7 @@ struct unwind_site {
 };
 
 /* NULL if `pc` is not in executable code. The site need stay valid only until the next call. `is_interrupted` tells a
- * pc that was about to run from a return address. */
+ * pc that was about to run from a return address, which may still be signed. */
 typedef const struct unwind_site *site_finder_fn(void *context, uint64_t pc, bool is_interrupted);
 
 /* Why a walk did not reach the thread's entry. */

@@ -19,11 +19,21 @@ enum {
     ARCHITECTURE_ELF_MACHINE = 62,
     ARCHITECTURE_LINK_REGISTER = 0, /* none: a call pushes its return address */
     RUNTIME_FUNCTION_BYTES = 12,
+    /* The header, 255 slots and their padding, and a chained RUNTIME_FUNCTION. */
+    UNWIND_INFO_MAX_BYTES = 4 + 2 * 256 + RUNTIME_FUNCTION_BYTES,
     /* Dispatch stubs and import thunks push up to two words before they jump on. */
     STUB_MAX_PUSHES = 3,
+    /* As instructions and Windows unwind data number them. */
+    ENCODED_BASE = 3,
+    ENCODED_FP = 5,
 };
 
-#define ARCHITECTURE_ADDRESS_MASK UINT64_MAX
+/* Return addresses are not signed. */
+static inline uint64_t architecture_strip_signature(uint64_t address, uint64_t highest_code_address)
+{
+    (void)highest_code_address;
+    return address;
+}
 
 /* Where a register lies above the stack pointer, when a signal handler has returned to its trampoline. */
 static inline uint64_t architecture_signal_offset(unsigned number)
