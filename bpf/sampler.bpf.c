@@ -2,7 +2,8 @@
 /* Copies the registers and the live stack of a watched thread into the ring buffer. All unwinding is in user space.
  *
  * The verifier follows inline code and loops at every use, but a global function once, which keeps loading quick. Such
- * a function can neither sleep nor take a task, so those named "current" serve the timer alone. */
+ * a function can neither sleep nor take a task, so those named "current" serve the timer alone. The thread iterator has
+ * bpf_loop() to the same end, which is too new for the oldest kernels that run the timer. */
 #include "vmlinux/vmlinux.h"
 
 #include <bpf/bpf_core_read.h>
@@ -19,6 +20,8 @@
 #define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define PROBES_PER_RUN 16
+#define PROBED_BYTES_PER_RUN (PROBES_PER_RUN * SIGNAL_FRAME_ALIGNMENT)
+#define PROBE_RUNS ((SIGNAL_FRAME_MAX_BYTES - SIGNAL_FRAME_MIN_BYTES + PROBED_BYTES_PER_RUN - 1) / PROBED_BYTES_PER_RUN)
 #define LARGE_STACK_BYTES (64 * 1024)
 #define THREAD_STATE_HIJACKED 0x80
 
@@ -123,14 +126,30 @@ __noinline int probe_current_signal_stack(__u64 base, __u64 top, int below)
     return probe_signal_stack(&(struct sampled){.is_current = true}, base, top, below);
 }
 
+struct signal_search {
+    struct task_struct *task;
+    __u64 base, top;
+    __u64 found;
+};
+
+static long probe_waiting_signal_stack(__u32 run, struct signal_search *search)
+{
+    const int below = (int)(SIGNAL_FRAME_MIN_BYTES + run * PROBED_BYTES_PER_RUN);
+    search->found = probe_signal_stack(&(struct sampled){.task = search->task}, search->base, search->top, below);
+    return search->found != 0;
+}
+
 /* The stack pointer that the signal interrupted, or 0. */
 static __always_inline __u64 find_interrupted_sp(const struct sampled *thread, __u64 base, __u64 size)
 {
     const __u64 top = (base + size) & ~(__u64)(SIGNAL_FRAME_ALIGNMENT - 1);
-    for (int below = SIGNAL_FRAME_MIN_BYTES; below < SIGNAL_FRAME_MAX_BYTES;
-         below += PROBES_PER_RUN * SIGNAL_FRAME_ALIGNMENT) {
-        const int found = thread->is_current ? probe_current_signal_stack(base, top, below)
-                                             : probe_signal_stack(thread, base, top, below);
+    if (!thread->is_current) {
+        struct signal_search search = {thread->task, base, top, 0};
+        bpf_loop(PROBE_RUNS, probe_waiting_signal_stack, &search, 0);
+        return search.found ? read_user_word(thread, top - search.found + UCONTEXT_SP_OFFSET) : 0;
+    }
+    for (int below = SIGNAL_FRAME_MIN_BYTES; below < SIGNAL_FRAME_MAX_BYTES; below += PROBED_BYTES_PER_RUN) {
+        const int found = probe_current_signal_stack(base, top, below);
         if (found)
             return read_user_word(thread, top - found + UCONTEXT_SP_OFFSET);
     }
@@ -232,6 +251,22 @@ __noinline int copy_current_run(struct page_run *out, const struct stack_plan *p
     return 0;
 }
 
+struct page_copy {
+    struct task_struct *task;
+    __u8 *out;
+    const struct stack_plan *plan;
+    __u64 last_offset;
+};
+
+static long copy_waiting_page(__u32 page, const struct page_copy *copy)
+{
+    __u64 offset = page * PAGE_BYTES;
+    barrier_var(offset);
+    if (offset <= copy->last_offset)
+        copy_page(&(struct sampled){.task = copy->task}, copy->out + offset, copy->plan, offset);
+    return 0;
+}
+
 /* Notes in the record how copy_page() has laid the stacks out. */
 __noinline int describe_pages(struct sample_record *record, const struct stack_plan *plan, __u64 room)
 {
@@ -261,16 +296,16 @@ static __always_inline void copy_stack(const struct sampled *thread, struct samp
         return;
 
     /* One absent page fails a whole read, so go page by page. */
-    const __u64 current_step = room % sizeof(struct page_run) == 0 ? sizeof(struct page_run) : sizeof(struct page_pair);
-    const __u64 step = thread->is_current ? current_step : PAGE_BYTES;
+    if (!thread->is_current)
+        bpf_loop(room / PAGE_BYTES, copy_waiting_page,
+                 &(struct page_copy){thread->task, record->stack, plan, room - PAGE_BYTES}, 0);
+    const __u64 step = room % sizeof(struct page_run) == 0 ? sizeof(struct page_run) : sizeof(struct page_pair);
 #pragma nounroll
-    for (__u64 offset = 0; offset < room; offset += step) {
+    for (__u64 offset = 0; thread->is_current && offset < room; offset += step) {
         if (step == sizeof(struct page_run))
             copy_current_run((void *)record->stack + offset, plan, offset);
-        else if (step == sizeof(struct page_pair))
-            copy_current_pair((void *)record->stack + offset, plan, offset);
         else
-            copy_page(thread, record->stack + offset, plan, offset);
+            copy_current_pair((void *)record->stack + offset, plan, offset);
     }
     describe_pages(record, plan, room);
 }
