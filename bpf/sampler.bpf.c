@@ -83,6 +83,7 @@ struct stack_plan {
     __u64 start, top;
     __u64 signal_start, signal_pages;
     __u64 hijacked_slot, hijacked_return; /* a return address that the runtime has replaced, and its real value */
+    __u64 hijacking_stub;
 };
 
 /* The number of `pid` in dnprof's namespace, or 0. No helper gives it for a task in a nested namespace. */
@@ -156,12 +157,11 @@ static __always_inline __u64 find_interrupted_sp(const struct sampled *thread, _
     return 0;
 }
 
-/* The C library keeps the vector of thread-local variables behind the thread pointer. */
 static __always_inline __u64 find_runtime_thread(const struct sampled *thread, const struct hijack_record *hijack)
 {
     __u64 variables = thread_pointer(thread->task);
     if (hijack->tls_module) {
-        const __u64 vector = read_user_word(thread, variables + sizeof(__u64));
+        const __u64 vector = read_user_word(thread, tls_vector_place(variables, hijack));
         variables = read_user_word(thread, vector + hijack->tls_module * hijack->vector_entry_bytes);
     }
     variables += hijack->tls_offset;
@@ -181,6 +181,8 @@ static __always_inline void plan_hijack(const struct sampled *thread, struct sta
         return;
     plan->hijacked_return = read_user_word(thread, runtime_thread + hijack->saved_offset);
     plan->hijacked_slot = read_user_word(thread, runtime_thread + hijack->slot_offset);
+    if (HAS_LINK_REGISTER)
+        plan->hijacking_stub = read_user_word(thread, plan->hijacked_slot);
 }
 
 static __always_inline void plan_stack(const struct sampled *thread, struct stack_plan *plan)
@@ -310,16 +312,15 @@ static __always_inline void copy_stack(const struct sampled *thread, struct samp
     describe_pages(record, plan, room);
 }
 
-/* Gives where in the record's stacks the replaced return address is, or an offset beyond any. A thread that has just
- * returned through it, into the runtime's stub, is shown where it would have been. */
+/* Gives where in the record's stacks the replaced return address is, or an offset beyond any. The registers are put
+ * right too, if the thread has just taken that address from the stack. */
 __noinline int locate_hijack(struct sample_record *record, const struct stack_plan *plan)
 {
-    if (!record || !plan || plan->hijacked_slot - record->stack_start >= record->stack_size)
+    if (!record || !plan)
         return RECORD_MAX_STACK_BYTES;
-    if (plan->hijacked_slot + sizeof(__u64) == record->registers[RECORD_SP]) {
-        record->registers[RECORD_PC] = plan->hijacked_return;
-        record->code_size = 0;
-    }
+    undo_hijack_in_registers(record, plan->hijacked_slot, plan->hijacking_stub, plan->hijacked_return);
+    if (plan->hijacked_slot - record->stack_start >= record->stack_size)
+        return RECORD_MAX_STACK_BYTES;
     return (int)(plan->hijacked_slot - record->stack_start + record->signal_stack_size);
 }
 

@@ -18,6 +18,7 @@ enum unwind_register {
 enum {
     ARCHITECTURE_ELF_MACHINE = 183,
     ARCHITECTURE_LINK_REGISTER = 30,
+    INSTRUCTION_BYTES = 4,
     RUNTIME_FUNCTION_BYTES = 8,
     /* The header, a word for each of 256 epilogues, and 255 words of codes. */
     UNWIND_INFO_MAX_BYTES = 8 + 4 * 256 + 4 * 255,
@@ -26,6 +27,18 @@ enum {
     ENCODED_BASE = REGISTER_BASE,
     ENCODED_FP = REGISTER_FP,
 };
+
+/* Instructions and unwind data are made of words with such fields. */
+static inline uint32_t bit_field(uint32_t word, unsigned lowest, unsigned count)
+{
+    return word >> lowest & ((1U << count) - 1);
+}
+
+static inline int32_t signed_field(uint32_t word, unsigned lowest, unsigned count)
+{
+    const uint32_t sign = 1U << (count - 1);
+    return (int32_t)(bit_field(word, lowest, count) ^ sign) - (int32_t)sign;
+}
 
 /* Pointer authentication signs a return address in the bits above the kernel's address size, which is 36 to 52. No
  * code of a process has a bit above those of its highest address, so all of those can go, whatever the size is. */

@@ -7,21 +7,9 @@
 #define STEP_OVER_BOX_HEADER 0x91002000U /* add x0, x0, #8 */
 
 enum {
-    INSTRUCTION_BYTES = 4,
     OPCODE_JUMP = 0x05,
     OPCODE_CALL = 0x25,
 };
-
-static uint32_t bits(uint32_t word, unsigned lowest, unsigned count)
-{
-    return word >> lowest & ((1U << count) - 1);
-}
-
-static int32_t signed_bits(uint32_t word, unsigned lowest, unsigned count)
-{
-    const uint32_t sign = 1U << (count - 1);
-    return (int32_t)(bits(word, lowest, count) ^ sign) - (int32_t)sign;
-}
 
 /* The instruction that many from the pc. Beyond the window it is 0, which is none. */
 static uint32_t word_at(const struct code_window *code, int index)
@@ -34,7 +22,7 @@ static uint32_t word_at(const struct code_window *code, int index)
 /* Of a `b` or a `bl` at `address`; 0 for an instruction with another opcode. */
 static uint64_t relative_target(uint32_t word, uint32_t opcode, uint64_t address)
 {
-    return word >> 26 == opcode ? address + (uint64_t)((int64_t)signed_bits(word, 0, 26) * INSTRUCTION_BYTES) : 0;
+    return word >> 26 == opcode ? address + (uint64_t)((int64_t)signed_field(word, 0, 26) * INSTRUCTION_BYTES) : 0;
 }
 
 bool instructions_follow_call(const struct code_window *code)
@@ -79,23 +67,23 @@ static bool is_step_of_plt(uint32_t word)
 /* In the next two functions `rule->cfa` is the stack pointer so far. This one is for ldp or ldr from the stack. */
 static bool follow_load(uint32_t word, struct unwind_rule *rule)
 {
-    const bool is_vector = bits(word, 26, 1);
+    const bool is_vector = bit_field(word, 26, 1);
     const bool is_pair = (word & 0x3a400000) == 0x28400000;
     int32_t offset = 0;
     int32_t released = 0;
-    if (is_pair && (is_vector || word >> 30 == 2) && (bits(word, 23, 2) == 1 || bits(word, 23, 2) == 2))
-        *(bits(word, 23, 2) == 1 ? &released : &offset) =
-            signed_bits(word, 15, 7) * (is_vector ? 4 << (word >> 30) : 8);
+    if (is_pair && (is_vector || word >> 30 == 2) && (bit_field(word, 23, 2) == 1 || bit_field(word, 23, 2) == 2))
+        *(bit_field(word, 23, 2) == 1 ? &released : &offset) =
+            signed_field(word, 15, 7) * (is_vector ? 4 << (word >> 30) : 8);
     else if ((word & 0xfbc00000) == 0xf9400000)
-        offset = 8 * (int32_t)bits(word, 10, 12);
+        offset = 8 * (int32_t)bit_field(word, 10, 12);
     else if ((word & 0xfbe00c00) == 0xf8400400)
-        released = signed_bits(word, 12, 9);
+        released = signed_field(word, 12, 9);
     else
         return false;
-    if (bits(word, 5, 5) != REGISTER_SP)
+    if (bit_field(word, 5, 5) != REGISTER_SP)
         return false;
     for (unsigned i = 0; !is_vector && i <= is_pair; i++)
-        unwind_rule_note_save(rule, bits(word, 10 * i, 5),
+        unwind_rule_note_save(rule, bit_field(word, 10 * i, 5),
                               unwind_saved_at(rule->cfa.base, rule->cfa.offset + offset + 8 * (int32_t)i));
     rule->cfa.offset += released;
     return true;
@@ -106,11 +94,11 @@ static bool follow_release(uint32_t word, struct unwind_rule *rule)
 {
     if ((word & 0xbf80001f) != 0x9100001f)
         return false;
-    const bool subtracts = bits(word, 30, 1);
-    const int32_t amount = (int32_t)(bits(word, 10, 12) << 12 * bits(word, 22, 1));
-    if (bits(word, 5, 5) == REGISTER_FP && rule->fp.kind == PLACE_UNCHANGED)
+    const bool subtracts = bit_field(word, 30, 1);
+    const int32_t amount = (int32_t)(bit_field(word, 10, 12) << 12 * bit_field(word, 22, 1));
+    if (bit_field(word, 5, 5) == REGISTER_FP && rule->fp.kind == PLACE_UNCHANGED)
         rule->cfa = (struct unwind_place){subtracts ? -amount : amount, PLACE_VALUE, REGISTER_FP};
-    else if (bits(word, 5, 5) == REGISTER_SP && !subtracts)
+    else if (bit_field(word, 5, 5) == REGISTER_SP && !subtracts)
         rule->cfa.offset += amount;
     else
         return false;

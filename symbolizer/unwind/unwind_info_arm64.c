@@ -8,7 +8,6 @@
 #include "base/macros.h"
 
 enum {
-    INSTRUCTION_BYTES = 4,
     WORD_BYTES = 8,
     STACK_ALIGNMENT = 16,
     MAX_FRAME_BYTES = 1 << 30,
@@ -36,43 +35,38 @@ struct code {
     uint32_t saved[2];
 };
 
-static uint32_t bits(uint32_t word, unsigned lowest, unsigned count)
-{
-    return word >> lowest & ((1U << count) - 1);
-}
-
 struct runtime_function runtime_function_read(struct cursor *in)
 {
     struct runtime_function function = {0};
     function.begin = cursor_u32(in);
     const uint32_t word = cursor_u32(in);
     /* Low bits mark the packed form, which no .NET compiler writes. It is no offset, so it must not be followed. */
-    if (bits(word, 0, 2))
-        function.end = function.begin + bits(word, 2, 11) * INSTRUCTION_BYTES;
-    function.unwind_info = bits(word, 0, 2) ? UINT32_MAX : word;
+    if (bit_field(word, 0, 2))
+        function.end = function.begin + bit_field(word, 2, 11) * INSTRUCTION_BYTES;
+    function.unwind_info = bit_field(word, 0, 2) ? UINT32_MAX : word;
     return function;
 }
 
 uint32_t unwind_info_code_size(struct cursor info)
 {
-    return bits(cursor_u32(&info), 0, 18) * INSTRUCTION_BYTES;
+    return bit_field(cursor_u32(&info), 0, 18) * INSTRUCTION_BYTES;
 }
 
 static int read_record(struct cursor *in, struct record *ret_record)
 {
     const uint32_t header = cursor_u32(in);
-    const bool is_extended = bits(header, 22, 10) == 0;
+    const bool is_extended = bit_field(header, 22, 10) == 0;
     const uint32_t extension = is_extended ? cursor_u32(in) : 0;
-    const uint32_t epilogue_field = is_extended ? bits(extension, 0, 16) : bits(header, 22, 5);
-    const uint32_t code_words = is_extended ? bits(extension, 16, 8) : bits(header, 27, 5);
-    const bool has_closing_epilogue = bits(header, 21, 1);
-    ret_record->instruction_count = bits(header, 0, 18);
+    const uint32_t epilogue_field = is_extended ? bit_field(extension, 0, 16) : bit_field(header, 22, 5);
+    const uint32_t code_words = is_extended ? bit_field(extension, 16, 8) : bit_field(header, 27, 5);
+    const bool has_closing_epilogue = bit_field(header, 21, 1);
+    ret_record->instruction_count = bit_field(header, 0, 18);
     ret_record->epilogues = cursor_split(in, has_closing_epilogue ? 0 : sizeof(uint32_t) * epilogue_field);
     ret_record->codes = cursor_split(in, sizeof(uint32_t) * code_words);
     ret_record->closing_codes = has_closing_epilogue ? cursor_at(ret_record->codes, epilogue_field) : cursor_failed();
     if (in->failed)
         return -EBADMSG;
-    return bits(header, 18, 2) == 0 ? 0 : -ENOTSUP;
+    return bit_field(header, 18, 2) == 0 ? 0 : -ENOTSUP;
 }
 
 size_t unwind_info_size(struct cursor info)
@@ -101,21 +95,22 @@ static struct code store(uint32_t first, uint32_t second, uint32_t field, bool a
 static struct code decode_two_bytes(uint32_t word)
 {
     const uint32_t first = word >> 8;
-    const uint32_t number = REGISTER_BASE + bits(word, 6, 4);
+    const uint32_t number = REGISTER_BASE + bit_field(word, 6, 4);
     if (first < 0xc8)
-        return (struct code){.allocated = bits(word, 0, 11) * STACK_ALIGNMENT};
+        return (struct code){.allocated = bit_field(word, 0, 11) * STACK_ALIGNMENT};
     if (first < 0xd0)
-        return store(number, number + 1, bits(word, 0, 6), first >= 0xcc);
+        return store(number, number + 1, bit_field(word, 0, 6), first >= 0xcc);
     if (first < 0xd4)
-        return store(number, NO_REGISTER, bits(word, 0, 6), false);
+        return store(number, NO_REGISTER, bit_field(word, 0, 6), false);
     if (first < 0xd6)
-        return store(REGISTER_BASE + bits(word, 5, 4), NO_REGISTER, bits(word, 0, 5), true);
+        return store(REGISTER_BASE + bit_field(word, 5, 4), NO_REGISTER, bit_field(word, 0, 5), true);
     if (first < 0xd8)
-        return store(REGISTER_BASE + 2 * bits(word, 6, 3), ARCHITECTURE_LINK_REGISTER, bits(word, 0, 6), false);
+        return store(REGISTER_BASE + 2 * bit_field(word, 6, 3), ARCHITECTURE_LINK_REGISTER, bit_field(word, 0, 6),
+                     false);
     /* Floating-point registers. */
     if (first < 0xde)
-        return store(NO_REGISTER, NO_REGISTER, bits(word, 0, 6), first == 0xda || first == 0xdb);
-    return store(NO_REGISTER, NO_REGISTER, bits(word, 0, 5), true);
+        return store(NO_REGISTER, NO_REGISTER, bit_field(word, 0, 6), first == 0xda || first == 0xdb);
+    return store(NO_REGISTER, NO_REGISTER, bit_field(word, 0, 5), true);
 }
 
 static int read_code(struct cursor *in, struct code *ret_code)
@@ -125,9 +120,9 @@ static int read_code(struct cursor *in, struct code *ret_code)
     if (first < 0x20) {
         code.allocated = first * STACK_ALIGNMENT;
     } else if (first < 0x40) {
-        code = (struct code){.allocated = bits(first, 0, 5) * WORD_BYTES, .saved = {REGISTER_BASE}};
+        code = (struct code){.allocated = bit_field(first, 0, 5) * WORD_BYTES, .saved = {REGISTER_BASE}};
     } else if (first < 0xc0) {
-        code = store(REGISTER_FP, ARCHITECTURE_LINK_REGISTER, bits(first, 0, 6), first >= 0x80);
+        code = store(REGISTER_FP, ARCHITECTURE_LINK_REGISTER, bit_field(first, 0, 6), first >= 0x80);
     } else if (first < 0xdf) {
         code = decode_two_bytes(first << 8 | cursor_u8(in));
     } else if (first == 0xe0) {
@@ -161,10 +156,10 @@ static struct cursor find_codes(const struct record *record, uint32_t index)
     uint32_t start = record->instruction_count - count_instructions(codes) - 1;
     for (struct cursor in = record->epilogues; in.left > 0;) {
         const uint32_t epilogue = cursor_u32(&in);
-        if (bits(epilogue, 0, 18) > index)
+        if (bit_field(epilogue, 0, 18) > index)
             break;
-        start = bits(epilogue, 0, 18);
-        codes = cursor_at(record->codes, bits(epilogue, 22, 10));
+        start = bit_field(epilogue, 0, 18);
+        codes = cursor_at(record->codes, bit_field(epilogue, 22, 10));
     }
     uint32_t passed = index - start;
     if (codes.failed || passed > count_instructions(codes)) {
