@@ -1,10 +1,10 @@
 #include "symbolizer/unwind/effects.h"
 
 #define WORD_BYTES 8
+/* ldp x1, x0, [sp], #16: a new thread of musl's takes its function and its argument. It does not clear x29. */
+#define START_OF_THREAD "\xe1\x03\xc1\xa8"
 
-/* All instructions have one length. Those that Capstone does not know, such as the newer atomics, leave the stack
- * alone.
- */
+/* Instructions that Capstone does not know, such as the newer atomics, leave the stack alone. */
 const struct effects_machine effects_machine = {CS_ARCH_ARM64, CS_MODE_ARM, {.length = 4, .flow = FLOW_NEXT}};
 
 static bool is_register(const cs_arm64_op *operand, arm64_reg wanted)
@@ -124,5 +124,6 @@ void effects_describe(const cs_insn *instruction, struct effect *effect)
         break;
     default:
         describe_plain(instruction, effect);
+        effect->clears_fp |= memcmp(instruction->bytes, START_OF_THREAD, strlen(START_OF_THREAD)) == 0;
     }
 }
