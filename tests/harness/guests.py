@@ -50,9 +50,11 @@ def run_x86_64(version, script, job, cpus=1):
 
 
 def run_arm64(script, root):
-    """With nothing but BusyBox and what is in `root`."""
+    """With nothing but BusyBox and what is in `root`. The guest's clock counts instructions, a billion to the second,
+    so the host's load does not change what happens in it. An interrupt then also arrives at any instruction. Otherwise
+    QEMU delivers it only after a jump, and no sample would ever be inside a prologue or an epilogue."""
     kernel = builds.TOOLS_DIR / "arm64-kernel"
     shutil.copy(next(kernel.glob("**/bin/busybox")), root)
     shutil.copy(SCRIPTS / script, root / "init")
-    return boot(script, ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on"], kernel, root,
-                "ttyAMA0")
+    machine = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on", "-icount", "shift=0,sleep=off"]
+    return boot(script, machine, kernel, root, "ttyAMA0")

@@ -1,17 +1,21 @@
-"""The main job on Debian's kernels, and native profiling on arm64, in QEMU. The x86-64 guests run the static build,
-inside a pid namespace."""
+"""The main job on Debian's kernels and on arm64, in QEMU. The x86-64 guests run the static build, inside a pid
+namespace."""
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import builds, guests, profiles
+from harness import arm64, builds, guests, profiles
+from harness.call_graph import CallGraph
 
 KERNELS = ["6.1", "6.12"]
 ARM64_PROGRAMS = {"with-tables": ["-mbranch-protection=standard"],
                   "with-frame-records": ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-g0"]}
 CHAIN = re.compile(r"thread_start;start_thread;work(;sized_frame(;short_calls)?(;leaf)?|;ask_kernel(;[^;]+)*)?")
+# tests/bench/arm64.py has the other half of the combinations.
+ARM64_GRAPHS = {"10": "wall", "11": "cpu"}
+ARM64_LIBRARIES = {"10": "cpu", "11": "wall"}
 
 
 @pytest.fixture(scope="module")
@@ -21,17 +25,27 @@ def sections(slow_builds, tmp_path_factory):
         shutil.copy(builds.BUILD / "static" / "dnprof", job)
         return guests.run_x86_64(version, "kernel", job, cpus=2)
 
-    def arm64(_, root):
-        shutil.copy(builds.BUILD / "arm64" / "dnprof", root)
-        for name, flags in ARM64_PROGRAMS.items():
-            builds.run("aarch64-linux-gnu-gcc", "-O2", "-static", "-fno-optimize-sibling-calls", "-fno-ipa-cp", *flags,
-                       builds.SOURCES / "chain.c", "-o", root / name)
-        return guests.run_arm64("arm64", root)
-
     builds.csharp("Workloads")
     with ThreadPoolExecutor(2) as pool:
-        return {name: pool.submit(arm64 if name == "arm64" else x86_64, name, tmp_path_factory.mktemp("guest"))
-                for name in [*KERNELS, "arm64"]}
+        return {"arm64": pool.submit(run_on_arm64),
+                **{version: pool.submit(x86_64, version, tmp_path_factory.mktemp("guest")) for version in KERNELS}}
+
+
+def run_on_arm64():
+    guest = arm64.Guest()
+    for name, flags in ARM64_PROGRAMS.items():
+        builds.run("aarch64-linux-gnu-gcc", "-O2", "-static", "-fno-optimize-sibling-calls", "-fno-ipa-cp", *flags,
+                   builds.SOURCES / "chain.c", "-o", guest.root / name)
+        guest.job.append(f"start /{name}")
+        guest.profile(name, "cpu", 0.3, 4999, f"--record /tmp/{name}")
+        guest.profile(f"{name}, wall", "wall", 0.1, 499)
+        guest.stop()
+    guest.job.append("/dnprof report /tmp/with-tables | send replay")
+    for version, event in ARM64_GRAPHS.items():
+        guest.profile_graph(CallGraph(int(version)), version, event)
+    for version, event in ARM64_LIBRARIES.items():
+        guest.profile_library(version, event)
+    return guest.run()
 
 
 def profile_in(guest, name):
@@ -64,17 +78,38 @@ def user_part(stack):
     return ";".join(frame for frame in stack if not frame.endswith("_[k]"))
 
 
-def test_arm64(sections, figure):
+@pytest.mark.parametrize("program", ARM64_PROGRAMS)
+def test_native_code_on_arm64(sections, program, figure):
+    """One program signs its return addresses. The other has no tables, so its rules come from its instructions."""
     guest = sections["arm64"].result()
-    exact = profile_in(guest, "with-tables")
-    share = exact.assert_share(lambda stack: CHAIN.fullmatch(user_part(stack)), 0.995)
-    assert exact.total > 300 and exact.under("short_calls", "leaf") and exact.matching(r"_\[k\]")
-    assert exact.matching("ask_kernel;.*;on_signal;leaf") > exact.total / 10 and guest["replay"] == guest["with-tables"]
-    assert profile_in(guest, "with-tables, wall").matching(r"^_start;.*;main;.*nanosleep.*\[wait\] sleep$") > 30
+    cpu = guest.result(program)
+    share = cpu.assert_share(lambda stack: CHAIN.fullmatch(user_part(stack)), 0.998)
+    assert cpu.total > 1000 and cpu.summary["inexact"] == 0
+    assert cpu.under("short_calls", "leaf") and cpu.matching(r"_\[k\]")
+    assert cpu.matching("ask_kernel;.*;on_signal;leaf") > cpu.total / 10
+    assert guest.result(f"{program}, wall").matching(r"^_start;.*;main;.*nanosleep.*\[wait\] sleep$") > 30
+    figure(f"{share:.2%} of {cpu.total} stacks exact")
 
-    # Code without tables is walked as managed code is: by frame records, and on into a library that has tables.
-    guessed = profile_in(guest, "with-frame-records")
-    assert guessed.summary["inexact"] == guessed.total
-    in_chain = guessed.matching("sized_frame|short_calls")
-    assert guessed.matching("^thread_start;start_thread;work;sized_frame") == in_chain > guessed.total / 10
-    figure(f"{share:.2%} of {exact.total} stacks exact")
+
+def test_signed_return_addresses_are_replayed(sections):
+    guest = sections["arm64"].result()
+    assert guest.text("replay") == guest.text("with-tables")
+
+
+@pytest.mark.parametrize("version, event", ARM64_GRAPHS.items())
+def test_the_call_graph_on_arm64(sections, version, event, figure):
+    graph = CallGraph(int(version))
+    stacks = arm64.stacks_of_graph(sections["arm64"].result().result(f"graph {version} {event}"))
+    figure(graph.assert_promise_holds(stacks))
+    assert not graph.shapes_not_seen(stacks)
+
+
+@pytest.mark.parametrize("version, event", ARM64_LIBRARIES.items())
+def test_framework_code_on_arm64(sections, version, event, figure):
+    result = sections["arm64"].result().result(f"library {version} {event}")
+    share = result.assert_share(arm64.is_whole_and_named, arm64.WHOLE_SHARE)
+    assert result.total >= 10000 and result.matching(r"Library\.Count;.*RegularExpressions")
+    if event == "wall":
+        for method, reason in {"Sleeps": "sleep", "Locks": "lock", "Waits": ".*"}.items():
+            assert result.matching(rf";Library\.{method};.*;\[wait\] {reason}$") > 100
+    figure(f"{share:.2%} of {result.total} stacks whole and named")

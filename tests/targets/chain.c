@@ -1,4 +1,4 @@
-/* A native program whose stacks are known, for a machine without .NET. */
+/* A native program whose stacks are known. */
 #include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
@@ -61,5 +61,6 @@ int main(void)
     (void)sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
     (void)sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
     (void)pthread_create(&thread, NULL, work, NULL);
+    (void)!write(STDOUT_FILENO, "ready\n", 6);
     return (int)sleep(1000);
 }
