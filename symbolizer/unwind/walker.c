@@ -192,6 +192,9 @@ static bool is_at_entry(const struct walker *walker)
 static enum walk_cut explain_failed_step(const struct walker *walker)
 {
     const struct thread_state *thread = walker->thread;
+    /* Where a call pushes nothing, the entry point can jump to a function, as musl's does. Its frame is the first. */
+    if (ARCHITECTURE_LINK_REGISTER && thread->first_sp && walker->registers[REGISTER_CFA] == thread->first_sp)
+        return CUT_NONE;
     if (walker->site.rule.kind == UNWIND_NO_TABLE)
         return CUT_NO_TABLE;
     const bool has_left_copy = walker->registers[REGISTER_CFA] >= thread->stack.start + thread->stack.bytes.left;
