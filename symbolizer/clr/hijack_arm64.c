@@ -66,12 +66,28 @@ bool hijack_search_chunk(struct cursor chunk, uint64_t address, struct hijack_co
     return code->tls_index && code->saved_offset;
 }
 
-/* Native AOT's stub for arm64 is not known. */
+/* The stub finds its Thread by an offset that the linker has written into a movz and a movk, adds that to the thread
+ * pointer, and loads the real return address. The place on the stack comes before that. */
 bool hijack_search_aot_chunk(struct cursor chunk, uint64_t address, struct hijack_code *code)
 {
-    (void)chunk;
+    /* nop; nop; mrs x2, tpidr_el0; add x2, x2, x0; ldp x0, x30, [sp], #16 */
+    static const uint32_t middle[] = {0xd503201f, 0xd503201f, 0xd53bd042, 0x8b000042, 0xa8c17be0};
     (void)address;
-    (void)code;
+    for (struct cursor rest = chunk; !(rest = cursor_after(rest, middle, sizeof(middle))).failed;) {
+        struct cursor in = cursor_at(chunk, chunk.left - rest.left - sizeof(middle) - 2 * (size_t)INSTRUCTION_BYTES);
+        const uint32_t high = cursor_u32(&in);
+        const uint32_t low = cursor_u32(&in);
+        const uint32_t load = (uint32_t)cursor_field(rest, 0, INSTRUCTION_BYTES);
+        const uint32_t saved_offset = 8 * bit_field(load, 10, 12);
+        if ((high & 0xffe0001f) == 0xd2a00000 && (low & 0xffe0001f) == 0xf2800000 &&
+            (load & 0xffc003ff) == 0xf940005e && saved_offset >= 8) { /* ldr x30, [x2, #saved] */
+            *code = (struct hijack_code){.tls_offset = bit_field(high, 5, 16) << 16 | bit_field(low, 5, 16),
+                                         .saved_offset = saved_offset,
+                                         .slot_offset = saved_offset - 8,
+                                         .is_direct = true};
+            return true;
+        }
+    }
     return false;
 }
 
