@@ -32,20 +32,22 @@ class Guest:
             shutil.copy(CROSS_LIBRARIES / name, self.root / "lib")
         shutil.copy(builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC", platform=PLATFORM), self.root / "lib")
 
-    def start_managed(self, assembly, version, *variables):
+    def start_managed(self, assembly, version, *arguments):
+        """The JIT signs return addresses if it can, which is from .NET 11 on."""
         if not (self.root / version).exists():
             shutil.copytree(builds.home(version, PLATFORM), self.root / version)
         folder = self.root / assembly.parent.name
         shutil.copytree(assembly.parent, folder, dirs_exist_ok=True)
         program = publishing.bind_host(publishing.host("apphost", "10", PLATFORM), assembly, folder)
-        self.job.append(f"start env DOTNET_ROOT=/{version} {' '.join(variables)} /{program.relative_to(self.root)}")
+        self.job.append(f"start env DOTNET_ROOT=/{version} DOTNET_JitPacEnabled=1 /{program.relative_to(self.root)} "
+                        + " ".join(arguments))
 
     def profile(self, name, event, seconds, hz, *options):
         self.job.append(f"profile '{name}' --event {event} --seconds {seconds} --hz {hz} {' '.join(options)}")
 
     def profile_graph(self, graph, version, event, scale=1):
-        """At least 10,000 stacks of the main thread, times `scale`. From .NET 11 on the JIT signs return addresses."""
-        self.start_managed(graph.assembly(), version, "DOTNET_JitPacEnabled=1")
+        """At least 10,000 stacks of the main thread, times `scale`."""
+        self.start_managed(graph.assembly(), version)
         seconds, hz = {"cpu": (1.5, 9999), "wall": (2.4, 4999)}[event]
         self.profile(f"graph {version} {event}", event, seconds * scale, hz)
         self.stop()
@@ -88,4 +90,4 @@ def stacks_of_graph(profile):
 
 
 def is_whole_and_named(stack):
-    return (profiles.reaches_entry(stack) or stack[0] == "[Library]") and profiles.is_named(stack)
+    return profiles.reaches_entry(stack) and profiles.is_named(stack)

@@ -45,6 +45,8 @@ def run_on_arm64():
         guest.profile_graph(CallGraph(int(version)), version, event)
     for version, event in ARM64_LIBRARIES.items():
         guest.profile_library(version, event)
+    guest.start_managed(builds.csharp("Strained"), "10", "collect")
+    guest.profile("collections", "cpu", 0.4, 9999)
     return guest.run()
 
 
@@ -113,3 +115,17 @@ def test_framework_code_on_arm64(sections, version, event, figure):
         for method, reason in {"Sleeps": "sleep", "Locks": "lock", "Waits": ".*"}.items():
             assert result.matching(rf";Library\.{method};.*;\[wait\] {reason}$") > 100
     figure(f"{share:.2%} of {result.total} stacks whole and named")
+
+
+def test_return_addresses_that_a_collection_has_replaced_on_arm64(sections, figure):
+    """About one stack in a hundred has one."""
+    result = sections["arm64"].result().result("collections")
+    chain = ("Strained.Calls", "Strained.Outer", "Strained.Middle", "Strained.Inner")
+
+    def is_exact(stack):
+        ours = tuple(frame for frame in stack if frame in chain)
+        has_caller = not ours or "Strained.Repeat" in str(stack)
+        return profiles.reaches_entry(stack) and ours == chain[:len(ours)] and has_caller
+
+    assert result.under(*chain) > 50
+    figure(f"{result.assert_share(is_exact, 0.998):.2%} of {result.total} stacks exact")

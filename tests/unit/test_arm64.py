@@ -20,7 +20,7 @@ def test_unwinding(tmp_path, figure):
                "-fno-sanitize-recover=all", f"-I{builds.REPOSITORY}", *sources, "-ldw", "-lelf", "-liberty", "-lcmocka",
                "-o", tmp_path / "test")
     inputs = {"CORE_LIBRARY": builds.framework("11", arm64.PLATFORM) / "System.Private.CoreLib.dll",
-              "RUNTIME": builds.framework("10", arm64.PLATFORM) / "libcoreclr.so",
+              "RUNTIME": builds.framework("11", arm64.PLATFORM) / "libcoreclr.so",
               "C_LIBRARY": arm64.CROSS_LIBRARIES / "libc.so.6"}
     done = subprocess.run([tmp_path / "test"], env={key: str(value) for key, value in inputs.items()}, timeout=300,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
