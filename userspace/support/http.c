@@ -62,6 +62,25 @@ static size_t keep_start(const char *bytes, size_t size, size_t count, void *con
     return size * count;
 }
 
+static void set_certificates(CURL *curl, const char *ca_file)
+{
+#ifdef DNPROF_STATIC
+    /* This libcurl knows Debian's place, which is Ubuntu's and Alpine's too. RHEL and SUSE have others. */
+    static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                                          "/etc/ssl/ca-bundle.pem"};
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (access(bundles[i], F_OK) == 0) {
+            SET(CAINFO, bundles[i]);
+            SET(PROXY_CAINFO, bundles[i]);
+            break;
+        }
+#endif
+    if (ca_file) {
+        SET(CAINFO, ca_file);
+        SET(CAPATH, NULL); /* or the machine's folder of certificates would be trusted too */
+    }
+}
+
 static void set_options(CURL *curl, const struct http_request *request, struct text *reply)
 {
     SET(URL, request->url);
@@ -75,8 +94,7 @@ static void set_options(CURL *curl, const struct http_request *request, struct t
     SET(XFERINFOFUNCTION, should_stop);
     SET(XFERINFODATA, request);
     SET(USERPWD, request->user_and_password);
-    if (request->ca_file)
-        SET(CAINFO, request->ca_file);
+    set_certificates(curl, request->ca_file);
     if (request->download) {
         SET(FOLLOWLOCATION, 1L);
         SET(MAXREDIRS, (long)MAX_REDIRECTS);
