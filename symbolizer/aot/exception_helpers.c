@@ -1,9 +1,9 @@
 #include "symbolizer/aot/exception_helpers.h"
 
-#define OPENING_OF_THROWER "\xe3\x03\x00\x91\xff\x43\x01\xd1\xe3\x07\x00\xa9" /* mov x3, sp; sub sp, #80; stp x3, x1   \
-                                                                               */
-#define OPENING_OF_CALLER "\xfd\x7b\xba\xa9"                                  /* stp x29, x30, [sp, #-96]! */
-#define LOAD_FP_OF_METHOD 0xf940019dU                                         /* ldr x29, [x12] */
+/* mov x3, sp; sub sp, sp, #80; stp x3, x1, [sp] */
+#define OPENING_OF_THROWER "\xe3\x03\x00\x91\xff\x43\x01\xd1\xe3\x07\x00\xa9"
+#define OPENING_OF_CALLER "\xfd\x7b\xba\xa9" /* stp x29, x30, [sp, #-96]! */
+#define LOAD_FP_OF_METHOD 0xf940019dU        /* ldr x29, [x12] */
 
 enum {
     MAX_HELPER_BYTES = 512,

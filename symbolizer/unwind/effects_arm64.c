@@ -1,5 +1,7 @@
 #include "symbolizer/unwind/effects.h"
 
+#include <string.h>
+
 #define WORD_BYTES 8
 /* ldp x1, x0, [sp], #16: a new thread of musl's takes its function and its argument. It does not clear x29. */
 #define START_OF_THREAD "\xe1\x03\xc1\xa8"

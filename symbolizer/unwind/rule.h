@@ -84,6 +84,6 @@ static inline void unwind_rule_note_save(struct unwind_rule *rule, unsigned numb
         rule->base = place;
     else if (number == ENCODED_FP)
         rule->fp = place;
-    else if (ARCHITECTURE_LINK_REGISTER && number == ARCHITECTURE_LINK_REGISTER)
+    else if (ARCHITECTURE_LINK_REGISTER != 0 && number == ARCHITECTURE_LINK_REGISTER)
         rule->return_address = place;
 }
