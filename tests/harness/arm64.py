@@ -54,7 +54,7 @@ class Guest:
 
     def profile_library(self, version, event, scale=1):
         self.start_managed(builds.csharp("Library"), version)
-        seconds, hz = {"cpu": (1.5, 9999), "wall": (1, 1999)}[event]
+        seconds, hz = {"cpu": (1.4, 9999), "wall": (0.5, 1999)}[event]
         self.profile(f"library {version} {event}", event, seconds * scale, hz)
         self.stop()
 
