@@ -121,7 +121,7 @@ static bool step_by_rule(struct walker *walker, const struct unwind_rule *rule, 
     const uint64_t restored =
         restore(walker, REGISTER_FP, rule->fp, &fp) | restore(walker, REGISTER_BASE, rule->base, &base);
     if (!read_place(walker, rule->return_address, 0, &return_address) ||
-        !enter_caller(walker, return_address & ARCHITECTURE_ADDRESS_MASK, is_from_table))
+        !enter_caller(walker, return_address, is_from_table))
         return false;
     walker->is_sp_a_bound = is_cfa_a_bound;
     walker->registers[REGISTER_SP] = cfa;
@@ -192,6 +192,9 @@ static bool is_at_entry(const struct walker *walker)
 static enum walk_cut explain_failed_step(const struct walker *walker)
 {
     const struct thread_state *thread = walker->thread;
+    /* Where a call pushes nothing, the entry point can jump to a function, as musl's does. Its frame is the first. */
+    if (ARCHITECTURE_LINK_REGISTER && thread->first_sp && walker->registers[REGISTER_CFA] == thread->first_sp)
+        return CUT_NONE;
     if (walker->site.rule.kind == UNWIND_NO_TABLE)
         return CUT_NO_TABLE;
     const bool has_left_copy = walker->registers[REGISTER_CFA] >= thread->stack.start + thread->stack.bytes.left;
