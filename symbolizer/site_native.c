@@ -1,7 +1,6 @@
 #include "symbolizer/site_native.h"
 
 #include "symbolizer/aot/exception_helpers.h"
-#include "symbolizer/aot/fault_helper.h"
 #include "symbolizer/source_lines.h"
 
 /* `address` is in the file's own address space. */
@@ -39,10 +38,8 @@ static void set_native(const struct site_query *query, struct place place, struc
         hijack_correct_rule(query->model->target,
                             place.load_bias + eh_frame_function_start(&place.image->tables, place.address),
                             &unwind->rule);
-    if (has_table && module->runtime_kind == RUNTIME_NATIVE_AOT) {
-        fault_helper_correct_rule(place.image, place.address, &unwind->rule);
+    if (has_table && module->runtime_kind == RUNTIME_NATIVE_AOT)
         exception_helpers_correct_rule(place.image, place.address, &unwind->rule);
-    }
 
     /* A thread that is being made starts in the middle of its parent's function. */
     unwind->follows_clone = query->is_interrupted && instructions_follow_clone(&query->code);

@@ -1,6 +1,4 @@
-/* The tables of Native AOT's assembly helpers for exceptions are wrong in two ways on arm64. Those that call a handler
- * load its method's x29, while the table still counts from their own. And nothing has called the one that throws after
- * a fault: it gets the faulting instruction in x1. */
+/* The tables of Native AOT's assembly helpers for exceptions are wrong in places, which differ by processor. */
 #pragma once
 
 #include "symbolizer/native/native_image.h"

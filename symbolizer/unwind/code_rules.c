@@ -244,10 +244,10 @@ static void follow_the_rest(struct analysis *analysis)
             continue;
         const enum effect_flow before = previous ? previous->effect.flow : FLOW_TRAP;
         /* Else it is the middle of some code that has been given up. */
-        const bool may_begin =
-            before != FLOW_NEXT && before != FLOW_BRANCH && (before != FLOW_CALL || is_reached_call(previous) || instruction->is_pointed_at);
-        if (instruction->is_start ||
-            (!instruction->attempt && flow != FLOW_TRAP && may_begin && try_unreached(analysis, i, previous, last_switch)))
+        const bool may_begin = before != FLOW_NEXT && before != FLOW_BRANCH &&
+                               (before != FLOW_CALL || is_reached_call(previous) || instruction->is_pointed_at);
+        if (instruction->is_start || (!instruction->attempt && flow != FLOW_TRAP && may_begin &&
+                                      try_unreached(analysis, i, previous, last_switch)))
             last_switch = NULL;
         if (flow == FLOW_COMPUTED_JUMP && instruction->attempt && (!last_switch || instruction->state.depth != 0))
             last_switch = instruction;

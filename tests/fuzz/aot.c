@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "symbolizer/aot/aot_image.h"
-#include "symbolizer/aot/fault_helper.h"
+#include "symbolizer/aot/exception_helpers.h"
 #include "symbolizer/clr/hijack.h"
 
 #define TRIED_ADDRESSES 48U
@@ -28,7 +28,7 @@ static void try_address(struct aot_image *image, uint64_t address)
     if (aot_image_find_function(image, instance, address, &function))
         fuzz_describe(function.frame);
     if (native_image_rule(image->native, address, &rule) == 0)
-        fault_helper_correct_rule(image->native, address, &rule);
+        exception_helpers_correct_rule(image->native, address, &rule);
     (void)line_table_find(&image->native->lines, 0, address, &source);
 }
 

@@ -1,3 +1,5 @@
+/* The helpers that call a handler load its method's x29, while the table still counts from their own. And nothing has
+ * called the one that throws after a fault: it gets the faulting instruction in x1. */
 #include "symbolizer/aot/exception_helpers.h"
 
 /* mov x3, sp; sub sp, sp, #80; stp x3, x1, [sp] */

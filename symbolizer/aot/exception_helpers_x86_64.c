@@ -1,4 +1,7 @@
-#include "symbolizer/aot/fault_helper.h"
+/* When managed code faults, as on a null reference, the signal handler resumes the thread in a helper that throws.
+ * Nothing has called that helper, though its table says so. It finds the faulting frame in registers, and saves it on
+ * the stack. */
+#include "symbolizer/aot/exception_helpers.h"
 
 #define OPENING "\x48\x89\xe0\x48\x83\xe4\xf0" /* mov rax, rsp; and rsp, -16 */
 #define LAST_PUSHES "\x55\x50\x56"             /* rbp, then the faulting rsp from rax, and the pc from rsi */
@@ -15,7 +18,7 @@ static struct unwind_place from_sp(const struct unwind_rule *rule, struct unwind
     return unwind_saved_at(REGISTER_SP, (int32_t)((int64_t)rule->cfa.offset + place.offset + further));
 }
 
-void fault_helper_correct_rule(struct native_image *image, uint64_t address, struct unwind_rule *rule)
+void exception_helpers_correct_rule(struct native_image *image, uint64_t address, struct unwind_rule *rule)
 {
     struct eh_function function;
     if (rule->cfa.base != REGISTER_SP || !native_image_find_function(image, address, &function))
