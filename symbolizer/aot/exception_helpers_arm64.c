@@ -31,8 +31,7 @@ static void correct_caller(struct cursor executed, struct unwind_rule *rule)
 void exception_helpers_correct_rule(struct native_image *image, uint64_t address, struct unwind_rule *rule)
 {
     struct eh_function function;
-    if (!ARCHITECTURE_LINK_REGISTER || !native_image_find_function(image, address, &function) ||
-        function.end - function.start > MAX_HELPER_BYTES)
+    if (!native_image_find_function(image, address, &function) || function.end - function.start > MAX_HELPER_BYTES)
         return;
     struct cursor code = elf_file_read(&image->file, function.start, MAX_HELPER_BYTES);
     struct cursor rest = code;

@@ -126,7 +126,7 @@ static void randomly_damaged_assemblies_are_survived(void **state)
     blob_free(bytes);
 }
 
-static size_t count_native_rules(const struct text *file)
+static size_t count_native_rules_from(const struct text *file, uint64_t start)
 {
     struct blob *bytes;
     struct native_image *image = NULL;
@@ -134,7 +134,7 @@ static size_t count_native_rules(const struct text *file)
     assert_int_equal(blob_from_bytes(file->bytes, file->length, &bytes), 0);
     AUTO(frame_name_done) struct frame_name name = {0};
     const bool is_elf = native_image_new("file", bytes, &image) == 0;
-    for (uint64_t address = 0x1000; is_elf && address < 0x1600; address += 7) {
+    for (uint64_t address = start; is_elf && address < 0x1600; address += 7) {
         struct unwind_rule rule;
         count += native_image_rule(image, address, &rule) == 0;
         frame_describe(native_image_frame(image, address), &name);
@@ -143,6 +143,11 @@ static size_t count_native_rules(const struct text *file)
     native_image_free(image);
     blob_free(bytes);
     return count;
+}
+
+static size_t count_native_rules(const struct text *file)
+{
+    return count_native_rules_from(file, 0x1000);
 }
 
 static void randomly_damaged_libraries_are_survived(void **state)
@@ -172,12 +177,14 @@ static void a_table_without_a_frame_address_gives_no_rule(void **state)
     assert_true(count_native_rules(&file) < whole);
 }
 
-/* The two libraries have the same code. */
+/* The two libraries have the same code. The linker describes its own stubs, which come first, only in .eh_frame. */
 static void a_compressed_debug_frame_gives_what_eh_frame_gives(void **state)
 {
     AUTO_TEXT struct text usual = read_whole_file(path_from_environment("NATIVE_LIBRARY"));
     AUTO_TEXT struct text other = read_whole_file(path_from_environment("NATIVE_LIBRARY_WITH_DEBUG_FRAME"));
-    assert_int_equal(count_native_rules(&other), count_native_rules(&usual));
+    const uint64_t behind_stubs = 0x1100;
+    assert_true(count_native_rules_from(&usual, behind_stubs) > 50);
+    assert_int_equal(count_native_rules_from(&other, behind_stubs), count_native_rules_from(&usual, behind_stubs));
     char *name = memmem(other.bytes, other.length, ".debug_frame", strlen(".debug_frame"));
     assert_non_null(name);
     name[1] = 'x';
