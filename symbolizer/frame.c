@@ -59,6 +59,7 @@ void frame_name_clear(struct frame_name *name)
 {
     name->kind = FRAME_MANAGED;
     name->is_placeholder = false;
+    name->is_awaiting = false;
     text_clear(&name->display);
     text_clear(&name->raw);
     text_clear(&name->module);

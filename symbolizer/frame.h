@@ -8,6 +8,10 @@
 
 /* Before the file's name, in the placeholder of a Native AOT method. */
 #define FRAME_UNNAMED_AOT "managed code in "
+/* The awaiting frame that stands between the awaiting callers and the code that was resumed. */
+#define FRAME_RESUMED "[resumed]"
+/* In a wait for a lock, the waiter's frames are before this one, and the holder's after it. */
+#define FRAME_HELD_BY "[held by]"
 
 enum frame_kind {
     FRAME_MANAGED,
@@ -20,6 +24,7 @@ enum frame_kind {
 struct frame_name {
     enum frame_kind kind;
     bool is_placeholder; /* it says where the code is, not which function */
+    bool is_awaiting;    /* it is not on the thread's stack, but awaits the frame after it */
     struct text display;
     struct text raw;    /* all that is known; the display name if left empty */
     struct text module; /* the assembly or the file, if known */

@@ -8,6 +8,8 @@ struct quality {
     uint64_t truncated, inexact, unnamed; /* of the samples that are there */
     uint64_t dropped;                     /* samples of windows that the daemon could not write */
     uint64_t missing_bytes;               /* an estimate of what lost allocation events stood for */
+    uint64_t chained;                     /* samples that have their awaiting callers */
+    uint64_t misfits;                     /* samples of resumed code whose callers could not be confirmed */
 };
 
 /* Appends `0 lost, 0 truncated, 0 inexact, 0 unnamed`, and the other two unless they are 0. */

@@ -17,6 +17,12 @@ enum sample_form {
     SAMPLE_FORM_COUNT,
 };
 
+/* The request that a sample belongs to. Each is NULL if it is not known. */
+struct sample_request {
+    const char *endpoint; /* a method and a route pattern, such as `GET /orders/{id}` */
+    const char *trace, *span;
+};
+
 struct sample {
     enum sample_form form;
     unsigned kinds; /* those that it counts for: a running thread is a sample of both CPU time and elapsed time */

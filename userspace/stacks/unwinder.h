@@ -10,7 +10,10 @@ struct stack {
     struct walk user;
     struct frame *kernel[RECORD_MAX_KERNEL_FRAMES];
     size_t kernel_depth;
-    struct frame *leaf; /* a type, a reason for waiting, or NULL */
+    struct frame *leaf;            /* a type, a reason for waiting, or NULL */
+    struct sample_request request; /* as far as the stack confirms it */
+    bool has_chain;                /* `user` has awaiting frames */
+    bool lacks_chain;              /* it is of resumed code, but the callers could not be confirmed */
 };
 
 /* Appends the name of the kernel function at an address, or nothing. */
