@@ -43,7 +43,8 @@ struct sample_record {
     char thread_name[16];
     __u64 registers[RECORD_REGISTERS];
     __u64 stack_start, signal_stack_start;
-    __u64 first_sp; /* the main thread's, at the process's first instruction */
+    __u64 first_sp;       /* the main thread's, at the process's first instruction */
+    __u64 runtime_thread; /* CoreCLR's native Thread for it, or 0 */
     __u32 stack_size, signal_stack_size;
     __u32 weight; /* the number of samples that it stands for */
     __u8 state;   /* an enum thread_activity */

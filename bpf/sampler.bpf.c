@@ -35,10 +35,10 @@ __u64 lost_samples[THREAD_ACTIVITY_COUNT];
  * forgotten the stacks. */
 __u32 elapsed_periods, stack_generation;
 
+/* Before Linux 6.1, a timer's program may use only a map that is allocated in full. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, RECORD_MAX_WATCHED);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, __u32);
     __type(value, struct hijack_record);
 } watched SEC(".maps");
@@ -84,6 +84,7 @@ struct stack_plan {
     __u64 signal_start, signal_pages;
     __u64 hijacked_slot, hijacked_return; /* a return address that the runtime has replaced, and its real value */
     __u64 hijacking_stub;
+    __u64 runtime_thread;
 };
 
 /* The number of `pid` in dnprof's namespace, or 0. No helper gives it for a task in a nested namespace. */
@@ -178,10 +179,7 @@ static __always_inline __u64 find_runtime_thread(const struct sampled *thread, c
         variables = read_user_word(thread, vector + hijack->tls_module * hijack->vector_entry_bytes);
     }
     variables += hijack->tls_offset;
-    if (hijack->is_direct)
-        return variables;
-    const __u64 found = read_user_word(thread, variables);
-    return read_user_word(thread, found + hijack->state_offset) & THREAD_STATE_HIJACKED ? found : 0;
+    return hijack->is_direct ? variables : read_user_word(thread, variables);
 }
 
 /* The real address is kept only until the thread returns, which is why user space cannot read it. */
@@ -192,6 +190,11 @@ static __always_inline void plan_hijack(const struct sampled *thread, struct sta
     const __u64 runtime_thread = hijack && hijack->saved_offset ? find_runtime_thread(thread, hijack) : 0;
     if (!runtime_thread)
         return;
+    if (!hijack->is_direct) {
+        plan->runtime_thread = runtime_thread;
+        if (!(read_user_word(thread, runtime_thread + hijack->state_offset) & THREAD_STATE_HIJACKED))
+            return;
+    }
     plan->hijacked_return = read_user_word(thread, runtime_thread + hijack->saved_offset);
     plan->hijacked_slot = read_user_word(thread, runtime_thread + hijack->slot_offset);
     if (HAS_LINK_REGISTER)
@@ -405,6 +408,7 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
         describe_current_thread(record, thread->pid, room > 0);
     else
         describe_thread(thread, record, room > 0);
+    record->runtime_thread = plan->runtime_thread;
     copy_kernel_stack(thread, record);
     if (room > 0) {
         copy_stack(thread, record, plan, room);
