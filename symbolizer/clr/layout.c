@@ -22,6 +22,9 @@ static const char *const stubs_since_11[CLR_LAST_STUB_KIND + 1] = {
 #define SECTION_MAP .section_flags = 16, .section_heap = 40, .section_range_list = 48, .range_list_kind = 288
 #define EMITTER_SINCE_7                                                                                                \
     .pe_assembly_importer = 24, .emitted_tables = 1368, .emitted_table_stride = 80, .emitted_strings = 5328
+#define READABLE_HEAP                                                                                                  \
+    .has_readable_heap = true, .type_parent = 16, .type_class = 40, .type_instantiation = 48, .class_type = 16,        \
+    .class_fields = 24
 #define PATCHPOINTS_7_TO_9 .patchpoint_local_count = 8, .patchpoint_size = 32
 
 static const struct clr_layout layouts[] = {
@@ -56,6 +59,9 @@ static const struct clr_layout layouts[] = {
      .module_pe_assembly = 264,
      .image_loaded_layout = 112},
     {.major = 8,
+     READABLE_HEAP,
+     .type_collectible_bit = 28,
+     .thread_handle = 432,
      .has_module_override = true,
      EVERY_VERSION,
      UP_TO_10,
@@ -69,6 +75,8 @@ static const struct clr_layout layouts[] = {
      .module_pe_assembly = 272,
      .image_loaded_layout = 120},
     {.major = 9,
+     READABLE_HEAP,
+     .type_collectible_bit = 21,
      EVERY_VERSION,
      UP_TO_10,
      SECTION_MAP,
@@ -81,6 +89,8 @@ static const struct clr_layout layouts[] = {
      .module_pe_assembly = 280,
      .image_loaded_layout = 120},
     {.major = 10,
+     READABLE_HEAP,
+     .type_collectible_bit = 21,
      .contracts = "2 1 1 -",
      EVERY_VERSION,
      UP_TO_10,
@@ -97,6 +107,8 @@ static const struct clr_layout layouts[] = {
      .image_loaded_layout = 128},
     /* Its descriptor has all the offsets that are not here. */
     {.major = 11,
+     READABLE_HEAP,
+     .type_collectible_bit = 21,
      .contracts = "c1 c1 c1 c1",
      .has_runtime_async = true,
      .has_buffered_perf_map = true,

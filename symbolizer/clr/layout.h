@@ -13,6 +13,7 @@ struct clr_layout {
     bool has_section_list; /* a list of range sections, not a five-level map */
     bool has_relative_dac_table;
     bool has_module_override; /* a type's module is the one that owns its memory, unless a further slot has another */
+    bool has_readable_heap;   /* the offsets for its types, fields and threads are known */
     bool has_runtime_async;
     bool has_buffered_perf_map;
     enum debug_info_form debug_info_form;
@@ -30,9 +31,11 @@ struct clr_layout {
     uint16_t async_flags;
     uint16_t chunk_type, chunk_token_range, chunk_size; /* the size of a chunk's header */
     uint16_t token_remainder_bits;                      /* a number of bits */
-    uint16_t type_module, type_flags2, type_parent, type_class;
-    uint16_t type_row_shift; /* a number of bits */
-    uint16_t class_chunks;
+    uint16_t type_module, type_flags2, type_parent, type_class, type_instantiation, type_auxiliary;
+    uint16_t type_row_shift, type_collectible_bit; /* numbers of bits */
+    uint16_t class_type, class_fields, class_chunks;
+    uint16_t thread_handle, thread_statics;
+    uint16_t thread_statics_info_size;
     uint16_t module_simple_name, module_pe_assembly;
     uint16_t pe_assembly_image, pe_assembly_importer;
     uint16_t image_loaded_layout;

@@ -23,15 +23,16 @@ enum {
 /* A generic type that is instantiated over a collectible one lives in that one's module, but its rows are in its own.
  * Optional slots fill the last two words of the type, and go on behind the pointers to its chunks of virtual methods.
  */
-static uint64_t find_module(const struct clr_runtime *runtime, uint64_t address, struct cursor type)
+uint64_t method_desc_type_module(const struct clr_layout *layout, const struct target *target, uint64_t address,
+                                 struct cursor type)
 {
-    const uint64_t flags = cursor_field(type, runtime->layout.type_flags2, 2);
-    if (!runtime->layout.has_module_override || !(flags & TYPE_HAS_MODULE_OVERRIDE))
-        return cursor_field(type, runtime->layout.type_module, 8);
+    const uint64_t flags = cursor_field(type, layout->type_flags2, 2);
+    if (!layout->has_module_override || !(flags & TYPE_HAS_MODULE_OVERRIDE))
+        return cursor_field(type, layout->type_module, 8);
     uint64_t slot = (uint64_t)__builtin_popcountll(flags & TYPE_EARLIER_SLOTS);
     if (slot >= TYPE_INNER_SLOTS)
         slot += (cursor_field(type, TYPE_VIRTUAL_COUNT, 2) + VIRTUALS_PER_CHUNK - 1) / VIRTUALS_PER_CHUNK;
-    return target_follow(runtime->target, address, TYPE_FIRST_SLOT + 8 * slot);
+    return target_follow(target, address, TYPE_FIRST_SLOT + 8 * slot);
 }
 
 static bool is_async_thunk(const struct clr_runtime *runtime, uint64_t address, uint64_t flags)
@@ -72,7 +73,7 @@ int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct
     const uint64_t row = cursor_field(chunk, layout->chunk_token_range, 2) << low_bits |
                          (cursor_field(method, layout->method_token_remainder, 2) & ((1U << low_bits) - 1));
     *ret_method = (struct method_desc){
-        .module = find_module(runtime, type_address, type),
+        .module = method_desc_type_module(layout, runtime->target, type_address, type),
         .method_row = (uint32_t)row & ((1U << ROW_BITS) - 1),
         .type_row = (uint32_t)cursor_field(type, layout->type_flags2, 4) >> layout->type_row_shift,
         .is_async_thunk = is_async_thunk(runtime, address, flags),

@@ -19,5 +19,8 @@ struct module_image {
 };
 
 int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct method_desc *ret_method);
+/* The module whose metadata has the type at `address`. `type` holds the first bytes of that. */
+uint64_t method_desc_type_module(const struct clr_layout *layout, const struct target *target, uint64_t address,
+                                 struct cursor type);
 /* -ENOENT for a module that Reflection.Emit made, which has no image. */
 int method_desc_module_image(const struct clr_runtime *runtime, uint64_t module, struct module_image *ret_image);
