@@ -4,6 +4,11 @@
 
 int string_table_intern(struct string_table *table, const char *string, uint32_t *ret_id)
 {
+    return string_table_intern_up_to(table, string, UINT32_MAX, ret_id);
+}
+
+int string_table_intern_up_to(struct string_table *table, const char *string, size_t max_count, uint32_t *ret_id)
+{
     const size_t length = strlen(string);
     if (length == 0) {
         *ret_id = 0;
@@ -19,6 +24,8 @@ int string_table_intern(struct string_table *table, const char *string, uint32_t
         }
     }
 
+    if (table->strings.count >= max_count)
+        return -ENOSPC;
     const char *copy = arena_copy(&table->storage, string, length);
     if (!copy || ARRAY_PUSH(&table->strings, copy) < 0 ||
         hash_map_set_number(&table->id_by_hash, key, table->strings.count) < 0)

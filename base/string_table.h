@@ -12,6 +12,8 @@ struct string_table {
 };
 
 int string_table_intern(struct string_table *table, const char *string, uint32_t *ret_id);
+/* The same, but -ENOSPC for a new string once the table has that many. */
+int string_table_intern_up_to(struct string_table *table, const char *string, size_t max_count, uint32_t *ret_id);
 void string_table_done(struct string_table *table);
 
 static inline const char *string_table_get(const struct string_table *table, uint32_t id)

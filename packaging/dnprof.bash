@@ -7,7 +7,9 @@ _dnprof() {
     --format) words='folded html text pprof' ;;
     --event) words='cpu wall alloc' ;;
     --scale) words='time total none' ;;
-    --by) words='service pid thread tid host unit container pod runtime' ;;
+    --by) words='service pid thread tid host unit container pod runtime endpoint trace span' ;;
+    --stacks) words='logical physical' ;;
+    --follow-awaits) words='yes no' ;;
     --pid) words=$("$1" ps 2>/dev/null | awk 'NR > 1 { print $1 }') ;;
     -o | --output | --store | --record | --pdb-dir | --config | --*-file | --pyroscope-credentials)
         mapfile -t COMPREPLY < <(compgen -f -- "$current")

@@ -9,51 +9,11 @@ from selenium.webdriver.common.by import By
 from harness import builds, profiles
 from harness.browser import Page, chromium
 from harness.daemons import go_pprof
+from harness.pprof_files import CPU, START, moments, pprof
 from harness.profiles import output
 from harness.targets import wait_until
 
 pytestmark = pytest.mark.no_root
-
-START = 1798168200 * 10**9
-CPU = ["samples/count", "cpu/nanoseconds"]
-
-
-def varint(number):
-    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
-
-
-def protobuf(*fields):
-    return b"".join(varint(key << 3 | 2) + varint(len(value)) + value if isinstance(value, bytes)
-                    else varint(key << 3) + varint(value % 2**64) for key, value in fields)
-
-
-def moments(*steps):
-    return protobuf((1000, protobuf((1, b"".join(varint(2 * step) for step in steps)))))
-
-
-def pprof(path, types, samples, comments=()):
-    """A sample is a folded stack, its values, its labels as (name, text) or (name, number, unit), and more fields."""
-    strings = {"": 0}
-
-    def text(string):
-        return strings.setdefault(string, len(strings))
-
-    def value_type(name):
-        return protobuf(*zip((1, 2), map(text, name.split("/"))))
-
-    def label(name, value, unit=None):
-        return protobuf((1, text(name)), *([(2, text(value))] if unit is None else [(3, value), (4, text(unit))]))
-
-    names = sorted({name for stack, *_ in samples for name in stack.split(";")})
-    fields = [*((1, value_type(name)) for name in types),
-              *((2, protobuf(*((1, text(name)) for name in stack.split(";")[::-1]), *((2, value) for value in values),
-                             *((3, label(*one)) for one in labels)) + b"".join(more))
-                for stack, values, labels, *more in samples),
-              *((4, protobuf((1, text(name)), (4, protobuf((1, text(name)))))) for name in names),
-              *((5, protobuf((1, text(name)), (2, text(name)))) for name in names),
-              (9, START), (10, 2 * 10**9), (11, value_type(CPU[1])), (12, 10**7), *((13, text(c)) for c in comments)]
-    path.write_bytes(gzip.compress(protobuf(*fields, *((6, string.encode()) for string in strings))))
-    return path
 
 
 def run(*arguments):

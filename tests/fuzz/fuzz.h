@@ -28,13 +28,19 @@ static inline void fuzz_show(const struct profile *profile)
     AUTO(profile_done) struct profile shown = {0};
     AUTO(profile_done) struct profile raw = {0};
     AUTO_TEXT struct text why = {0};
-    const struct view_options options = {
-        .roots = {LABEL_PID}, .root_count = 1, .has_raw_names = true, .lines = VIEW_LINES_IN_NAMES};
+    const struct view_options options = {.roots = {LABEL_PID},
+                                         .root_count = 1,
+                                         .has_raw_names = true,
+                                         .lines = VIEW_LINES_IN_NAMES,
+                                         .stacks = VIEW_STACKS_LOGICAL,
+                                         .peer = profile};
     if (profile->tree.nodes.count > MAX_SHOWN_NODES || view_apply(profile, &options, &raw, &why) < 0 ||
-        view_apply(
-            profile,
-            &(struct view_options){.keeps_label = fuzz_is_any_label, .keeps_times = true, .lines = VIEW_LINES_KEPT},
-            &shown, &why) < 0)
+        view_apply(profile,
+                   &(struct view_options){.keeps_label = fuzz_is_any_label,
+                                          .keeps_times = true,
+                                          .lines = VIEW_LINES_KEPT,
+                                          .stacks = VIEW_STACKS_BOTH},
+                   &shown, &why) < 0)
         return;
     for (int is_comparison = 0; is_comparison <= 1; is_comparison++) {
         AUTO(exhibit_done) struct exhibit exhibit;

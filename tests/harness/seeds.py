@@ -7,7 +7,7 @@ import re
 import shutil
 import struct
 
-from harness import builds, captures, nettrace, publishing
+from harness import builds, captures, nettrace, pprof_files, publishing
 from harness.nettrace import wide
 
 SAMPLES = builds.REPOSITORY / "tests" / "samples"
@@ -19,7 +19,11 @@ def folded():
 
 
 def pprof():
-    return [gzip.decompress(path.read_bytes()) for path in SAMPLES.glob("store/v1/*.pb.gz")]
+    loop = "Microsoft.AspNetCore.Server.Kestrel.HttpProtocol.ProcessRequests"
+    stacks = [f"[truncated];main;~{loop};~A.Get;~[resumed];A.Load;[held by];main;~[resumed];A.Get;A.Send;A.Load",
+              f"{loop};Microsoft.AspNetCore.Invoke;A.Get;System.Runtime.CompilerServices.AsyncStart;A.Get;[stub] B"]
+    awaits = pprof_files.message(pprof_files.CPU, [(stack, [1, 10**7], [("endpoint", stack[:9])]) for stack in stacks])
+    return [awaits, *(gzip.decompress(path.read_bytes()) for path in SAMPLES.glob("store/v1/*.pb.gz"))]
 
 
 def name_log():

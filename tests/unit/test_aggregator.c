@@ -1,6 +1,8 @@
 /* The aggregator, on stacks of made-up frames. */
 #include "tests/unit/support.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "userspace/stacks/aggregator.h"
 
@@ -23,7 +25,8 @@ static void describe_letter(const struct frame *frame, struct frame_name *name)
 
 static void bench_init(struct bench *bench, bool keeps_details)
 {
-    *bench = (struct bench){.aggregator.options = {CPU | WALL | ALLOC, 100, keeps_details, keeps_details, WALL_OFFSET}};
+    *bench = (struct bench){
+        .aggregator.options = {CPU | WALL | ALLOC, 100, keeps_details, keeps_details, WALL_OFFSET, keeps_details}};
     for (size_t i = 0; i < COUNT_OF(bench->frames); i++)
         bench->frames[i] = (struct frame){.describe = describe_letter, .key = i};
 }
@@ -170,6 +173,63 @@ static void past_the_limit_there_are_all_samples_and_no_times(void **state)
     assert_int_equal(bench.bundle.profiles[EVENT_WALL].moments.count, 0);
 }
 
+static void a_repeat_has_the_request_and_the_chain_of_the_wait(void **state)
+{
+    for (int keeps_traces = 0; keeps_traces <= 1; keeps_traces++) {
+        AUTO(bench_done) struct bench bench;
+        bench_init(&bench, keeps_traces);
+        bench.stack.request = (struct sample_request){"GET /a", "t1", "s1"};
+        bench.stack.has_chain = true;
+        add(&bench, "a", (struct sample){SAMPLE_COPIED, WALL, .tid = 1, .count = 1});
+        bench.stack.request = (struct sample_request){0};
+        bench.stack.has_chain = false;
+        bench.stack.lacks_chain = true;
+        add(&bench, "a", (struct sample){SAMPLE_COPIED, WALL, .tid = 2, .count = 1});
+        add(&bench, NULL, (struct sample){SAMPLE_REPEATED, WALL, .tid = 1, .count = 2});
+        collect(&bench);
+        const struct profile *profile = &bench.bundle.profiles[EVENT_WALL];
+        assert_samples(&bench, EVENT_WALL, "a=3/30000000 a=1/10000000 ");
+        assert_string_equal(profile_label(profile, profile->samples.items[0].labels, LABEL_ENDPOINT), "GET /a");
+        assert_string_equal(profile_label(profile, profile->samples.items[0].labels, LABEL_SPAN),
+                            keeps_traces ? "s1" : "");
+        assert_int_equal(profile_count_labelled(profile, LABEL_TRACE), keeps_traces ? 3 : 0);
+        assert_int_equal(profile->quality.chained, 3);
+        assert_int_equal(profile->quality.misfits, 1);
+        assert_int_equal(profile->quality.without_trace, 0);
+    }
+}
+
+static void add_in_request(struct bench *bench, unsigned number)
+{
+    char text[16];
+    (void)snprintf(text, sizeof(text), "%u", number);
+    bench->stack.request = (struct sample_request){text, text, text};
+    add(bench, "a", (struct sample){SAMPLE_COPIED, CPU, .tid = 1, .count = 1});
+    bench->stack.request = (struct sample_request){0};
+}
+
+static void past_its_bound_a_label_is_left_out_and_counted_until_the_next_profile(void **state)
+{
+    AUTO(bench_done) struct bench bench;
+    bench_init(&bench, true);
+    const struct profile *profile = &bench.bundle.profiles[EVENT_CPU];
+    for (unsigned i = 0; i < AGGREGATOR_MAX_TRACES; i++)
+        add_in_request(&bench, i);
+    assert_int_equal(aggregator_name(&bench.aggregator, list_labels, NULL), 0);
+    add_in_request(&bench, AGGREGATOR_MAX_TRACES);
+    add_in_request(&bench, 0);
+    collect(&bench);
+    assert_int_equal(profile_count_labelled(profile, LABEL_ENDPOINT), AGGREGATOR_MAX_ENDPOINTS + 1);
+    assert_int_equal(profile_count_labelled(profile, LABEL_SPAN), AGGREGATOR_MAX_TRACES + 1);
+    assert_int_equal(profile->quality.without_endpoint, AGGREGATOR_MAX_TRACES + 1 - AGGREGATOR_MAX_ENDPOINTS);
+    assert_int_equal(profile->quality.without_trace, 1);
+
+    add_in_request(&bench, AGGREGATOR_MAX_TRACES);
+    collect(&bench);
+    assert_string_equal(profile_label(profile, 0, LABEL_ENDPOINT), "100000");
+    assert_int_equal(profile->quality.without_endpoint + profile->quality.without_trace, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +238,8 @@ int main(void)
         cmocka_unit_test(losses_and_cuts_are_counted_and_explained),
         cmocka_unit_test(times_and_tids_outlast_an_early_naming),
         cmocka_unit_test(past_the_limit_there_are_all_samples_and_no_times),
+        cmocka_unit_test(a_repeat_has_the_request_and_the_chain_of_the_wait),
+        cmocka_unit_test(past_its_bound_a_label_is_left_out_and_counted_until_the_next_profile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -25,6 +25,7 @@ static const char help[] =
     "                                pod, runtime\n"
     "  --perf-map MODE               auto (default), force or never, as for `dnprof profile`\n"
     "  --jitdump                     ask for a jitdump too\n"
+    "  --follow-awaits yes|no        give samples their awaiting callers, endpoint and trace (default: yes)\n"
     "  --metrics-file FILE           counters for Prometheus (default: dnprof.prom in the store)\n"
     "  --pyroscope-url URL           send each window to Grafana Pyroscope\n"
     "  --pyroscope-tenant NAME\n"

@@ -15,8 +15,8 @@ static const char help[] =
     "  --scale HOW           time: BEFORE is scaled to the length of AFTER (default if both know theirs)\n"
     "                        total: to its total (default otherwise)\n"
     "                        none: not at all, as for two runs of one job (default for heaps)\n" PRESENTATION_HELP(
-        "text") "  --lines               compare source lines, where the files have them\n"
-                "  -h, --help            show this text\n";
+        "text") PRESENTATION_SAMPLE_HELP "  --lines               compare source lines, where the files have them\n"
+                                         "  -h, --help            show this text\n";
 
 enum {
     OPTION_SCALE = FIRST_COMMAND_OPTION,
@@ -92,6 +92,8 @@ static int run(const struct request *request)
                     event_kinds[before->event].title, event_kinds[after->event].title);
     if (presentation_check_roots(&request->presentation, sides, COUNT_OF(sides)) < 0)
         return STATUS_USAGE;
+    if (!presentation_check_labels(&request->presentation, (const struct profile *[]){before, after}, 2))
+        return STATUS_FAILURE;
     input_file_tell_decimals(after);
     return presentation_compare(&request->presentation, before, after, request->scale) < 0 ? STATUS_FAILURE : STATUS_OK;
 }
@@ -103,6 +105,7 @@ int command_diff(int argc, char **argv)
         {"event", required_argument, NULL, OPTION_EVENT},
         {"scale", required_argument, NULL, OPTION_SCALE},
         PRESENTATION_OPTIONS,
+        PRESENTATION_SAMPLE_OPTIONS,
         PRESENTATION_LINES_OPTION,
         {0},
     };

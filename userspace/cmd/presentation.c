@@ -2,7 +2,9 @@
 
 #include <signal.h>
 
+#include "userspace/cmd/label_hints.h"
 #include "userspace/formats/writers.h"
+#include "userspace/profile/logical_stacks.h"
 #include "userspace/support/message.h"
 #include "userspace/support/output_file.h"
 #include "userspace/support/signals.h"
@@ -22,23 +24,32 @@ static bool is_any_label(const char *name)
     return true;
 }
 
+static bool is_listed_label(const char *name)
+{
+    return label_is_of_process(name) || strcmp(name, LABEL_ENDPOINT) == 0;
+}
+
 static const struct output_format {
     const char *name;
     const char *extensions[4];
     bool (*keeps_label)(const char *name);
     int (*write)(const struct exhibit *exhibits, size_t count, FILE *out);
+    enum view_stacks stacks; /* by default */
+    enum view_marks marks;
 } formats[] = {
-    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, NULL, folded_write},
-    [FORMAT_HTML] = {"html", {".html", ".htm"}, label_is_of_process, page_write},
-    [FORMAT_TEXT] = {"text", {NULL}, label_is_of_process, text_report_write},
-    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write},
+    [FORMAT_FOLDED] =
+        {"folded", {".folded", ".collapsed", ".txt"}, NULL, folded_write, VIEW_STACKS_PHYSICAL, VIEW_MARKS_DROPPED},
+    [FORMAT_HTML] = {"html", {".html", ".htm"}, is_listed_label, page_write, VIEW_STACKS_LOGICAL, VIEW_MARKS_KEPT},
+    [FORMAT_TEXT] = {"text", {NULL}, is_listed_label, text_report_write, VIEW_STACKS_LOGICAL, VIEW_MARKS_DROPPED},
+    [FORMAT_PPROF] =
+        {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write, VIEW_STACKS_PHYSICAL, VIEW_MARKS_IN_RAW_NAMES},
 };
 
 void presentation_done(struct presentation *presentation)
 {
     pattern_done(&presentation->focus);
     pattern_done(&presentation->hide);
-    string_table_done(&presentation->root_names);
+    string_table_done(&presentation->label_texts);
 }
 
 static int take_pattern(struct pattern *pattern, const char *option, const char *value,
@@ -78,11 +89,36 @@ static int take_roots(struct presentation *presentation, const char *value)
         if (view->root_count == VIEW_MAX_ROOTS)
             return FAIL(-EINVAL, "--by takes at most %u labels", VIEW_MAX_ROOTS);
         uint32_t id;
-        if (string_table_intern(&presentation->root_names, word, &id) < 0)
+        if (string_table_intern(&presentation->label_texts, word, &id) < 0)
             return FAIL(-ENOMEM, "out of memory");
-        view->roots[view->root_count++] = string_table_get(&presentation->root_names, id);
+        view->roots[view->root_count++] = string_table_get(&presentation->label_texts, id);
     }
     return words ? 0 : FAIL(-ENOMEM, "out of memory");
+}
+
+static int take_stacks(struct presentation *presentation, const char *value)
+{
+    static const char *const names[] = {[VIEW_STACKS_PHYSICAL] = "physical", [VIEW_STACKS_LOGICAL] = "logical"};
+    const int index = arguments_choice("--stacks", value, names, COUNT_OF(names));
+    presentation->view.stacks = (enum view_stacks)MAX(index, 0);
+    presentation->has_chosen_stacks = true;
+    return MIN(index, 0);
+}
+
+static int take_condition(struct presentation *presentation, const char *value)
+{
+    struct label_filter *filter = &presentation->view.filter;
+    const char *equals = strchr(value, '=');
+    if (!equals || equals == value || !equals[1])
+        return FAIL(-EINVAL, "--where takes LABEL=PATTERN, such as 'endpoint=GET /orders*', not '%s'", value);
+    if (filter->count == COUNT_OF(filter->conditions))
+        return FAIL(-EINVAL, "--where may be given at most %u times", LABEL_FILTER_MAX_CONDITIONS);
+    AUTO_FREE char *name = strndup(value, (size_t)(equals - value));
+    uint32_t id;
+    if (!name || string_table_intern(&presentation->label_texts, name, &id) < 0)
+        return FAIL(-ENOMEM, "out of memory");
+    filter->conditions[filter->count++] = (struct label){string_table_get(&presentation->label_texts, id), equals + 1};
+    return 0;
 }
 
 int presentation_take_option(struct presentation *presentation, int option, const char *value)
@@ -105,6 +141,10 @@ int presentation_take_option(struct presentation *presentation, int option, cons
         return take_pattern(&presentation->focus, "--focus", value, &presentation->view.focus);
     case OPTION_HIDE:
         return take_pattern(&presentation->hide, "--hide", value, &presentation->view.hide);
+    case OPTION_STACKS:
+        return take_stacks(presentation, value);
+    case OPTION_WHERE:
+        return take_condition(presentation, value);
     default:
         return -EINVAL; /* arguments_next() has reported it */
     }
@@ -141,6 +181,12 @@ int presentation_prepare(struct presentation *presentation)
         return FAIL(STATUS_USAGE, "pprof is a binary format: send it to a file with -o");
     if (is_pprof)
         presentation->view.lines = VIEW_LINES_KEPT;
+    if (!presentation->has_chosen_stacks)
+        presentation->view.stacks = presentation->format->stacks;
+    if (is_pprof && presentation->view.stacks == VIEW_STACKS_PHYSICAL)
+        presentation->view.stacks = VIEW_STACKS_BOTH;
+    presentation->view.marks = presentation->format->marks;
+    presentation->view.may_be_foreign = presentation->takes_any_label;
     presentation->view.keeps_times = is_pprof;
     presentation->view.keeps_label = presentation->format->keeps_label;
     AUTO_TEXT struct text why = {0};
@@ -191,6 +237,22 @@ int presentation_check_roots(const struct presentation *presentation, const stru
     return 0;
 }
 
+bool presentation_check_labels(const struct presentation *presentation, const struct profile *const *profiles,
+                               size_t count)
+{
+    label_hints_tell_of_requests(&presentation->view, profiles, count);
+    return label_hints_check_filter(&presentation->view, profiles, count);
+}
+
+bool presentation_check_bundle_labels(const struct presentation *presentation, const struct bundle *bundle)
+{
+    const struct profile *profiles[EVENT_KIND_COUNT];
+    size_t count = 0;
+    EVENT_FOREACH(kind, bundle->kinds)
+        profiles[count++] = &bundle->profiles[kind];
+    return presentation_check_labels(presentation, profiles, count);
+}
+
 static void restore_signals(const sigset_t *mask)
 {
     (void)sigprocmask(SIG_SETMASK, mask, NULL);
@@ -219,10 +281,10 @@ static int write_exhibits(const struct presentation *presentation, const struct 
     return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result, strerror(-result));
 }
 
-static int apply_view(const struct presentation *presentation, const struct profile *profile, struct profile *shown)
+static int apply_view(const struct view_options *view, const struct profile *profile, struct profile *shown)
 {
     AUTO_TEXT struct text why = {0};
-    const int result = view_apply(profile, &presentation->view, shown, &why);
+    const int result = view_apply(profile, view, shown, &why);
     return result < 0 ? FAIL(result, "%s", text_string(&why)) : 0;
 }
 
@@ -244,7 +306,7 @@ static void gallery_done(struct gallery *gallery)
 static int gallery_add(struct gallery *gallery, const struct presentation *presentation, const struct profile *profile)
 {
     const size_t index = gallery->count++;
-    const int result = apply_view(presentation, profile, &gallery->shown[index]);
+    const int result = apply_view(&presentation->view, profile, &gallery->shown[index]);
     if (result < 0)
         return result;
     return exhibit_init(&gallery->exhibits[index], &gallery->shown[index]) < 0 ? FAIL(-ENOMEM, "out of memory") : 0;
@@ -285,6 +347,18 @@ int presentation_write_bundle(const struct presentation *presentation, const str
     return result;
 }
 
+/* A difference is of one view. Logical stacks against physical ones would show every async method as moved. */
+static enum view_stacks stacks_to_compare(const struct presentation *presentation, const struct profile *before,
+                                          const struct profile *after)
+{
+    if (presentation->view.stacks != VIEW_STACKS_LOGICAL)
+        return VIEW_STACKS_PHYSICAL;
+    if (presentation->has_chosen_stacks || logical_stacks_differ(before) == logical_stacks_differ(after))
+        return VIEW_STACKS_LOGICAL;
+    message("only one of the two has awaiting callers, so their physical stacks are compared");
+    return VIEW_STACKS_PHYSICAL;
+}
+
 int presentation_compare(const struct presentation *presentation, const struct profile *before,
                          const struct profile *after, enum exhibit_scale scale)
 {
@@ -292,9 +366,14 @@ int presentation_compare(const struct presentation *presentation, const struct p
     AUTO(profile_done) struct profile shown_after = {0};
     AUTO(exhibit_done) struct exhibit exhibit = {0};
     AUTO_TEXT struct text why = {0};
-    int result = apply_view(presentation, before, &shown_before);
+    struct view_options view = presentation->view;
+    view.stacks = stacks_to_compare(presentation, before, after);
+    view.marks = VIEW_MARKS_DROPPED;
+    view.peer = after;
+    int result = apply_view(&view, before, &shown_before);
+    view.peer = before;
     if (result == 0)
-        result = apply_view(presentation, after, &shown_after);
+        result = apply_view(&view, after, &shown_after);
     if (result < 0)
         return result;
     result = exhibit_init_comparison(&exhibit, &shown_before, &shown_after, scale, &why);
@@ -317,6 +396,12 @@ bool presentation_has_root(const struct presentation *presentation, const char *
 
 bool presentation_uses_label(const struct presentation *presentation, const char *name)
 {
-    return presentation_has_root(presentation, name) ||
+    return view_needs_label(&presentation->view, name) ||
            (presentation->view.keeps_label && presentation->view.keeps_label(name));
+}
+
+bool presentation_uses_awaits(const struct presentation *presentation)
+{
+    return presentation->view.stacks != VIEW_STACKS_PHYSICAL || presentation_uses_label(presentation, LABEL_ENDPOINT) ||
+           presentation_uses_label(presentation, LABEL_TRACE) || presentation_uses_label(presentation, LABEL_SPAN);
 }

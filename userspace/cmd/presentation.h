@@ -13,6 +13,8 @@ enum presentation_option {
     OPTION_LINES,
     OPTION_FOCUS,
     OPTION_HIDE,
+    OPTION_STACKS,
+    OPTION_WHERE,
     FIRST_COMMAND_OPTION,
 };
 
@@ -25,16 +27,24 @@ enum presentation_option {
     {"focus", required_argument, NULL, OPTION_FOCUS},                                                                  \
     {"hide", required_argument, NULL, OPTION_HIDE}
 #define PRESENTATION_LINES_OPTION {"lines", no_argument, NULL, OPTION_LINES}
+#define PRESENTATION_SAMPLE_OPTIONS                                                                                    \
+    {"stacks", required_argument, NULL, OPTION_STACKS},                                                                \
+    {"where", required_argument, NULL, OPTION_WHERE}
 // clang-format on
 
 #define PRESENTATION_HELP(default_format)                                                                              \
     "  -o, --output FILE     write to FILE, whole or not at all (default: standard output)\n"                          \
     "  --format FORMAT       folded, html, text or pprof (default: by FILE's extension, else " default_format ")\n"    \
     "  --by LIST             put labels at the root of each stack: service, pid, thread, tid,\n"                       \
-    "                        host, unit, container, pod, runtime\n"                                                    \
+    "                        host, unit, container, pod, runtime, endpoint, trace, span\n"                             \
     "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"                              \
     "  --focus REGEX         keep only the stacks with a frame that matches\n"                                         \
     "  --hide REGEX          take the frames that match out of every stack\n"
+
+#define PRESENTATION_SAMPLE_HELP                                                                                       \
+    "  --where LABEL=PATTERN keep only the samples with such a label, as in 'endpoint=GET /orders*'\n"                 \
+    "  --stacks WHICH        logical: under the callers that await them (default for html and text)\n"                 \
+    "                        physical: as they are on the thread (default for folded and pprof)\n"
 
 /* A zeroed one is the default. It must not move once prepared. */
 struct presentation {
@@ -42,8 +52,9 @@ struct presentation {
     const struct output_format *format;
     bool prefers_text;    /* on standard output */
     bool takes_any_label; /* for --by, as the input comes from files; see presentation_check_roots() */
+    bool has_chosen_stacks;
     struct view_options view;
-    struct string_table root_names;
+    struct string_table label_texts;
     struct pattern focus, hide;
 };
 
@@ -61,9 +72,16 @@ int presentation_compare(const struct presentation *presentation, const struct p
 /* Fails if --by names a label that is not one of dnprof's own, and that no sample in any of the bundles has. */
 int presentation_check_roots(const struct presentation *presentation, const struct bundle *bundles, size_t count);
 
+/* Says what the profiles lack for --by and --where. False if --where leaves no sample. */
+bool presentation_check_labels(const struct presentation *presentation, const struct profile *const *profiles,
+                               size_t count);
+bool presentation_check_bundle_labels(const struct presentation *presentation, const struct bundle *bundle);
+
 /* For a profile of many processes: puts the service at the root unless --by has been given. */
 void presentation_default_to_services(struct presentation *presentation);
 /* Whether --by names that label. */
 bool presentation_has_root(const struct presentation *presentation, const char *name);
-/* Once prepared: whether the output will show that label. */
+/* Once prepared: whether the output will show that label, or depends on it. */
 bool presentation_uses_label(const struct presentation *presentation, const char *name);
+/* Once prepared: whether the output can show awaiting callers or requests. */
+bool presentation_uses_awaits(const struct presentation *presentation);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "userspace/cmd/commands.h"
+#include "userspace/cmd/label_hints.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/cmd/summary.h"
 #include "userspace/session/report.h"
@@ -41,13 +42,14 @@ static const char help[] =
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
-        "folded") "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible "
-                  "(default)\n"
-                  "                        force: ask despite the hazards\n"
-                  "                        never: send the process nothing; the only mode with no risk to it\n"
-                  "  --jitdump             ask for a jitdump too\n"
-                  "  --symbol-server[=URL] download native symbols, by default from Microsoft's server\n"
-                  "  -h, --help            show this text\n";
+        "folded") PRESENTATION_SAMPLE_HELP
+    "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible "
+    "(default)\n"
+    "                        force: ask despite the hazards\n"
+    "                        never: send the process nothing; the only mode with no risk to it\n"
+    "  --jitdump             ask for a jitdump too\n"
+    "  --symbol-server[=URL] download native symbols, by default from Microsoft's server\n"
+    "  -h, --help            show this text\n";
 
 enum profile_option {
     OPTION_PID = FIRST_COMMAND_OPTION,
@@ -153,6 +155,18 @@ static int take_option(struct request *request, int option, const char *value)
     }
 }
 
+static int check_labels(const struct request *request)
+{
+    const struct view_options *view = &request->presentation.view;
+    for (size_t i = 0; i < view->filter.count; i++)
+        if (arguments_choice("--where", view->filter.conditions[i].name, label_own_names, LABEL_OWN_COUNT) < 0)
+            return -EINVAL;
+    for (size_t i = 0; request->session.kinds == EVENT_BIT(EVENT_ALLOC) && i < LABEL_OWN_COUNT; i++)
+        if (label_is_of_request(label_own_names[i]) && view_needs_label(view, label_own_names[i]))
+            return FAIL(-EINVAL, LABEL_HINTS_ALLOCATIONS ": use --focus on the handler");
+    return 0;
+}
+
 static int settle_request(struct request *request)
 {
     if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all + !!request->command != 1)
@@ -177,7 +191,7 @@ static int settle_request(struct request *request)
         request->session.hz = DEFAULT_HZ;
     if (request->presentation.view.lines == VIEW_LINES_IN_NAMES)
         request->session.pdbs = &request->pdbs;
-    return 0;
+    return check_labels(request);
 }
 
 static int parse_request(int argc, char **argv, struct request *request)
@@ -196,6 +210,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"jitdump", no_argument, NULL, OPTION_JITDUMP},
         {"symbol-server", optional_argument, NULL, OPTION_SYMBOL_SERVER},
         PRESENTATION_OPTIONS,
+        PRESENTATION_SAMPLE_OPTIONS,
         PRESENTATION_LINES_OPTION,
         {0},
     };
@@ -259,6 +274,7 @@ static int write_profile(const struct request *request, struct session *session)
     const int recorded = recorder_finish(session->recorder, start, end, &why);
     if (recorded < 0)
         message_at(LOG_ERR, "%s", text_string(&why));
+    (void)presentation_check_bundle_labels(&request->presentation, &bundle);
     if (result == 0)
         result = presentation_write_bundle(&request->presentation, &bundle);
     if (result == 0)
@@ -328,6 +344,10 @@ int command_profile(int argc, char **argv)
     /* Only pprof has room for times, and keeps the tid without being asked to. */
     request.session.keeps_tids = presentation_uses_label(&request.presentation, LABEL_TID);
     request.session.keeps_times = request.presentation.view.keeps_times;
+    request.session.keeps_traces = presentation_uses_label(&request.presentation, LABEL_TRACE) ||
+                                   presentation_uses_label(&request.presentation, LABEL_SPAN);
+    request.session.follows_awaits = request.session.kinds != EVENT_BIT(EVENT_ALLOC) &&
+                                     (request.session.capture_path || presentation_uses_awaits(&request.presentation));
     if (request.command)
         return run_command(&request);
     return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;

@@ -5,28 +5,29 @@
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/store/inventory.h"
+#include "userspace/store/window_traces.h"
 #include "userspace/support/message.h"
 #include "userspace/support/times.h"
 
 #define DEFAULT_SPAN SECONDS(3600)
 #define MAX_WINDOWS_FOR_HINT 100
+#define MAX_LABEL_SETS_FOR_HINT 1000
 
-static const char help[] =
-    "Usage: dnprof query [OPTION...]\n"
+static const char help[] = "Usage: dnprof query [OPTION...]\n"
+                           "\n"
+                           "Merges what `dnprof daemon` has stored. A window counts whole if the range touches it.\n"
+                           "\n"
+                           "  --store DIR           default: " STORE_DEFAULT_PATH "\n"
+                           "  --since TIME          default: an hour before the end\n"
+                           "  --until TIME          default: now\n"
+                           "  --service NAME        only that service; * and ? match as in the shell\n"
+                           "  --pid PID             only that process\n"
+                           "  --list                show which services and times there are, in the whole store by "
+                           "default\n" PRESENTATION_HELP("folded") PRESENTATION_SAMPLE_HELP
+    "  -h, --help            show this text\n"
     "\n"
-    "Merges what `dnprof daemon` has stored. A window counts whole if the range touches it.\n"
-    "\n"
-    "  --store DIR           default: " STORE_DEFAULT_PATH "\n"
-    "  --since TIME          default: an hour before the end\n"
-    "  --until TIME          default: now\n"
-    "  --service NAME        only that service; * and ? match as in the shell\n"
-    "  --pid PID             only that process\n"
-    "  --list                show which services and times there are, in the whole store by "
-    "default\n" PRESENTATION_HELP(
-        "folded") "  -h, --help            show this text\n"
-                  "\n"
-                  "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
-                  "or seconds since 1970. Without --service or --pid, the service is the root of each stack.\n";
+    "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
+    "or seconds since 1970. Without --service or --pid, the service is the root of each stack.\n";
 
 enum query_option {
     OPTION_STORE = FIRST_COMMAND_OPTION,
@@ -43,6 +44,7 @@ struct query {
     bool wants_list, wants_help;
     struct presentation presentation;
     uint64_t since, until;
+    size_t unmatched_label_sets;
 };
 
 static void query_done(struct query *query)
@@ -116,6 +118,7 @@ static int parse_query(int argc, char **argv, struct query *query)
         {"pid", required_argument, NULL, OPTION_PID},
         {"list", no_argument, NULL, OPTION_LIST},
         PRESENTATION_OPTIONS,
+        PRESENTATION_SAMPLE_OPTIONS,
         {0},
     };
     for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;)
@@ -123,7 +126,9 @@ static int parse_query(int argc, char **argv, struct query *query)
             return -EINVAL;
     if (query->wants_list && (query->presentation.path || query->presentation.format))
         return FAIL(-EINVAL, "--list prints a table, not a profile: drop -o and --format");
-    if (presentation_has_root(&query->presentation, LABEL_TID))
+    if (query->wants_list && query->presentation.view.filter.count > 0)
+        return FAIL(-EINVAL, "--list counts all samples of a process: drop --where, or use --service or --pid");
+    if (view_needs_label(&query->presentation.view, LABEL_TID))
         return FAIL(-EINVAL, "the store has no thread ids: use --by thread, which gives their names");
     if (!query->service && !query->pid)
         presentation_default_to_services(&query->presentation);
@@ -137,13 +142,17 @@ static bool is_chosen(void *context, struct label *labels, size_t count)
            (!query->pid || label_pid(label_find(labels, count, LABEL_PID)) == query->pid);
 }
 
-/* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. */
+/* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. Samples
+ * that --where does not match stay for the view to drop, as their chains too show who awaits whom. The first of them
+ * keep their labels, in case none matches and the user must be told what there is. */
 static bool choose_and_reduce(void *context, struct label *labels, size_t count)
 {
-    const struct query *query = context;
+    struct query *query = context;
     const bool result = is_chosen(context, labels, count);
+    const bool needs_none = result && !label_filter_matches(&query->presentation.view.filter, labels, count) &&
+                            ++query->unmatched_label_sets > MAX_LABEL_SETS_FOR_HINT;
     for (size_t i = 0; i < count; i++)
-        if (!presentation_uses_label(&query->presentation, labels[i].name))
+        if (needs_none || !presentation_uses_label(&query->presentation, labels[i].name))
             labels[i].value = NULL;
     return result;
 }
@@ -195,6 +204,19 @@ static void explain_losses(const struct reading *reading)
                 reading->quality.dropped);
 }
 
+/* A busy service loses traces in every window, which matters only to somebody who asks for them. */
+static void explain_missing_labels(const struct query *query, const struct quality *quality)
+{
+    const struct view_options *view = &query->presentation.view;
+    if (quality->without_endpoint > 0 && presentation_uses_label(&query->presentation, LABEL_ENDPOINT))
+        warning("%" PRIu64 " samples of any service lack their endpoint, as their window had too many",
+                quality->without_endpoint);
+    if (quality->without_trace > 0 && (view_needs_label(view, LABEL_TRACE) || view_needs_label(view, LABEL_SPAN)))
+        message("%" PRIu64 " samples of any service lack their trace or span: a window keeps the %u traces with the "
+                "most samples",
+                quality->without_trace, WINDOW_MAX_TRACES);
+}
+
 static int list(struct query *query, const struct store *store, const struct store_listing *listing)
 {
     AUTO(inventory_done) struct inventory inventory = {0};
@@ -244,6 +266,9 @@ static int merge(struct query *query, const struct store *store, const struct st
     explain_losses(&reading);
     if (profile.samples.count == 0)
         return explain_emptiness(query, store);
+    explain_missing_labels(query, &reading.quality);
+    if (!presentation_check_labels(&query->presentation, (const struct profile *[]){&profile}, 1))
+        return -ENODATA;
     result = presentation_write(&query->presentation, &profile);
     if (result < 0)
         return result;

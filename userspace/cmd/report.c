@@ -4,16 +4,17 @@
 #include "userspace/cmd/presentation.h"
 #include "userspace/support/message.h"
 
-static const char help[] = "Usage: dnprof report [FILE...] [OPTION...]\n"
-                           "\n"
-                           "Merges captures, and folded and pprof files of any tool, and writes them in any format.\n"
-                           "Without a FILE, or for -, it reads standard input.\n"
-                           "--by also takes any other label that the files have.\n"
-                           "\n"
-                           "  --event LIST          of a file with several kinds of event, take only these, such as\n"
-                           "                        cpu,wall (default: all)\n" PRESENTATION_HELP(
-                               "folded") "  --lines               show source lines, where a file has them\n"
-                                         "  -h, --help            show this text\n";
+static const char help[] =
+    "Usage: dnprof report [FILE...] [OPTION...]\n"
+    "\n"
+    "Merges captures, and folded and pprof files of any tool, and writes them in any format.\n"
+    "Without a FILE, or for -, it reads standard input.\n"
+    "--by also takes any other label that the files have.\n"
+    "\n"
+    "  --event LIST          of a file with several kinds of event, take only these, such as\n"
+    "                        cpu,wall (default: all)\n" PRESENTATION_HELP("folded") PRESENTATION_SAMPLE_HELP
+    "  --lines               show source lines, where a file has them\n"
+    "  -h, --help            show this text\n";
 
 enum {
     OPTION_EVENT = FIRST_COMMAND_OPTION
@@ -114,6 +115,8 @@ static int run(struct request *request)
         return FAIL(STATUS_FAILURE, "the input has no samples");
     if (presentation_check_roots(&request->presentation, &bundle, 1) < 0)
         return STATUS_USAGE;
+    if (!presentation_check_bundle_labels(&request->presentation, &bundle))
+        return STATUS_FAILURE;
     struct profile *first = bundle_first(&bundle);
     if (first->prefers_lines && request->presentation.view.lines == VIEW_LINES_DROPPED)
         request->presentation.view.lines = VIEW_LINES_IN_NAMES;
@@ -131,6 +134,7 @@ int command_report(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {"event", required_argument, NULL, OPTION_EVENT},
         PRESENTATION_OPTIONS,
+        PRESENTATION_SAMPLE_OPTIONS,
         PRESENTATION_LINES_OPTION,
         {0},
     };

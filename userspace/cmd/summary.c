@@ -67,6 +67,24 @@ static void print_counts(const struct session *session, const struct profile *pr
     message("%s", text_string(&line));
 }
 
+static void print_requests(const struct profile *profile, bool names_kind)
+{
+    const uint64_t count = profile_count_samples(profile);
+    if (profile->event == EVENT_ALLOC || count == 0)
+        return;
+    AUTO_TEXT struct text line = {0};
+    if (names_kind)
+        text_printf(&line, "%s: ", event_kinds[profile->event].name);
+    const size_t kind_length = line.length;
+    message("%s%.1f%% of the samples have awaiting callers, and %.1f%% an endpoint; %" PRIu64 " misfit%s",
+            text_string(&line), 100 * (double)profile->quality.chained / (double)count,
+            100 * (double)profile_count_labelled(profile, LABEL_ENDPOINT) / (double)count, profile->quality.misfits,
+            profile->quality.misfits == 1 ? "" : "s");
+    quality_describe_labels(&profile->quality, &line);
+    if (line.length > kind_length)
+        message("%s", text_string(&line));
+}
+
 /* A placeholder of JIT code has no module. */
 static void report_unnamed_images(const struct bundle *bundle)
 {
@@ -104,6 +122,8 @@ void summary_print(const struct session *session, const struct bundle *bundle)
         message("samples were lost, as they came faster than they could be read: lower --hz");
     if (lacks_times)
         message("the samples' times were not kept, as there are over %d", AGGREGATOR_MAX_MOMENTS);
+    EVENT_FOREACH(kind, session->options.follows_awaits ? bundle->kinds : 0)
+        print_requests(&bundle->profiles[kind], bundle_has_several(bundle));
     EVENT_FOREACH(kind, bundle->kinds)
-        print_counts(session, &bundle->profiles[kind], __builtin_popcount(bundle->kinds) > 1);
+        print_counts(session, &bundle->profiles[kind], bundle_has_several(bundle));
 }

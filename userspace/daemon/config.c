@@ -126,17 +126,28 @@ static int set_perf_map(struct config *config, const struct setting *setting, co
     return result < 0 ? FAIL(result, "%s %s", where, text_string(&why)) : 0;
 }
 
-static int set_jitdump(struct config *config, const struct setting *setting, const char *where, const char *value)
+static int read_switch(const char *where, const char *value, bool *ret_is_on)
 {
-    (void)setting;
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (strcasecmp(value, words[i]) == 0) {
-            config->attach.wants_jitdump = i % 2;
+            *ret_is_on = i % 2;
             return 0;
         }
     }
     return FAIL(-EINVAL, "%s takes yes or no, not '%s'", where, value);
+}
+
+static int set_jitdump(struct config *config, const struct setting *setting, const char *where, const char *value)
+{
+    (void)setting;
+    return read_switch(where, value, &config->attach.wants_jitdump);
+}
+
+static int set_awaits(struct config *config, const struct setting *setting, const char *where, const char *value)
+{
+    (void)setting;
+    return read_switch(where, value, &config->follows_awaits);
 }
 
 static int add_rule(struct config *config, const struct setting *setting, const char *where, const char *value)
@@ -166,6 +177,7 @@ static const struct setting settings[] = {
     {"exclude", add_rule, 0},
     {"perf-map", set_perf_map, 0},
     {"jitdump", set_jitdump, 0},
+    {"follow-awaits", set_awaits, 0},
     {"metrics-file", set_text, offsetof(struct config, metrics_file)},
     {"pyroscope-url", set_url, offsetof(struct config, pyroscope_url)},
     {"pyroscope-tenant", set_tenant, offsetof(struct config, pyroscope_tenant)},
@@ -257,6 +269,7 @@ enum exit_status config_load(const struct config_sources *sources, struct config
         .max_age = DEFAULT_MAX_AGE,
         .max_bytes = DEFAULT_MAX_BYTES,
         .max_memory = DEFAULT_MAX_MEMORY,
+        .follows_awaits = true,
         .store = strdup(STORE_DEFAULT_PATH),
         .attach.min_age = MIN_PROCESS_AGE,
     };

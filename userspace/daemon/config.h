@@ -13,6 +13,7 @@ struct config {
     uint64_t window;
     uint64_t max_age, max_bytes;
     uint64_t max_memory;
+    bool follows_awaits;
     char *store, *metrics_file;
     char *pyroscope_url, *pyroscope_tenant, *pyroscope_credentials, *pyroscope_ca_file;
     struct attach_options attach;

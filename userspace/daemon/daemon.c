@@ -39,6 +39,8 @@ static struct session_options session_options_of(const struct config *config)
 {
     return (struct session_options){.kinds = EVENT_BIT(EVENT_CPU),
                                     .hz = config->hz,
+                                    .follows_awaits = config->follows_awaits,
+                                    .keeps_traces = true,
                                     .attach = config->attach,
                                     .rules = &config->rules,
                                     .max_memory = config->max_memory,
@@ -146,6 +148,10 @@ static bool take_config(struct daemon *daemon, struct config *config)
     AUTO_TEXT struct text why = {0};
     if (config->hz != daemon->config.hz && sampler_set_rate(daemon->session.sampler, config->hz, &why) < 0)
         return FAIL(false, "%s", text_string(&why));
+
+    if (config->follows_awaits != daemon->config.follows_awaits)
+        warning("a change of follow-awaits takes effect when the daemon is restarted");
+    config->follows_awaits = daemon->config.follows_awaits;
 
     close_window(daemon);
     if (store.fd >= 0) {

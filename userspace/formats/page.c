@@ -1,6 +1,7 @@
 /* The flame graph page: page/page.html, with the style, the scripts and the data put in place of its marks. */
 #include "userspace/formats/writers.h"
 #include "userspace/profile/category.h"
+#include "userspace/profile/endpoint_totals.h"
 
 #define EMBED(symbol, file)                                                                                            \
     extern const char(symbol)[];                                                                                       \
@@ -51,7 +52,39 @@ static void write_functions(const struct profile *stacks, FILE *out)
     (void)fputs("],\n\"plumbing\":[0", out);
     ARRAY_FOREACH(function, &stacks->functions)
         write_element(category_is_plumbing(profile_string(stacks, function->name)), out);
+    if (profile_has_awaiting_frames(stacks)) {
+        (void)fputs("],\n\"awaiting\":[0", out);
+        ARRAY_FOREACH(function, &stacks->functions)
+            write_element(function->is_awaiting, out);
+    }
     (void)fputs("],\n", out);
+}
+
+/* Each side gets the endpoint, the node and the weight of each of its samples, after a triple of zeros. */
+static int write_endpoints(const struct exhibit *exhibit, FILE *out)
+{
+    AUTO(endpoint_totals_done) struct endpoint_totals totals = {0};
+    const int result = endpoint_totals_init(&totals, exhibit);
+    if (result < 0 || totals.rows.count == 0)
+        return result;
+    (void)fputs("\"endpoints\":[\"All endpoints\"", out);
+    ARRAY_FOREACH(row, &totals.rows) {
+        (void)fputc(',', out);
+        write_string(row->name, out);
+    }
+    (void)fputs("],\n\"endpointSamples\":[", out);
+    for (size_t side = 0; side < exhibit->side_count; side++) {
+        const struct exhibit_column *column = &exhibit->sides[side];
+        (void)fputs(side > 0 ? ",[0,0,0" : "[0,0,0", out);
+        ARRAY_FOREACH(sample, &column->shown->samples) {
+            write_element(totals.row_by_labels[side][sample->labels], out);
+            write_element(exhibit_node(column, sample), out);
+            write_element(profile_weight(column->shown, sample), out);
+        }
+        (void)fputc(']', out);
+    }
+    (void)fputs("],\n", out);
+    return 0;
 }
 
 /* Entry 0 of each list is the root. A parent is given by its distance, which is mostly 1. */
@@ -89,7 +122,7 @@ static const char *unit_of(const struct profile *stacks)
 }
 
 /* Leaves the object open. */
-static void write_kind(const struct exhibit *exhibit, FILE *out)
+static int write_kind(const struct exhibit *exhibit, FILE *out)
 {
     AUTO(exhibit_facts_done) struct exhibit_facts list = {0};
     exhibit_list_facts(exhibit, &list);
@@ -103,19 +136,22 @@ static void write_kind(const struct exhibit *exhibit, FILE *out)
     }
     (void)fputs("],\n", out);
     write_functions(exhibit->stacks, out);
+    const int result = write_endpoints(exhibit, out);
     write_tree(exhibit, out);
+    return result;
 }
 
 /* The first kind of event is the object itself, and any others are in its member `otherKinds`. */
-static void write_data(const struct exhibit *exhibits, size_t count, FILE *out)
+static int write_data(const struct exhibit *exhibits, size_t count, FILE *out)
 {
-    write_kind(&exhibits[0], out);
-    for (size_t i = 1; i < count; i++) {
+    int result = write_kind(&exhibits[0], out);
+    for (size_t i = 1; i < count && result == 0; i++) {
         (void)fputs(i == 1 ? ",\"otherKinds\":[" : ",", out);
-        write_kind(&exhibits[i], out);
+        result = write_kind(&exhibits[i], out);
         (void)fputs(i + 1 < count ? "}" : "}]", out);
     }
     (void)fputc('}', out);
+    return result;
 }
 
 /* Writes the template up to a mark, and gives what follows it. */
@@ -131,7 +167,8 @@ int page_write(const struct exhibit *exhibits, size_t count, FILE *out)
     const char *rest = write_up_to(page_html, "/* page.css */", out);
     (void)fputs(page_style, out);
     rest = write_up_to(rest, "\"the profile\"", out);
-    write_data(exhibits, count, out);
+    if (write_data(exhibits, count, out) < 0)
+        return -ENOMEM;
     rest = write_up_to(rest, "/* the scripts */", out);
     (void)fprintf(out, "%s%s%s%s%s", page_model, page_graph, page_controls, count > 1 ? page_kinds : "", rest);
     return 0;

@@ -1,4 +1,5 @@
-/* Reads and writes the pprof format. docs/views.md says how a profile's labels, times and kinds of event are held.
+/* Reads and writes the pprof format. docs/views.md says how a profile's labels, times, awaiting frames and kinds of
+ * event are held.
  *
  * A function has the display name as its name, and the raw name as its system name. Its file name is the source file if
  * it has a line, else the assembly or library. The kind of a frame is the file name of its location's mapping. */

@@ -24,6 +24,7 @@ struct decoder {
     const char **strings;
     struct hash_map functions, mappings, locations; /* by their ids in the file */
     struct hash_map merged_locations;               /* by id: the profile's function for each line */
+    struct hash_map merged_awaiting;                /* the same, for where they are awaiting frames */
     struct hash_map dropped_functions;              /* by id */
     struct hash_map merged_labels;                  /* by their hash */
     struct pprof_values kinds[EVENT_KIND_COUNT];
@@ -41,6 +42,7 @@ static void decoder_done(struct decoder *decoder)
     hash_map_done(&decoder->mappings);
     hash_map_done(&decoder->locations);
     hash_map_done(&decoder->merged_locations);
+    hash_map_done(&decoder->merged_awaiting);
     hash_map_done(&decoder->dropped_functions);
     hash_map_done(&decoder->merged_labels);
     frame_name_done(&decoder->name);
@@ -101,17 +103,36 @@ static int find_dropped_functions(struct decoder *decoder)
     return result;
 }
 
+/* Adds the frames of some locations to `*depth`. False if one does not exist. */
+static bool measure(const struct decoder *decoder, const uint64_t *ids, size_t count, size_t *depth)
+{
+    for (size_t i = 0; i < count; i++) {
+        const Pprof__Location *location = hash_map_pointer(&decoder->locations, ids[i]);
+        if (!location)
+            return false;
+        *depth += MAX(location->n_lines, 1);
+    }
+    return true;
+}
+
+static bool measure_awaiting(const struct decoder *decoder, const Pprof__Sample *sample, size_t *depth)
+{
+    const Pprof__Awaiting *awaiting = sample->awaiting;
+    uint64_t passed = 0;
+    for (size_t i = 0; i < awaiting->n_gaps; i++)
+        passed += awaiting->gaps[i];
+    return awaiting->n_gaps == awaiting->n_location_ids && passed <= sample->n_location_ids &&
+           measure(decoder, awaiting->location_ids, awaiting->n_location_ids, depth);
+}
+
 static int check_sample(const struct decoder *decoder, const Pprof__Sample *sample, size_t *frame_count)
 {
     if (sample->n_labels > LABEL_MAX_PER_SAMPLE)
         return EXPLAIN(decoder->why, -E2BIG, "a sample has more than %u labels", LABEL_MAX_PER_SAMPLE);
     size_t depth = 0;
-    for (size_t i = 0; i < sample->n_location_ids; i++) {
-        const Pprof__Location *location = hash_map_pointer(&decoder->locations, sample->location_ids[i]);
-        if (!location)
-            return -EBADMSG;
-        depth += MAX(location->n_lines, 1);
-    }
+    if (!measure(decoder, sample->location_ids, sample->n_location_ids, &depth) ||
+        (sample->awaiting && !measure_awaiting(decoder, sample, &depth)))
+        return -EBADMSG;
     *frame_count += depth;
     return depth > PROFILE_MAX_DEPTH || *frame_count > PROFILE_MAX_NODES ? -EFBIG : 0;
 }
@@ -176,31 +197,53 @@ struct descent {
     bool is_cut;
 };
 
-static int descend(struct decoder *decoder, uint64_t location_id, struct profile *profile, struct descent *descent)
+static int descend(struct decoder *decoder, uint64_t location_id, bool is_awaiting, struct profile *profile,
+                   struct descent *descent)
 {
+    struct hash_map *merged = is_awaiting ? &decoder->merged_awaiting : &decoder->merged_locations;
     const Pprof__Location *location = hash_map_pointer(&decoder->locations, location_id);
     const size_t count = MAX(location->n_lines, 1);
-    uint32_t *functions = hash_map_pointer(&decoder->merged_locations, location_id);
+    uint32_t *functions = hash_map_pointer(merged, location_id);
     if (!functions) {
         functions = arena_alloc(&decoder->storage, count * sizeof(*functions));
-        if (!functions || hash_map_set_pointer(&decoder->merged_locations, location_id, functions) < 0)
+        if (!functions || hash_map_set_pointer(merged, location_id, functions) < 0)
             return -ENOMEM;
         for (size_t i = 0; i < count; i++) {
             read_name(decoder, location, location->n_lines ? location->lines[i] : NULL, &decoder->name);
+            decoder->name.is_awaiting = is_awaiting;
             if (profile_add_function(profile, &decoder->name, &functions[i]) < 0)
                 return -ENOMEM;
         }
     }
     for (size_t i = count; i-- > 0;) {
-        const bool is_dropped =
-            location->n_lines && hash_map_number(&decoder->dropped_functions, location->lines[i]->function_id);
+        const bool is_dropped = !is_awaiting && location->n_lines &&
+                                hash_map_number(&decoder->dropped_functions, location->lines[i]->function_id);
         descent->is_cut = is_dropped && descent->has_kept_frame;
-        descent->has_kept_frame |= !is_dropped;
+        descent->has_kept_frame |= !is_dropped && !is_awaiting;
         if (descent->is_cut)
             break;
         if (stack_tree_descend(&profile->tree, &descent->node, functions[i]) < 0)
             return -ENOMEM;
     }
+    return 0;
+}
+
+static int merge_stack(struct decoder *decoder, const Pprof__Sample *sample, struct profile *profile,
+                       uint32_t *ret_node)
+{
+    const Pprof__Awaiting *awaiting = sample->awaiting;
+    const size_t awaiting_count = awaiting ? awaiting->n_gaps : 0;
+    struct descent descent = {0};
+    size_t depth = sample->n_location_ids;
+    for (size_t i = 0; i <= awaiting_count; i++) {
+        for (size_t gap = i < awaiting_count ? awaiting->gaps[i] : depth; gap > 0 && !descent.is_cut; gap--)
+            if (descend(decoder, sample->location_ids[--depth], false, profile, &descent) < 0)
+                return -ENOMEM;
+        if (i < awaiting_count && !descent.is_cut &&
+            descend(decoder, awaiting->location_ids[i], true, profile, &descent) < 0)
+            return -ENOMEM;
+    }
+    *ret_node = descent.node;
     return 0;
 }
 
@@ -281,12 +324,9 @@ static int merge_sample(struct decoder *decoder, const struct pprof_values *kind
     const struct merged_labels *labels = merge_labels(decoder, sample, profile);
     if (!labels || !labels->is_wanted)
         return labels ? 0 : -ENOMEM;
-    struct descent descent = {0};
-    for (size_t depth = sample->n_location_ids; depth > 0 && !descent.is_cut; depth--)
-        if (descend(decoder, sample->location_ids[depth - 1], profile, &descent) < 0)
-            return -ENOMEM;
+    if (merge_stack(decoder, sample, profile, &merged.stack) < 0)
+        return -ENOMEM;
     merged.labels = labels->id;
-    merged.stack = descent.node;
     const int result = kind->has_times && !is_empty
                            ? pprof_moments_add(sample->moments, (uint64_t)decoder->message->time_nanos,
                                                kind->has_made_counts ? kind->extent.period : 0, merged, profile)
@@ -319,7 +359,8 @@ static int merge_kind(struct decoder *decoder, struct pprof_values *kind, struct
                        event_kinds[kind->event].title, event_kinds[profile->event].title);
     profile->event = kind->event;
     kind->has_times &= !profile_lacks_times(profile);
-    hash_map_done(&decoder->merged_locations); /* both hold the ids of another profile */
+    hash_map_done(&decoder->merged_locations); /* these hold the ids of another profile */
+    hash_map_done(&decoder->merged_awaiting);
     hash_map_done(&decoder->merged_labels);
 
     bool has_samples = false;

@@ -115,6 +115,33 @@ static size_t count_columns(const struct encoder *encoder)
     return encoder->profiles[0]->event == EVENT_UNKNOWN ? 1 : 2 * encoder->profile_count;
 }
 
+/* Takes the `count` awaiting frames out of the sample's locations, which are those of `node`, to their own field. */
+static void set_awaiting_apart(struct encoder *encoder, uint32_t node, size_t count, Pprof__Sample *sample)
+{
+    Pprof__Awaiting *awaiting = allocate(encoder, sizeof(*awaiting));
+    uint64_t *ids = allocate(encoder, count * sizeof(*ids));
+    uint32_t *gaps = allocate(encoder, count * sizeof(*gaps));
+    if (!awaiting || !ids || !gaps)
+        return;
+    pprof__awaiting__init(awaiting);
+    awaiting->location_ids = ids;
+    awaiting->gaps = gaps;
+    awaiting->n_location_ids = awaiting->n_gaps = count;
+    sample->awaiting = awaiting;
+    sample->n_location_ids = 0;
+    size_t index = count;
+    for (size_t i = 0; node; i++, node = stack_tree_node(&encoder->profile->tree, node).parent) {
+        if (profile_leaf(encoder->profile, node)->is_awaiting) {
+            ids[--index] = sample->location_ids[i];
+            gaps[index] = 0;
+            continue;
+        }
+        sample->location_ids[sample->n_location_ids++] = sample->location_ids[i];
+        if (index < count)
+            gaps[index]++;
+    }
+}
+
 static void add_sample(struct encoder *encoder, const struct profile_sample *source, Pprof__Moments *moments)
 {
     const struct stack_tree *tree = &encoder->profile->tree;
@@ -140,8 +167,13 @@ static void add_sample(struct encoder *encoder, const struct profile_sample *sou
     made->sample.n_values = count_columns(encoder);
     made->sample.moments = moments;
     made->sample.location_ids = made->numbers;
-    for (; node; node = stack_tree_node(tree, node).parent)
-        made->numbers[made->sample.n_location_ids++] = location_id(encoder, stack_tree_node(tree, node).frame);
+    size_t awaiting_count = 0;
+    for (uint32_t at = node; at; at = stack_tree_node(tree, at).parent) {
+        made->numbers[made->sample.n_location_ids++] = location_id(encoder, stack_tree_node(tree, at).frame);
+        awaiting_count += profile_leaf(encoder->profile, at)->is_awaiting;
+    }
+    if (awaiting_count > 0)
+        set_awaiting_apart(encoder, node, awaiting_count, &made->sample);
     if (encoder->part->has_labels)
         add_labels(encoder, source->labels, &made->sample);
 }

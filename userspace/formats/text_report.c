@@ -4,12 +4,15 @@
 
 #include "userspace/formats/writers.h"
 #include "userspace/profile/category.h"
+#include "userspace/profile/endpoint_totals.h"
 #include "userspace/profile/method_totals.h"
 
 #define MAX_ROWS 20
+#define MAX_ENDPOINTS 10U
 #define MAX_CALLERS 3
 #define MIN_CALLER_SHARE 0.05
 #define MAX_HOLDERS 5
+#define COMPARISON_COLUMNS "    before     after    change\n"
 #define INDENT "                              "
 
 enum measure {
@@ -180,20 +183,23 @@ static uint64_t count_objects(const struct report *report, uint32_t function)
     return count;
 }
 
+static void print_change(const struct report *report, double before, double after)
+{
+    if (profile_is_in_amounts(report->stacks)) {
+        print_weight(report, before, "");
+        print_weight(report, after, "");
+        print_weight(report, after - before, after > before ? "+" : "");
+    } else {
+        (void)fprintf(report->out, "%9.1f%%%9.1f%%%+9.1f%%", percent(report, before), percent(report, after),
+                      percent(report, after - before));
+    }
+}
+
 static void print_row(const struct report *report, const struct row *row, enum measure measure)
 {
     const double after = value_of(report, SIDE_AFTER, row->function, measure);
     if (exhibit_is_comparison(report->exhibit)) {
-        const double before = value_of(report, SIDE_BEFORE, row->function, measure);
-        const char *sign = after > before ? "+" : "";
-        if (profile_is_in_amounts(report->stacks)) {
-            print_weight(report, before, "");
-            print_weight(report, after, "");
-            print_weight(report, after - before, sign);
-        } else {
-            (void)fprintf(report->out, "%9.1f%%%9.1f%%%+9.1f%%", percent(report, before), percent(report, after),
-                          percent(report, after - before));
-        }
+        print_change(report, value_of(report, SIDE_BEFORE, row->function, measure), after);
     } else if (report->stacks->event == EVENT_HEAP) {
         (void)fprintf(report->out, "%10" PRIu64 "%12.0f", count_objects(report, row->function), after);
         (void)fprintf(report->out, "%7.1f%%", percent(report, value_of(report, SIDE_AFTER, row->function, BY_TOTAL)));
@@ -229,6 +235,13 @@ static int rank(const struct report *report, enum measure measure, int direction
     return 0;
 }
 
+static const char *weight_heading(const struct report *report)
+{
+    if (!profile_is_in_amounts(report->stacks))
+        return "samples";
+    return profile_is_in_bytes(report->stacks) ? "bytes" : "time";
+}
+
 static void print_heading(const struct report *report, enum measure measure, int direction, bool has_app_code)
 {
     const char *what = profile_is_in_bytes(report->stacks) ? "bytes" : "time";
@@ -241,12 +254,11 @@ static void print_heading(const struct report *report, enum measure measure, int
                       measure == BY_SELF ? "self" : "total", what,
                       measure == BY_TOTAL && has_app_code ? ", in the app's own code" : "");
     if (is_comparison)
-        (void)fputs("    before     after    change\n", report->out);
+        (void)fputs(COMPARISON_COLUMNS, report->out);
     else if (report->stacks->event == EVENT_HEAP)
         (void)fputs("   objects       bytes   total\n", report->out);
     else
-        (void)fprintf(report->out, "%10s      self     total\n",
-                      profile_is_in_amounts(report->stacks) ? what : "samples");
+        (void)fprintf(report->out, "%10s      self     total\n", weight_heading(report));
 }
 
 static int print_table(const struct report *report, enum measure measure, int direction, bool has_app_code)
@@ -266,6 +278,49 @@ static int print_table(const struct report *report, enum measure measure, int di
     if (rows.all.count == 0)
         (void)fputs("      none\n", report->out);
     return result;
+}
+
+/* One profile has no earlier side, so its largest change is its largest weight. */
+static int compare_endpoints(const void *left_pointer, const void *right_pointer)
+{
+    const struct endpoint_total *left = left_pointer;
+    const struct endpoint_total *right = right_pointer;
+    const double left_change = fabs(left->weights[SIDE_AFTER] - left->weights[SIDE_BEFORE]);
+    const double right_change = fabs(right->weights[SIDE_AFTER] - right->weights[SIDE_BEFORE]);
+    return left_change != right_change ? COMPARE(right_change, left_change) : strcmp(left->name, right->name);
+}
+
+static void print_endpoint(const struct report *report, const struct endpoint_total *endpoint)
+{
+    const double after = endpoint->weights[SIDE_AFTER];
+    const double before = endpoint->weights[SIDE_BEFORE];
+    bool is_noise = false;
+    if (exhibit_is_comparison(report->exhibit)) {
+        print_change(report, before, after);
+        is_noise = exhibit_is_noise(report->exhibit, before, after);
+    } else {
+        print_weight(report, after, "");
+        (void)fprintf(report->out, "%9.1f%%", percent(report, after));
+    }
+    (void)fprintf(report->out, "%s%s\n", is_noise ? " ~" : "  ", endpoint->name);
+}
+
+static int print_endpoints(const struct report *report)
+{
+    AUTO(endpoint_totals_done) struct endpoint_totals totals = {0};
+    const int result = endpoint_totals_init(&totals, report->exhibit);
+    if (result < 0 || totals.rows.count == 0)
+        return result;
+    ARRAY_SORT(&totals.rows, compare_endpoints);
+    if (exhibit_is_comparison(report->exhibit))
+        (void)fputs("\nEndpoints\n" COMPARISON_COLUMNS, report->out);
+    else
+        (void)fprintf(report->out, "\nEndpoints\n%10s     share\n", weight_heading(report));
+    for (size_t i = 0; i < MIN(totals.rows.count, MAX_ENDPOINTS); i++)
+        print_endpoint(report, &totals.rows.items[i]);
+    if (totals.rows.count > MAX_ENDPOINTS)
+        (void)fprintf(report->out, "      and %zu more\n", totals.rows.count - MAX_ENDPOINTS);
+    return 0;
 }
 
 /* A sample counts for the code at its leaf. Native code that the JIT compiler has called counts for the compiler. */
@@ -325,7 +380,7 @@ static int write_report(const struct exhibit *exhibit, FILE *out)
         return -ENOMEM;
     print_top(&report, shares);
 
-    int result = 0;
+    int result = print_endpoints(&report);
     const enum measure last_measure = exhibit->stacks->event == EVENT_HEAP ? BY_SELF : BY_TOTAL;
     const int last_direction = exhibit_is_comparison(exhibit) ? -1 : 1;
     for (enum measure measure = BY_SELF; measure <= last_measure; measure++)

@@ -52,19 +52,44 @@ const char *category_name(enum category category)
     return names[category];
 }
 
-bool category_is_plumbing(const char *name)
+bool category_is_async_plumbing(const char *name)
 {
     const char *rest = string_after(name, "System.Threading.");
     if (rest)
-        return STARTS_WITH_ANY(rest, "ThreadPoolWorkQueue", "PortableThreadPool.", "ExecutionContext.Run",
-                               "Thread.Start", "QueueUserWorkItemCallback", "Tasks.Task.Execute",
-                               "Tasks.Task.InnerInvoke", "Tasks.Task<>.InnerInvoke", "Tasks.Task.cctor.",
-                               "Tasks.Task.RunContinuations", "Tasks.Task.Finish", "Tasks.Task.TrySetResult",
-                               "Tasks.Task<>.TrySetResult", "Tasks.AwaitTaskContinuation.", "Tasks.Sources.",
-                               "Tasks.ContinueWithTaskContinuation.");
-    return STARTS_WITH_ANY(name, "System.Runtime.CompilerServices.Async",
-                           "System.Runtime.CompilerServices.PoolingAsync",
-                           "System.Runtime.CompilerServices.YieldAwaitable", "start_thread", "clone3", "__clone");
+        return STARTS_WITH_ANY(rest, "ThreadPoolWorkQueue", "ExecutionContext.Run", "QueueUserWorkItemCallback",
+                               "Tasks.Task.Execute", "Tasks.Task.InnerInvoke", "Tasks.Task<>.InnerInvoke",
+                               "Tasks.Task.cctor.", "Tasks.Task.RunContinuations", "Tasks.Task.Finish",
+                               "Tasks.Task.TrySetResult", "Tasks.Task<>.TrySetResult", "Tasks.AwaitTaskContinuation.",
+                               "Tasks.Sources.", "Tasks.ContinueWithTaskContinuation.");
+    /* `Async` takes in the builders, and the `AsyncHelpers` that dispatch the continuations of runtime async. */
+    rest = string_after(name, "System.Runtime.CompilerServices.");
+    return rest && STARTS_WITH_ANY(rest, "Async", "PoolingAsync", "RuntimeAsyncTask", "YieldAwaitable");
+}
+
+bool category_is_plumbing(const char *name)
+{
+    return category_is_async_plumbing(name) ||
+           STARTS_WITH_ANY(name, "System.Threading.PortableThreadPool.", "System.Threading.Thread.Start",
+                           "start_thread", "clone3", "__clone");
+}
+
+bool category_is_utility(const char *name)
+{
+    return STARTS_WITH_ANY(name, "System.Threading.", "System.Collections.", "System.Runtime.", "System.Buffer.",
+                           "Interop.") &&
+           !string_ends_with(name, "Async");
+}
+
+bool category_is_request_loop(const char *name)
+{
+    return string_after(name, "Microsoft.AspNetCore.Server.") &&
+           string_ends_with(name, ".HttpProtocol.ProcessRequests");
+}
+
+bool category_is_request_pipeline(const char *name)
+{
+    return STARTS_WITH_ANY(name, "Microsoft.AspNetCore.", "Microsoft.Extensions.Internal.ObjectMethodExecutor",
+                           "Grpc.AspNetCore.Server.", "Grpc.Shared.Server.", "[dynamic] lambda_method");
 }
 
 /* A managed name has a type before its method. A C name has a dot only before what the compiler has added. */
@@ -102,7 +127,8 @@ void category_guess_kind(struct frame_name *name)
         name->kind = FRAME_KERNEL;
     } else if (string_after(text, "[stub]")) {
         name->kind = FRAME_STUB;
-    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ")) {
+    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[await] ",
+                               "[no endpoint]", "[no trace]", "[no span]", FRAME_RESUMED, FRAME_HELD_BY)) {
         name->kind = FRAME_MARKER;
     } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]", "[" FRAME_UNNAMED_AOT) || string_ends_with(text, ".dll]")) {
         name->kind = FRAME_MANAGED;

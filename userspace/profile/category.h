@@ -19,6 +19,14 @@ enum category category_of(const struct profile *profile, const struct profile_fu
 const char *category_name(enum category category);
 /* Whether it only starts threads, runs the thread pool, or passes control between async methods. */
 bool category_is_plumbing(const char *name);
+/* The same, but for what starts a thread or manages the pool's threads. */
+bool category_is_async_plumbing(const char *name);
+/* Whether it is a queue, a lock or the like of the framework, such as plumbing uses itself. */
+bool category_is_utility(const char *name);
+/* Whether it is the method in which Kestrel runs the requests of a connection. */
+bool category_is_request_loop(const char *name);
+/* Whether it is ASP.NET Core's, or glue that is generated to call a handler. */
+bool category_is_request_pipeline(const char *name);
 /* For formats that have only the display name: sets the kind, and the module where the name tells it. A mark for JIT
  * code moves to the raw name. */
 void category_guess_kind(struct frame_name *name);

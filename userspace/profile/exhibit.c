@@ -9,17 +9,16 @@
 #define NOISE_DEVIATIONS 3.0
 #define MAX_LISTED_VALUES 8
 
-/* `nodes` translates the profile's nodes, unless it is NULL. */
-static int fill_column(struct exhibit *exhibit, enum exhibit_side side, const struct profile *shown,
-                       const uint32_t *nodes)
+static int fill_column(struct exhibit *exhibit, enum exhibit_side side, const struct profile *shown)
 {
     struct exhibit_column *column = &exhibit->sides[side];
-    *column = (struct exhibit_column){.shown = shown, .factor = 1};
+    column->shown = shown;
+    column->factor = 1;
     column->self = calloc(exhibit->stacks->tree.nodes.count + 1, sizeof(*column->self));
     if (!column->self)
         return -ENOMEM;
     ARRAY_FOREACH(sample, &shown->samples) {
-        column->self[nodes ? nodes[sample->stack] : sample->stack] += profile_weight(shown, sample);
+        column->self[exhibit_node(column, sample)] += profile_weight(shown, sample);
         column->total += profile_weight(shown, sample);
         column->count += sample->count;
     }
@@ -32,7 +31,7 @@ static int fill_column(struct exhibit *exhibit, enum exhibit_side side, const st
 int exhibit_init(struct exhibit *exhibit, const struct profile *shown)
 {
     *exhibit = (struct exhibit){.stacks = shown, .side_count = 1};
-    return fill_column(exhibit, SIDE_AFTER, shown, NULL);
+    return fill_column(exhibit, SIDE_AFTER, shown);
 }
 
 static int find_factor(struct exhibit *exhibit, struct text *why)
@@ -84,11 +83,11 @@ int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *befor
     struct profile *joined = &exhibit->joined;
     joined->event = after->event != EVENT_UNKNOWN || !profile_is_in_amounts(before) ? after->event : before->event;
     profile_cover(joined, after->start, after->end, after->period);
-    AUTO_FREE uint32_t *old_nodes = calloc(before->tree.nodes.count + 1, sizeof(*old_nodes));
-    AUTO_FREE uint32_t *new_nodes = calloc(after->tree.nodes.count + 1, sizeof(*new_nodes));
+    uint32_t *old_nodes = exhibit->sides[SIDE_BEFORE].nodes = calloc(before->tree.nodes.count + 1, sizeof(*old_nodes));
+    uint32_t *new_nodes = exhibit->sides[SIDE_AFTER].nodes = calloc(after->tree.nodes.count + 1, sizeof(*new_nodes));
     if (!old_nodes || !new_nodes || profile_graft(joined, after, true, new_nodes) < 0 ||
-        profile_graft(joined, before, true, old_nodes) < 0 || fill_column(exhibit, SIDE_AFTER, after, new_nodes) < 0 ||
-        fill_column(exhibit, SIDE_BEFORE, before, old_nodes) < 0)
+        profile_graft(joined, before, true, old_nodes) < 0 || fill_column(exhibit, SIDE_AFTER, after) < 0 ||
+        fill_column(exhibit, SIDE_BEFORE, before) < 0)
         return EXPLAIN(why, -ENOMEM, "out of memory");
     const int result = find_factor(exhibit, why);
     if (result < 0)
@@ -98,8 +97,10 @@ int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *befor
 
 void exhibit_done(struct exhibit *exhibit)
 {
-    free(exhibit->sides[SIDE_AFTER].self);
-    free(exhibit->sides[SIDE_BEFORE].self);
+    for (size_t side = 0; side < COUNT_OF(exhibit->sides); side++) {
+        free(exhibit->sides[side].nodes);
+        free(exhibit->sides[side].self);
+    }
     profile_done(&exhibit->joined);
 }
 

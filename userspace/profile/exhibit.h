@@ -19,7 +19,8 @@ enum exhibit_scale {
 
 struct exhibit_column {
     const struct profile *shown;
-    uint64_t *self; /* by node of the exhibit, as counted */
+    uint32_t *nodes; /* the exhibit's node for each of `shown`; NULL if they are the same */
+    uint64_t *self;  /* by node of the exhibit, as counted */
     uint64_t total, count;
     uint64_t whole; /* the total, and what is out of focus: shares are of this */
     double factor;  /* to the units of the later side */
@@ -58,6 +59,11 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
 void exhibit_facts_done(struct exhibit_facts *list);
 /* Appends a weight with its unit unless it is a count, such as `1.5 MB`. */
 void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out);
+
+static inline uint32_t exhibit_node(const struct exhibit_column *column, const struct profile_sample *sample)
+{
+    return column->nodes ? column->nodes[sample->stack] : sample->stack;
+}
 
 static inline bool exhibit_is_comparison(const struct exhibit *exhibit)
 {

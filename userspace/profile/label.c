@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const label_own_names[] = {LABEL_SERVICE, LABEL_PID,       LABEL_THREAD, LABEL_TID,    LABEL_HOST,
-                                       LABEL_UNIT,    LABEL_CONTAINER, LABEL_POD,    LABEL_RUNTIME};
+const char *const label_own_names[] = {LABEL_SERVICE, LABEL_PID,      LABEL_THREAD,    LABEL_TID,
+                                       LABEL_HOST,    LABEL_UNIT,     LABEL_CONTAINER, LABEL_POD,
+                                       LABEL_RUNTIME, LABEL_ENDPOINT, LABEL_TRACE,     LABEL_SPAN};
 
 size_t label_rank(const char *name)
 {
@@ -17,7 +18,13 @@ size_t label_rank(const char *name)
 
 bool label_is_of_process(const char *name)
 {
-    return label_rank(name) < LABEL_OWN_COUNT && strcmp(name, LABEL_THREAD) != 0 && strcmp(name, LABEL_TID) != 0;
+    return label_rank(name) < LABEL_OWN_COUNT && strcmp(name, LABEL_THREAD) != 0 && strcmp(name, LABEL_TID) != 0 &&
+           !label_is_of_request(name);
+}
+
+bool label_is_of_request(const char *name)
+{
+    return strcmp(name, LABEL_ENDPOINT) == 0 || strcmp(name, LABEL_TRACE) == 0 || strcmp(name, LABEL_SPAN) == 0;
 }
 
 const char *label_find(const struct label *labels, size_t count, const char *name)

@@ -15,8 +15,11 @@
 #define LABEL_CONTAINER "container"
 #define LABEL_POD "pod"
 #define LABEL_RUNTIME "runtime"
+#define LABEL_ENDPOINT "endpoint"
+#define LABEL_TRACE "trace"
+#define LABEL_SPAN "span"
 
-#define LABEL_OWN_COUNT 9U
+#define LABEL_OWN_COUNT 12U
 #define LABEL_MAX_PER_SAMPLE 256U
 
 struct label {
@@ -30,6 +33,8 @@ extern const char *const label_own_names[LABEL_OWN_COUNT];
 size_t label_rank(const char *name);
 /* Whether it is one of dnprof's own, and the same for all threads of a process. */
 bool label_is_of_process(const char *name);
+/* Whether it is `endpoint`, `trace` or `span`. */
+bool label_is_of_request(const char *name);
 /* The value of the last label with that name, or NULL. */
 const char *label_find(const struct label *labels, size_t count, const char *name);
 /* Whether a value, which may be NULL, is `pattern` or matches it as in the shell. An absent one never does. */

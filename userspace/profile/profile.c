@@ -4,8 +4,10 @@
 
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id)
 {
-    struct profile_function function = {
-        .kind = (uint16_t)name->kind, .is_placeholder = name->is_placeholder, .line = name->line};
+    struct profile_function function = {.kind = (uint16_t)name->kind,
+                                        .is_placeholder = name->is_placeholder,
+                                        .is_awaiting = name->is_awaiting,
+                                        .line = name->line};
     if (string_table_intern(&profile->strings, text_string(&name->display), &function.name) < 0 ||
         string_table_intern(&profile->strings, text_string(&name->raw), &function.raw_name) < 0 ||
         string_table_intern(&profile->strings, text_string(&name->module), &function.module) < 0 ||
@@ -75,7 +77,10 @@ int profile_add_quality_comment(struct profile *profile)
 {
     AUTO_TEXT struct text line = {0};
     quality_describe(&profile->quality, &line);
-    return profile_add_comment(profile, text_string(&line));
+    const int result = profile_add_comment(profile, text_string(&line));
+    text_clear(&line);
+    quality_describe_labels(&profile->quality, &line);
+    return result < 0 || line.length == 0 ? result : profile_add_comment(profile, text_string(&line));
 }
 
 int profile_add_comment(struct profile *profile, const char *text)
@@ -90,6 +95,7 @@ static int copy_function(struct profile *profile, const struct profile *other, c
     frame_name_clear(name);
     name->kind = function->kind;
     name->is_placeholder = function->is_placeholder;
+    name->is_awaiting = function->is_awaiting;
     name->line = function->line;
     text_add(&name->display, profile_string(other, function->name));
     text_add(&name->raw, profile_string(other, function->raw_name));
@@ -237,7 +243,7 @@ static int count_through(const struct profile *profile, node_test_fn *passes, ui
 static bool is_unnamed(const struct profile *profile, uint32_t node)
 {
     const struct profile_function *leaf = profile_leaf(profile, node);
-    return leaf->kind == FRAME_MANAGED && leaf->is_placeholder;
+    return leaf->kind == FRAME_MANAGED && leaf->is_placeholder && !leaf->is_awaiting;
 }
 
 int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count)
@@ -262,6 +268,22 @@ uint64_t profile_count_samples(const struct profile *profile)
     ARRAY_FOREACH(sample, &profile->samples)
         count += sample->count;
     return count;
+}
+
+uint64_t profile_count_labelled(const struct profile *profile, const char *name)
+{
+    uint64_t count = 0;
+    ARRAY_FOREACH(sample, &profile->samples)
+        count += profile_find_label(profile, sample->labels, name) ? sample->count : 0;
+    return count;
+}
+
+bool profile_has_awaiting_frames(const struct profile *profile)
+{
+    ARRAY_FOREACH(function, &profile->functions)
+        if (function->is_awaiting)
+            return true;
+    return false;
 }
 
 static int compare_samples(const void *left_pointer, const void *right_pointer)

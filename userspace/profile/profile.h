@@ -21,7 +21,8 @@ struct profile_function {
     uint32_t name, raw_name, module;
     uint32_t file, line; /* both 0, or a place in the source */
     uint16_t kind;       /* an enum frame_kind */
-    uint16_t is_placeholder;
+    bool is_placeholder;
+    bool is_awaiting; /* it is in logical stacks only */
 };
 
 struct profile_sample {
@@ -69,7 +70,7 @@ int profile_add_sample_at(struct profile *profile, struct profile_sample sample,
 /* The index of a sample that has been added. */
 uint32_t profile_find_sample(const struct profile *profile, uint32_t labels, uint32_t stack);
 int profile_add_comment(struct profile *profile, const char *text);
-/* Its `quality` as a comment, which is how a file keeps that. */
+/* Its `quality` as comments, which is how a file keeps that. */
 int profile_add_quality_comment(struct profile *profile);
 /* Adds the functions and stacks of `other`, but not its samples. `nodes` gets the node here for each node there. With
  * `is_by_name`, a function is that of the same name and line, whatever else is known of the two. */
@@ -87,6 +88,9 @@ int profile_count_unnamed(const struct profile *profile, uint64_t *ret_count);
 /* The number of samples whose root says that the stack is truncated. */
 int profile_count_truncated(const struct profile *profile, uint64_t *ret_count);
 uint64_t profile_count_samples(const struct profile *profile);
+/* The number of samples that have that label. */
+uint64_t profile_count_labelled(const struct profile *profile, const char *name);
+bool profile_has_awaiting_frames(const struct profile *profile);
 /* By labels, and then by stack. No sample may be added afterwards. */
 int profile_sort_samples(struct profile *profile);
 void profile_done(struct profile *profile);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define LABELS_LEFT_OUT "left out, as there were too many values: the endpoint of "
+
 void quality_describe(const struct quality *quality, struct text *out)
 {
     text_printf(out, "%" PRIu64 " lost, %" PRIu64 " truncated, %" PRIu64 " inexact, %" PRIu64 " unnamed", quality->lost,
@@ -10,6 +12,25 @@ void quality_describe(const struct quality *quality, struct text *out)
         text_printf(out, ", %" PRIu64 " dropped", quality->dropped);
     if (quality->missing_bytes > 0)
         text_printf(out, ", about %.1f MB missing", (double)quality->missing_bytes / MIB);
+}
+
+void quality_describe_labels(const struct quality *quality, struct text *out)
+{
+    if (quality->without_endpoint > 0 || quality->without_trace > 0)
+        text_printf(out, LABELS_LEFT_OUT "%" PRIu64 " samples, and the trace or span of %" PRIu64,
+                    quality->without_endpoint, quality->without_trace);
+}
+
+bool quality_parse_labels(const char *line, struct quality *quality)
+{
+    uint64_t endpoints;
+    uint64_t traces;
+    if (!quality_read_number(&line, LABELS_LEFT_OUT, &endpoints) ||
+        !quality_read_number(&line, " samples, and the trace or span of ", &traces))
+        return false;
+    quality->without_endpoint += endpoints;
+    quality->without_trace += traces;
+    return true;
 }
 
 bool quality_read_number(const char **at, const char *words, uint64_t *ret_number)

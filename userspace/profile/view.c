@@ -1,5 +1,9 @@
 #include "userspace/profile/view.h"
 
+#include "userspace/profile/logical_stacks.h"
+
+#define AWAITING_MARK " [awaiting]"
+
 struct shown_function {
     uint32_t id;
     bool is_in_focus, is_hidden;
@@ -21,6 +25,7 @@ struct mapped_labels {
     uint32_t id;
     struct place root;
     uint64_t rounding_group; /* see count_at_one_rate() */
+    bool is_chosen;
 };
 
 /* What has become of a sample of the source, so that its moments can follow. */
@@ -33,8 +38,10 @@ struct viewer {
     const struct profile *source;
     const struct view_options *options;
     struct profile *shown;
+    struct logical_stacks logical;    /* empty if the source's own stacks are shown */
+    const struct stack_tree *tree;    /* the logical one, or the source's */
     struct shown_function *functions; /* by the source's functions */
-    struct mapped_node *nodes;        /* by the source's nodes */
+    struct mapped_node *nodes;        /* by the nodes of `tree` */
     struct hash_map function_by_name; /* id + 1 */
     struct mapped_labels *label_sets; /* by the source's sets */
     struct mapped_sample *samples;    /* by the source's samples, if times are kept */
@@ -46,6 +53,7 @@ struct viewer {
 
 static void viewer_done(struct viewer *viewer)
 {
+    logical_stacks_done(&viewer->logical);
     free(viewer->functions);
     free(viewer->nodes);
     free(viewer->label_sets);
@@ -82,6 +90,16 @@ static int match(const struct viewer *viewer, const struct pattern *pattern)
     return result < 0 ? EXPLAIN(viewer->why, result, "a pattern of --focus or --hide %s", text_string(&why)) : result;
 }
 
+static void mark_as_awaiting(struct frame_name *name, const struct view_options *options)
+{
+    if (options->stacks == VIEW_STACKS_LOGICAL && options->has_raw_names)
+        text_add(&name->display, AWAITING_MARK);
+    else if (options->stacks == VIEW_STACKS_BOTH || options->marks == VIEW_MARKS_KEPT)
+        name->is_awaiting = true;
+    else if (options->marks == VIEW_MARKS_IN_RAW_NAMES)
+        text_printf(&name->raw, "%s" AWAITING_MARK, text_string(&name->display));
+}
+
 static void set_name(struct viewer *viewer, const char *text, const struct profile_function *like)
 {
     struct frame_name *name = &viewer->name;
@@ -99,6 +117,8 @@ static void set_name(struct viewer *viewer, const char *text, const struct profi
     name->kind = like->kind;
     name->is_placeholder = like->is_placeholder;
     text_add_printable(&name->module, profile_string(viewer->source, like->module));
+    if (like->is_awaiting)
+        mark_as_awaiting(name, viewer->options);
 }
 
 /* The kind and the module are those of the first function with that name. */
@@ -110,13 +130,18 @@ static int show_function(struct viewer *viewer, const char *text, const struct p
     uint32_t name_id;
     if (name->display.failed || string_table_intern(&viewer->shown->strings, name->display.bytes, &name_id) < 0)
         return -ENOMEM;
-    const uint64_t key = (uint64_t)name->line << 32 | name_id;
+    const bool is_marked = name->is_awaiting || name->raw.length > 0;
+    const uint64_t key = (uint64_t)name->line << 32 | (uint64_t)is_marked << 31 | name_id;
     const uint64_t known = hash_map_number(&viewer->function_by_name, key);
     const int in_focus = match(viewer, viewer->options->focus);
     const int hidden = in_focus < 0 ? in_focus : match(viewer, viewer->options->hide);
     if (hidden < 0)
         return hidden;
     *ret_function = (struct shown_function){(uint32_t)known - 1, in_focus > 0, hidden > 0};
+    if (like->is_awaiting && viewer->options->stacks == VIEW_STACKS_BOTH) {
+        ret_function->is_in_focus = false;
+        ret_function->is_hidden &= like->kind != FRAME_MARKER; /* a logical view of the result needs it */
+    }
     if (known)
         return 0;
     const int result = profile_add_function(viewer->shown, name, &ret_function->id);
@@ -131,7 +156,10 @@ static int show_functions(struct viewer *viewer)
         const struct profile_function *function = &source->functions.items[i];
         const uint32_t name =
             viewer->options->has_raw_names && function->raw_name ? function->raw_name : function->name;
-        result = show_function(viewer, profile_string(source, name), function, &viewer->functions[i]);
+        if (function->is_awaiting && viewer->options->stacks == VIEW_STACKS_PHYSICAL)
+            viewer->functions[i].is_hidden = true;
+        else
+            result = show_function(viewer, profile_string(source, name), function, &viewer->functions[i]);
     }
     return result;
 }
@@ -162,6 +190,14 @@ static int show_marker(struct viewer *viewer, const char *text, struct place *pl
     return result < 0 ? result : descend(viewer, place, function);
 }
 
+/* Whether a label that a sample lacks is known not to apply. Of another tool's labels that cannot be said. */
+static bool is_outside_request(const struct viewer *viewer, uint32_t labels, const char *name)
+{
+    return label_is_of_request(name) &&
+           (!viewer->options->may_be_foreign || (profile_find_label(viewer->source, labels, LABEL_PID) &&
+                                                 profile_find_label(viewer->source, labels, LABEL_HOST)));
+}
+
 static int show_roots(struct viewer *viewer, uint32_t labels, struct place *place)
 {
     int result = 0;
@@ -171,6 +207,8 @@ static int show_roots(struct viewer *viewer, uint32_t labels, struct place *plac
         if (label)
             text_printf(&value, "%s%s%s", profile_string(viewer->source, label->value), label->unit ? " " : "",
                         profile_string(viewer->source, label->unit));
+        else if (is_outside_request(viewer, labels, viewer->options->roots[i]))
+            text_printf(&value, "[no %s]", viewer->options->roots[i]);
         result = value.failed ? -ENOMEM : show_marker(viewer, text_string(&value), place);
     }
     return result;
@@ -179,7 +217,9 @@ static int show_roots(struct viewer *viewer, uint32_t labels, struct place *plac
 /* Moves `place` down along a stack of the source. What an earlier stack has mapped is not walked again. */
 static int show_stack(struct viewer *viewer, uint32_t stack, struct place *place)
 {
-    const struct stack_tree *tree = &viewer->source->tree;
+    const struct stack_tree *tree = viewer->tree;
+    if (viewer->logical.by_stack)
+        stack = viewer->logical.by_stack[stack];
     const uint32_t base = 1 + 2 * place->node + place->is_in_focus;
     viewer->path.count = 0;
     for (; stack != 0 && viewer->nodes[stack].base != base; stack = stack_tree_node(tree, stack).parent)
@@ -210,11 +250,20 @@ static uint64_t count_at_one_rate(const struct profile *source, uint64_t amount_
     return (start + amount) / source->period - start / source->period;
 }
 
+static bool has_frame(const struct viewer *viewer, uint32_t node)
+{
+    while (viewer->options->stacks == VIEW_STACKS_BOTH && node && profile_leaf(viewer->shown, node)->is_awaiting)
+        node = stack_tree_node(&viewer->shown->tree, node).parent;
+    return node != 0;
+}
+
 static int show_sample(struct viewer *viewer, size_t index)
 {
     const struct profile *source = viewer->source;
     const struct profile_sample *sample = &source->samples.items[index];
     const struct mapped_labels *labels = &viewer->label_sets[sample->labels];
+    if (!labels->is_chosen)
+        return 0;
     struct place place = labels->root;
     if (show_stack(viewer, sample->stack, &place) < 0)
         return -ENOMEM;
@@ -232,7 +281,8 @@ static int show_sample(struct viewer *viewer, size_t index)
         return 0;
     }
     /* So that the totals stay what they were, a stack with no frame left gets one. */
-    int result = place.node ? 0 : show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &place);
+    int result =
+        has_frame(viewer, place.node) ? 0 : show_marker(viewer, sample->stack ? "[hidden]" : "[unknown]", &place);
     copy.stack = place.node;
     if (result == 0)
         result = profile_add_sample(viewer->shown, copy);
@@ -278,6 +328,9 @@ static int show_labels(struct viewer *viewer, uint32_t id)
 {
     const struct label_set *set = &viewer->source->label_sets.sets.items[id];
     struct mapped_labels *mapped = &viewer->label_sets[id];
+    mapped->is_chosen = label_filter_matches_set(&viewer->options->filter, viewer->source, id);
+    if (!mapped->is_chosen)
+        return 0;
     struct stored_label kept[LABEL_MAX_PER_SAMPLE];
     size_t count = 0;
     for (size_t i = 0; i < set->count; i++) {
@@ -296,12 +349,51 @@ static int show_labels(struct viewer *viewer, uint32_t id)
     return result < 0 ? result : show_roots(viewer, id, &mapped->root);
 }
 
+static int choose_tree(struct viewer *viewer)
+{
+    const struct profile *peer = viewer->options->peer;
+    viewer->tree = &viewer->source->tree;
+    if (viewer->options->stacks != VIEW_STACKS_LOGICAL ||
+        !(logical_stacks_differ(viewer->source) || (peer && logical_stacks_differ(peer))))
+        return 0;
+    viewer->tree = &viewer->logical.tree;
+    return logical_stacks_init(&viewer->logical, viewer->source, peer);
+}
+
+/* The source's comments count all of its samples, so one more says which are left. */
+static int show_comments(const struct viewer *viewer)
+{
+    ARRAY_FOREACH(source_comment, &viewer->source->comments) {
+        uint32_t comment = *source_comment;
+        if (show_string(viewer, &comment) < 0 || ARRAY_PUSH(&viewer->shown->comments, comment) < 0)
+            return -ENOMEM;
+    }
+    if (viewer->options->filter.count == 0)
+        return 0;
+    AUTO_TEXT struct text conditions = {0};
+    AUTO_TEXT struct text comment = {0};
+    label_filter_describe(&viewer->options->filter, &conditions);
+    text_add(&comment, "only the samples where ");
+    text_add_printable(&comment, text_string(&conditions));
+    return profile_add_comment(viewer->shown, text_string(&comment));
+}
+
+bool view_needs_label(const struct view_options *options, const char *name)
+{
+    for (size_t i = 0; i < options->root_count; i++)
+        if (strcmp(options->roots[i], name) == 0)
+            return true;
+    return label_find(options->filter.conditions, options->filter.count, name) != NULL;
+}
+
 int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown,
                struct text *why)
 {
     AUTO(viewer_done) struct viewer viewer = {.source = profile, .options = options, .shown = shown, .why = why};
+    if (choose_tree(&viewer) < 0)
+        return EXPLAIN(why, -ENOMEM, "out of memory");
     viewer.functions = calloc(profile->functions.count + 1, sizeof(*viewer.functions));
-    viewer.nodes = calloc(profile->tree.nodes.count + 1, sizeof(*viewer.nodes));
+    viewer.nodes = calloc(viewer.tree->nodes.count + 1, sizeof(*viewer.nodes));
     viewer.label_sets = calloc(profile->label_sets.sets.count + 1, sizeof(*viewer.label_sets));
     int result = viewer.functions && viewer.nodes && viewer.label_sets ? show_functions(&viewer) : -ENOMEM;
     for (uint32_t i = 0; i < profile->label_sets.sets.count && result == 0; i++)
@@ -310,10 +402,8 @@ int view_apply(const struct profile *profile, const struct view_options *options
     shown->event = profile->event;
     shown->decimals = profile->decimals;
     profile_cover(shown, profile->start, profile->end, profile->period);
-    for (size_t i = 0; i < profile->comments.count && result == 0; i++) {
-        uint32_t comment = profile->comments.items[i];
-        result = show_string(&viewer, &comment) < 0 ? -ENOMEM : ARRAY_PUSH(&shown->comments, comment);
-    }
+    if (result == 0)
+        result = show_comments(&viewer);
     if (result == 0)
         result = show_samples(&viewer);
     return result == -ENOMEM ? EXPLAIN(why, result, "out of memory") : result;

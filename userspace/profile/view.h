@@ -3,7 +3,7 @@
  * counts are at one rate. */
 #pragma once
 
-#include "userspace/profile/profile.h"
+#include "userspace/profile/label_filter.h"
 #include "userspace/support/pattern.h"
 
 #define VIEW_MAX_ROOTS 16U
@@ -14,17 +14,37 @@ enum view_lines {
     VIEW_LINES_KEPT, /* beside the names, so that one name may belong to several functions */
 };
 
+enum view_stacks {
+    VIEW_STACKS_PHYSICAL,
+    VIEW_STACKS_LOGICAL,
+    VIEW_STACKS_BOTH, /* physical, with the awaiting frames left in for a format that keeps them apart */
+};
+
+/* How a logical stack tells an awaiting frame from the method's others. With raw names, it is by the name. */
+enum view_marks {
+    VIEW_MARKS_DROPPED,
+    VIEW_MARKS_IN_RAW_NAMES,
+    VIEW_MARKS_KEPT, /* in `is_awaiting`, so that one name may belong to two functions */
+};
+
 struct view_options {
     const char *roots[VIEW_MAX_ROOTS]; /* the names of labels */
     size_t root_count;
     bool has_raw_names;
     enum view_lines lines;
-    const struct pattern *focus;           /* if set, only stacks with a frame that matches it are kept */
-    const struct pattern *hide;            /* if set, the frames that match it are taken out; labels are not */
+    enum view_stacks stacks;
+    enum view_marks marks;
+    const struct profile *peer;  /* if set, one that it is compared with: logical stacks are made alike in both */
+    struct label_filter filter;  /* other samples are as if they had not been taken */
+    bool may_be_foreign;         /* the samples may be another tool's */
+    const struct pattern *focus; /* if set, only stacks with a frame that matches it are kept */
+    const struct pattern *hide;  /* if set, the frames that match it are taken out; labels are not */
     bool (*keeps_label)(const char *name); /* if it is not set, the samples keep no label */
     bool keeps_times;
 };
 
+/* Whether the label is one of the roots, or the filter asks for it. */
+bool view_needs_label(const struct view_options *options, const char *name);
 /* Fills a zeroed `shown`, which must be released after a failure too. */
 int view_apply(const struct profile *profile, const struct view_options *options, struct profile *shown,
                struct text *why);

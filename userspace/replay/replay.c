@@ -31,7 +31,7 @@ static int take_start(struct replay *replay, struct cursor in)
         replay->problem = "it is of another kind of processor";
     if (replay->problem)
         return -ENOTSUP;
-    struct aggregator_options options = {.keeps_tids = true, .keeps_times = true};
+    struct aggregator_options options = {.keeps_tids = true, .keeps_times = true, .keeps_traces = true};
     options.kinds = replay->version == 1 ? EVENT_BIT(cursor_u8(&in) % 32) : cursor_u32(&in);
     replay->flags = cursor_u8(&in);
     options.hz = cursor_u32(&in);

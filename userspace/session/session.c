@@ -60,7 +60,7 @@ int session_init(struct session *session, const struct session_options *options,
         .sources = &session->sources,
         .unwinder = {.name_kernel = name_kernel, .kernel_context = session},
         .aggregator.options = {options->kinds, options->hz, options->keeps_tids, options->keeps_times,
-                               clock_wall_offset()},
+                               clock_wall_offset(), options->keeps_traces},
     };
     session->upkeep =
         (struct upkeep){.roster = &session->roster, .intake = &session->intake, .is_daemon = options->is_daemon};

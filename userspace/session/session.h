@@ -10,8 +10,8 @@ struct session_options {
     unsigned kinds; /* of event */
     unsigned hz;
     bool has_default_rate;
-    bool follows_awaits;          /* samples get their awaiting callers and their request */
-    bool keeps_tids, keeps_times; /* of the samples */
+    bool follows_awaits;                        /* samples get their awaiting callers and their request */
+    bool keeps_tids, keeps_times, keeps_traces; /* of the samples */
     struct attach_options attach;
     const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
     struct launch *launch;           /* if set, that command and its children are profiled until it exits */

@@ -52,10 +52,25 @@ static int find_node(struct aggregator *aggregator, struct stack_tree *tree, con
     return descend(aggregator, tree, node, &stack->leaf, stack->leaf != NULL);
 }
 
-static int find_origin(struct aggregator *aggregator, uint32_t process, const struct sample *sample,
+/* False if there is a value, but no room for it. */
+static bool keep_value(struct string_table *values, const char *value, size_t max_count, uint32_t *ret_id)
+{
+    return !value || string_table_intern_up_to(values, value, max_count, ret_id) == 0;
+}
+
+static void keep_request(struct aggregator *aggregator, const struct sample_request *request, struct origin *origin,
+                         struct sample_traits *traits)
+{
+    traits->lost_endpoint =
+        !keep_value(&aggregator->endpoints, request->endpoint, AGGREGATOR_MAX_ENDPOINTS, &origin->endpoint);
+    traits->lost_trace = aggregator->options.keeps_traces &&
+                         !(keep_value(&aggregator->traces, request->trace, AGGREGATOR_MAX_TRACES, &origin->trace) &&
+                           keep_value(&aggregator->spans, request->span, AGGREGATOR_MAX_TRACES, &origin->span));
+}
+
+static int find_origin(struct aggregator *aggregator, struct origin origin, const struct sample *sample,
                        uint32_t *ret_index)
 {
-    struct origin origin = {process, .tid = aggregator->options.keeps_tids ? sample->tid : 0};
     if (string_table_intern(&aggregator->thread_names, sample->thread_name, &origin.thread_name) < 0 ||
         ARRAY_RESERVE(&aggregator->origins, aggregator->origins.count + 1) < 0 ||
         hash_map_index_record(&aggregator->origin_by_hash, aggregator->origins.items, aggregator->origins.count,
@@ -69,15 +84,18 @@ static uint64_t find_aggregate(struct aggregator *aggregator, struct kind_aggreg
                                const struct sample *sample, const struct stack *stack)
 {
     struct aggregate made = {.is_truncated = cut_of(stack) != CUT_NONE};
+    struct origin origin = {process, .tid = aggregator->options.keeps_tids ? sample->tid : 0};
+    struct sample_traits traits = {stack->user.is_inexact, stack->has_chain, .lacks_chain = stack->lacks_chain};
+    keep_request(aggregator, &stack->request, &origin, &traits);
     if (find_node(aggregator, &of_kind->tree, stack, &made.node) < 0 ||
-        find_origin(aggregator, process, sample, &made.origin) < 0)
+        find_origin(aggregator, origin, sample, &made.origin) < 0)
         return 0;
     const uint64_t key = (uint64_t)made.origin << 32 | made.node;
     uint64_t found = hash_map_number(&of_kind->index_by_key, key);
     if (!found && (ARRAY_PUSH(&of_kind->aggregates, made) < 0 ||
                    hash_map_set_number(&of_kind->index_by_key, key, found = of_kind->aggregates.count) < 0))
         return 0;
-    of_kind->aggregates.items[found - 1].was_inexact = stack->user.is_inexact;
+    of_kind->aggregates.items[found - 1].last = traits;
     const bool is_waiting = sample->form == SAMPLE_COPIED && sample->record->state != THREAD_RUNNING;
     return is_waiting && hash_map_set_number(&of_kind->last_wait_by_tid, (uint64_t)sample->tid, found) < 0 ? 0 : found;
 }
@@ -119,10 +137,14 @@ static void add_to_kind(struct aggregator *aggregator, enum event_kind kind, uin
     const uint64_t amount = sample->amount + sample->count * period_of(aggregator, kind);
     aggregate->count += sample->count;
     aggregate->amount += amount;
-    aggregate->inexact_count += aggregate->was_inexact ? sample->count : 0;
+    aggregate->inexact_count += aggregate->last.is_inexact ? sample->count : 0;
     counts->taken += sample->count;
     counts->truncated += aggregate->is_truncated ? sample->count : 0;
-    counts->inexact += aggregate->was_inexact ? sample->count : 0;
+    counts->inexact += aggregate->last.is_inexact ? sample->count : 0;
+    counts->chained += aggregate->last.has_chain ? sample->count : 0;
+    counts->misfits += aggregate->last.lacks_chain ? sample->count : 0;
+    counts->without_endpoint += aggregate->last.lost_endpoint ? sample->count : 0;
+    counts->without_trace += aggregate->last.lost_trace ? sample->count : 0;
     keep_time(aggregator, kind,
               (struct profile_moment){.time = sample->time + aggregator->options.wall_offset,
                                       .amount = amount,
@@ -166,13 +188,16 @@ struct labeller {
 static int label_origin(const struct aggregator *aggregator, const struct origin *origin, struct labeller labeller,
                         struct profile *profile, uint32_t *ret_id)
 {
-    struct label labels[AGGREGATOR_MAX_PROCESS_LABELS + 2];
+    struct label labels[AGGREGATOR_MAX_PROCESS_LABELS + 5];
     size_t count =
         origin->process == AGGREGATOR_NO_PROCESS ? 0 : labeller.list_labels(labeller.context, origin->process, labels);
     char tid[16];
     (void)snprintf(tid, sizeof(tid), "%d", origin->tid);
     labels[count++] = (struct label){LABEL_THREAD, string_table_get(&aggregator->thread_names, origin->thread_name)};
     labels[count++] = (struct label){LABEL_TID, origin->tid ? tid : NULL};
+    labels[count++] = (struct label){LABEL_ENDPOINT, string_table_get(&aggregator->endpoints, origin->endpoint)};
+    labels[count++] = (struct label){LABEL_TRACE, string_table_get(&aggregator->traces, origin->trace)};
+    labels[count++] = (struct label){LABEL_SPAN, string_table_get(&aggregator->spans, origin->span)};
     return profile_add_labels(profile, labels, count, ret_id);
 }
 
@@ -247,12 +272,21 @@ void aggregator_note_process(struct aggregator *aggregator, pid_t pid, uint64_t 
                                 (struct process_entry){(uint32_t)pid, start, end, 0});
 }
 
+static void forget_requests(struct aggregator *aggregator)
+{
+    string_table_done(&aggregator->endpoints);
+    string_table_done(&aggregator->traces);
+    string_table_done(&aggregator->spans);
+}
+
 void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t end, struct bundle *bundle)
 {
     *bundle = aggregator->named;
     bundle->kinds = aggregator->options.kinds;
     aggregator->named = (struct bundle){0};
     aggregator->kinds_without_times = 0;
+    if (aggregator->origins.count == 0) /* else samples that are still to be named refer to them */
+        forget_requests(aggregator);
     EVENT_FOREACH(kind, bundle->kinds) {
         struct profile *profile = &bundle->profiles[kind];
         const struct sample_counts *counts = &aggregator->counts[kind];
@@ -261,7 +295,11 @@ void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t 
         profile->end = end;
         profile->quality = (struct quality){.lost = counts->lost - earlier->lost,
                                             .truncated = counts->truncated - earlier->truncated,
-                                            .inexact = counts->inexact - earlier->inexact};
+                                            .inexact = counts->inexact - earlier->inexact,
+                                            .chained = counts->chained - earlier->chained,
+                                            .misfits = counts->misfits - earlier->misfits,
+                                            .without_endpoint = counts->without_endpoint - earlier->without_endpoint,
+                                            .without_trace = counts->without_trace - earlier->without_trace};
         if (profile_is_in_bytes(profile))
             profile->quality.missing_bytes = counts->missing_amount - earlier->missing_amount;
         (void)profile_count_unnamed(profile, &profile->quality.unnamed);
@@ -284,5 +322,6 @@ struct sample_counts aggregator_total(const struct aggregator *aggregator)
 void aggregator_done(struct aggregator *aggregator)
 {
     forget_unnamed(aggregator);
+    forget_requests(aggregator);
     bundle_done(&aggregator->named);
 }

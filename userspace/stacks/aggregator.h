@@ -9,6 +9,9 @@
 #define AGGREGATOR_NO_PROCESS UINT32_MAX
 #define AGGREGATOR_MAX_MOMENTS 2000000
 #define AGGREGATOR_MAX_PROCESS_LABELS 32
+/* Distinct values between two calls of aggregator_collect(). A sample with a further one gets no such label. */
+#define AGGREGATOR_MAX_ENDPOINTS 1000
+#define AGGREGATOR_MAX_TRACES 100000 /* and as many spans */
 
 struct aggregator_options {
     unsigned kinds;
@@ -16,24 +19,33 @@ struct aggregator_options {
     bool keeps_tids;
     bool keeps_times;     /* until a kind has had AGGREGATOR_MAX_MOMENTS samples; it then has no times at all */
     uint64_t wall_offset; /* from the time of a sample to that since 1970 */
+    bool keeps_traces;    /* and spans */
 };
 
 struct sample_counts {
     uint64_t taken, lost, truncated, inexact;
+    uint64_t chained, misfits, without_endpoint, without_trace; /* as in struct quality */
     uint64_t missing_amount; /* an estimate of what the lost ones stood for, unless they are sampled at a rate */
 };
 
-/* The process and the thread that samples came from. */
+/* The process, the thread and the request that samples came from. */
 struct origin {
     uint32_t process, thread_name;
     pid_t tid;
+    uint32_t endpoint, trace, span; /* each an id in its own table, or 0 */
+};
+
+/* What is counted of a sample beside its stack. */
+struct sample_traits {
+    bool is_inexact, has_chain, lacks_chain, lost_endpoint, lost_trace;
 };
 
 /* The samples of one origin and one stack. */
 struct aggregate {
     uint32_t origin, node;
     uint64_t count, amount, inexact_count;
-    bool is_truncated, was_inexact; /* the latter is of its last sample, for the repeats of that */
+    bool is_truncated;
+    struct sample_traits last; /* of its last sample, for the repeats of that */
 };
 
 /* What has been counted of one kind. */
@@ -53,6 +65,7 @@ struct aggregator {
 
     ARRAY(struct frame *) frames; /* by mark - 1 */
     struct string_table thread_names;
+    struct string_table endpoints, traces, spans; /* these last until aggregator_collect() */
     ARRAY(struct origin) origins;
     struct hash_map origin_by_hash; /* + 1 */
     struct kind_aggregates unnamed[SAMPLED_EVENT_KIND_COUNT];

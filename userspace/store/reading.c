@@ -47,12 +47,14 @@ static int read_parts(struct reading *reading, struct profile *profile)
 
 static void add_up(struct reading *reading)
 {
-    reading->quality.lost += reading->notes.lost;
-    reading->quality.dropped += reading->notes.dropped;
+    reading->quality.lost += reading->notes.quality.lost;
+    reading->quality.dropped += reading->notes.quality.dropped;
     if (reading->chosen_pids.count == 0)
         return;
     if (reading->window_count++ == 0)
         reading->start = UINT64_MAX;
+    reading->quality.without_endpoint += reading->notes.quality.without_endpoint;
+    reading->quality.without_trace += reading->notes.quality.without_trace;
     reading->uncounted_windows += !reading->notes.has_quality;
     HASH_MAP_FOREACH(slot, &reading->chosen_pids) {
         const struct process_entry *process = process_table_find(&reading->notes.processes, (uint32_t)slot->key);

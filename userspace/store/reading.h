@@ -22,7 +22,7 @@ struct reading {
 
     size_t window_count; /* with chosen samples */
     uint64_t start, end;
-    struct quality quality;   /* lost and dropped samples of any process, and inexact ones of the chosen */
+    struct quality quality;   /* inexact samples of the chosen processes; the other counts are of all */
     size_t uncounted_windows; /* that say nothing of these */
     size_t incomplete_windows;
 };

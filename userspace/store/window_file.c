@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "userspace/formats/pprof.h"
+#include "userspace/store/window_traces.h"
 #include "userspace/support/gzip.h"
 
 /* What each takes in memory when it is decoded, beside its names. */
@@ -43,7 +44,7 @@ int window_parts_plan(struct window_parts *parts, struct profile *window)
         return -ENOMEM;
     for (uint32_t node = 1; node <= window->tree.nodes.count; node++)
         depths[node] = depths[stack_tree_node(&window->tree, node).parent] + 1;
-    if (profile_sort_samples(window) < 0)
+    if (window_traces_thin(window) < 0 || profile_sort_samples(window) < 0)
         return -ENOMEM;
 
     struct planner planner = {window, depths, node_parts, function_parts};
@@ -75,8 +76,7 @@ static int add_note(struct profile *window, struct text *note)
 static int add_notes(struct profile *window)
 {
     AUTO_TEXT struct text note = {0};
-    quality_describe(&window->quality, &note);
-    int result = add_note(window, &note);
+    int result = profile_add_quality_comment(window);
     for (size_t i = 0; i < window->processes.entries.count && result == 0; i++) {
         const struct process_entry *process = &window->processes.entries.items[i];
         const bool is_known = process->start < window->end && process->end > window->start;
@@ -115,10 +115,12 @@ static int take_note(struct window_notes *notes, const char *at)
     struct quality quality;
     uint64_t number;
     struct process_entry process;
+    if (quality_parse_labels(at, &notes->quality))
+        return 0;
     if (quality_parse(at, &quality)) {
         notes->has_quality = true;
-        notes->lost += quality.lost;
-        notes->dropped += quality.dropped;
+        notes->quality.lost += quality.lost;
+        notes->quality.dropped += quality.dropped;
     } else if (quality_read_number(&at, "part ", &number)) {
         (void)quality_read_number(&at, " of ", &notes->part_count);
     } else if (quality_read_number(&at, "# pid ", &number) && quality_read_number(&at, ": from ", &process.start) &&

@@ -12,13 +12,13 @@ struct window_parts {
 
 /* What the comments of a window's files say. A zeroed one is empty. */
 struct window_notes {
-    bool has_quality; /* files from before these notes have none */
-    uint64_t lost, dropped;
+    bool has_quality;               /* files from before these notes have none */
+    struct quality quality;         /* lost and dropped samples, and labels that were left out */
     uint64_t part_count;            /* 0 if the window is not cut */
     struct process_table processes; /* times are from the window's start */
 };
 
-/* Sorts the samples, after which none may be added, and fills a zeroed `parts`. */
+/* Thins out the traces and sorts the samples, after which none may be added, and fills a zeroed `parts`. */
 int window_parts_plan(struct window_parts *parts, struct profile *window);
 void window_parts_done(struct window_parts *parts);
 /* Appends the file of a part. It uses the window's comments as scratch space. */

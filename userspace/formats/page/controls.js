@@ -6,7 +6,7 @@ const TABLE_PAGE = 500;
 const byId = (id) => document.getElementById(id);
 const model = new Model(JSON.parse(byId("data").textContent));
 const graph = new Graph(model, byId("graph"), describe);
-const state = { view: "callees", sortColumn: 0, isAscending: false, rowLimit: TABLE_PAGE, methods: null };
+const state = { view: "callees", sortColumn: 0, isAscending: false, rowLimit: TABLE_PAGE, methods: null, endpoint: "" };
 
 function element(tag, ...children) {
   const made = document.createElement(tag);
@@ -20,11 +20,12 @@ function swatch(variable) {
   return made;
 }
 
-function describe({ frame, values }) {
+function describe({ frame, values, awaiting }) {
   const unit = model.unit ? "" : " samples";
   let numbers = `${model.formatWeight(values[0])}${unit}, ${model.formatShare(values[0])}`;
   if (model.isComparison) numbers += `; before ${model.formatShare(values[1])}, ${model.formatChange(values)}`;
-  byId("details").replaceChildren(element("b", numbers), " ", model.names[frame]);
+  const note = awaiting > 0 ? ` (${Math.round((100 * awaiting) / values[0])}% of it as an awaiting caller)` : "";
+  byId("details").replaceChildren(element("b", numbers), " ", model.names[frame], note);
 }
 
 // Each column is a heading, what to sort by, and what to show.
@@ -109,6 +110,7 @@ function handleKey(event) {
     3: () => showView("table"),
     p: () => byId("plumbing").click(),
     b: () => model.isComparison && byId("widths").click(),
+    e: () => byId("endpoint").focus(),
     t: toggleTheme,
     ...(inGraph && {
       ArrowLeft: () => graph.move(-1, 0),
@@ -119,12 +121,27 @@ function handleKey(event) {
       Escape: () => graph.zoom(graph.root),
     }),
   };
-  if (event.target === byId("search")) {
+  if (event.target === byId("search") || event.target === byId("endpoint")) {
     if (event.key === "Enter") byId("graph").focus();
   } else if (Object.hasOwn(actions, event.key) && !event.ctrlKey && !event.metaKey && !event.altKey) {
     event.preventDefault();
     actions[event.key]();
   }
+}
+
+// The heaviest come first. The choice carries over to another kind of event that has the same endpoint.
+function listEndpoints() {
+  const weights = model.endpointWeights();
+  const [all, ...others] = model.endpoints.map((name, index) => {
+    const text = index > 0 ? `${model.formatShare(weights[index])} ${name}` : name;
+    return new Option(text, index);
+  });
+  others.sort((a, b) => weights[b.value] - weights[a.value]);
+  byId("endpoint").hidden = !all;
+  if (!all) return;
+  byId("endpoint").replaceChildren(all, ...others);
+  byId("endpoint").value = Math.max(model.endpoints.indexOf(state.endpoint), 0);
+  model.chooseEndpoint(Number(byId("endpoint").value));
 }
 
 function showFacts() {
@@ -139,6 +156,7 @@ function showFacts() {
   byId("legend").append(...legend.map(([variable, name]) => element("span", swatch(variable), name)));
   byId("legend").append(element("span", "Click or Enter zooms, arrow keys move, Escape resets"));
   byId("widths-label").hidden = !model.isComparison;
+  listEndpoints();
 }
 
 for (const view of ["callees", "callers", "table"])
@@ -149,6 +167,12 @@ byId("theme").addEventListener("click", toggleTheme);
 byId("plumbing").addEventListener("change", (event) => {
   model.hidesPlumbing = event.target.checked;
   state.methods = null;
+  showView(state.view);
+});
+byId("endpoint").addEventListener("change", (event) => {
+  state.endpoint = model.endpoints[event.target.value];
+  state.methods = null;
+  model.chooseEndpoint(Number(event.target.value));
   showView(state.view);
 });
 byId("widths").addEventListener("change", (event) => {

@@ -24,7 +24,8 @@ const kindGroup = Object.assign(element("span"), { id: "kinds", role: "group", a
 kindGroup.append(...kindButtons.flatMap((button) => [button, " "]));
 document.querySelector("nav").prepend(kindGroup);
 addEventListener("keydown", (event) => {
-  if (event.key !== "k" || event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const isTyping = event.target === byId("search") || event.target === byId("endpoint");
+  if (event.key !== "k" || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   showKind((kindButtons.findIndex((button) => button.ariaPressed === "true") + 1) % kinds.length);
 });
 showView(state.view); // the new buttons may have changed the room for the graph

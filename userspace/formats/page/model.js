@@ -4,7 +4,7 @@
 
 class Model {
   constructor(data) {
-    Object.assign(this, data);
+    Object.assign(this, { awaiting: [], endpoints: [], endpointSamples: [] }, data);
     this.nodeCount = this.frames.length;
     this.isComparison = this.sides.length === 2;
     this.hidesPlumbing = false;
@@ -17,10 +17,37 @@ class Model {
       this.siblings[node] = this.firstChildren[parent];
       this.firstChildren[parent] = node;
     }
+    this.mergeAwaitingFrames();
+    this.chooseEndpoint(0);
+  }
+
+  // A method that awaits is one frame with the same method on a thread. Only its nodes remember which they were.
+  mergeAwaitingFrames() {
+    this.isAwaiting = [];
+    if (this.awaiting.length === 0) return;
+    const frameByName = new Map(this.names.map((name, frame) => [name, frame]));
+    this.isAwaiting = Uint8Array.from(this.frames, (frame) => this.awaiting[frame]);
+    this.frames = this.frames.map((frame) => frame && frameByName.get(this.names[frame]));
+  }
+
+  // The weight of each of `endpoints` in the only or the later profile.
+  endpointWeights() {
+    const weights = this.endpoints.map(() => 0);
+    const list = this.endpointSamples[0] ?? [];
+    for (let i = 0; i < list.length; i += 3) weights[list[i]] += list[i + 2];
+    return weights;
+  }
+
+  // Leaves the samples of one of `endpoints`, or for 0 all. Shares stay those of the whole profile.
+  chooseEndpoint(endpoint) {
     // Index 0 is the only or the later profile, and 1 the earlier one, scaled.
-    this.selves = this.sides.map(({ factor, nodesAndWeights: list }) => {
+    this.selves = this.sides.map(({ factor, nodesAndWeights: list }, side) => {
       const self = new Float64Array(this.nodeCount);
-      for (let i = 0; i < list.length; i += 2) self[list[i]] = list[i + 1] * factor;
+      const samples = this.endpointSamples[side];
+      for (let i = 0; !endpoint && i < list.length; i += 2) self[list[i]] = list[i + 1] * factor;
+      for (let i = 0; endpoint && i < samples.length; i += 3) {
+        if (samples[i] === endpoint) self[samples[i + 1]] += samples[i + 2] * factor;
+      }
       return self;
     });
     this.totals = this.selves.map((self) => {
@@ -58,10 +85,11 @@ class Model {
       const frame = this.frames[node];
       let child = byFrame.get(frame);
       if (!child) {
-        child = { frame, depth: box.depth + 1, parent: box, values: weights.map(() => 0), members: [] };
+        child = { frame, depth: box.depth + 1, parent: box, values: weights.map(() => 0), awaiting: 0, members: [] };
         byFrame.set(frame, child);
       }
       for (let side = 0; side < weights.length; side++) child.values[side] += weights[side][index];
+      if (this.isAwaiting[node]) child.awaiting += weights[0][index];
       return child.members;
     };
     const members = box.members;

@@ -1,0 +1,59 @@
+"""Builds pprof files from the description in docs/views.md."""
+import gzip
+
+START = 1798168200 * 10**9
+CPU = ["samples/count", "cpu/nanoseconds"]
+
+
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def protobuf(*fields):
+    return b"".join(varint(key << 3 | 2) + varint(len(value)) + value if isinstance(value, bytes)
+                    else varint(key << 3) + varint(value % 2**64) for key, value in fields)
+
+
+def moments(*steps):
+    return protobuf((1000, protobuf((1, b"".join(varint(2 * step) for step in steps)))))
+
+
+def message(types, samples, comments=()):
+    """A sample is a folded stack, its values, its labels as (name, text) or (name, number, unit), and more fields.
+    A frame behind `~` is an awaiting one."""
+    strings = {"": 0}
+
+    def text(string):
+        return strings.setdefault(string, len(strings))
+
+    def value_type(name):
+        return protobuf(*zip((1, 2), map(text, name.split("/"))))
+
+    def label(name, value, unit=None):
+        return protobuf((1, text(name)), *([(2, text(value))] if unit is None else [(3, value), (4, text(unit))]))
+
+    def locations(stack):
+        own, awaiting, gap = [], [], 0
+        for name in stack.split(";"):
+            if name.startswith("~"):
+                awaiting += [(1, text(name[1:])), (2, gap)]
+                gap = 0
+            else:
+                own.insert(0, (1, text(name)))
+                gap += 1
+        return own + ([(1001, protobuf(*awaiting))] if awaiting else [])
+
+    names = sorted({name.removeprefix("~") for stack, *_ in samples for name in stack.split(";")})
+    fields = [*((1, value_type(name)) for name in types),
+              *((2, protobuf(*locations(stack), *((2, value) for value in values),
+                             *((3, label(*one)) for one in labels)) + b"".join(more))
+                for stack, values, labels, *more in samples),
+              *((4, protobuf((1, text(name)), (4, protobuf((1, text(name)))))) for name in names),
+              *((5, protobuf((1, text(name)), (2, text(name)))) for name in names),
+              (9, START), (10, 2 * 10**9), (11, value_type(CPU[1])), (12, 10**7), *((13, text(c)) for c in comments)]
+    return protobuf(*fields, *((6, string.encode()) for string in strings))
+
+
+def pprof(path, *content, **more):
+    path.write_bytes(gzip.compress(message(*content, **more)))
+    return path

@@ -1,0 +1,12 @@
+/* Tells the user when --by or --where asks for labels that the samples do not have. */
+#pragma once
+
+#include "userspace/profile/view.h"
+
+#define LABEL_HINTS_ALLOCATIONS                                                                                        \
+    "allocations have no endpoint, trace or span, as the runtime reports them after the request has moved on"
+
+/* Whether --where leaves a sample of any of the profiles. If not, it says so, with some of the values that exist. */
+bool label_hints_check_filter(const struct view_options *view, const struct profile *const *profiles, size_t count);
+/* Says so if the view needs labels of requests that one of the profiles cannot have, or that none has. */
+void label_hints_tell_of_requests(const struct view_options *view, const struct profile *const *profiles, size_t count);
