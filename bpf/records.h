@@ -46,8 +46,9 @@ struct sample_record {
     __u64 first_sp;       /* the main thread's, at the process's first instruction */
     __u64 runtime_thread; /* CoreCLR's native Thread for it, or 0 */
     __u32 stack_size, signal_stack_size;
-    __u32 weight; /* the number of samples that it stands for */
-    __u8 state;   /* an enum thread_activity */
+    __u32 chain_offset; /* in `stack`, of a struct chain_record; or 0 */
+    __u32 weight;       /* the number of samples that it stands for */
+    __u8 state;         /* an enum thread_activity */
     __u8 kernel_depth;
     __u8 has_user_stack;
     __u8 code_size;

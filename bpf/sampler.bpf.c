@@ -10,6 +10,8 @@
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/records.h"
+/* It needs the above. */
+#include "bpf/chase_thread.h"
 #ifdef __TARGET_ARCH_arm64
 #include "bpf/arm64.h"
 #else
@@ -30,6 +32,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile __u32 pid_namespace_inode;
 const volatile __u64 wake_up_bytes, room_for_large_stacks;
 const volatile __u64 period;
+const volatile bool follows_awaits;
 __u64 lost_samples[THREAD_ACTIVITY_COUNT];
 /* For each pass of the thread iterator: the periods since the last, and a number that changes when user space has
  * forgotten the stacks. */
@@ -68,16 +71,6 @@ struct {
     __type(value, struct thread_history);
 } histories SEC(".maps");
 
-/* The thread of a sample. Both programs inline what takes this, so that `is_current` is a constant. */
-struct sampled {
-    struct task_struct *task;
-    struct bpf_perf_event_data *timer; /* if it is the current task */
-    bool is_current;
-    __u8 state;
-    __u32 pid, weight;
-    __u64 switches;
-};
-
 /* What to copy of the user stacks. */
 struct stack_plan {
     __u64 start, top;
@@ -85,6 +78,7 @@ struct stack_plan {
     __u64 hijacked_slot, hijacked_return; /* a return address that the runtime has replaced, and its real value */
     __u64 hijacking_stub;
     __u64 runtime_thread;
+    __u64 chain; /* the address of its struct chain_record, or 0 */
 };
 
 /* The number of `pid` in dnprof's namespace, or 0. No helper gives it for a task in a nested namespace. */
@@ -98,19 +92,6 @@ __noinline int visible_number(__u64 pid_address)
             return BPF_CORE_READ(number, nr);
     }
     return 0;
-}
-
-static __always_inline long read_user(const struct sampled *thread, void *buffer, __u32 size, __u64 address)
-{
-    return thread->is_current ? bpf_probe_read_user(buffer, size, (const void *)address)
-                              : bpf_copy_from_user_task(buffer, size, (const void *)address, thread->task, 0);
-}
-
-static __always_inline __u64 read_user_word(const struct sampled *thread, __u64 address)
-{
-    __u64 word;
-    read_user(thread, &word, sizeof(word), address);
-    return word;
 }
 
 /* The vector registers that the kernel saves above a ucontext may hold a copy of an earlier one. Where a ucontext
@@ -397,7 +378,8 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
     /* The ring's last part is for ordinary stacks, so that a process with huge ones loses only its own samples. */
     const bool fits =
         room < LARGE_STACK_BYTES || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) + room <= room_for_large_stacks;
-    struct sample_record *record = fits ? bpf_ringbuf_reserve(&samples, sizeof(*record) + room, 0) : NULL;
+    const __u64 chain_bytes = room > 0 && thread->may_chase && follows_awaits ? sizeof(struct chain_record) : 0;
+    struct sample_record *record = fits ? bpf_ringbuf_reserve(&samples, sizeof(*record) + room + chain_bytes, 0) : NULL;
     if (!record) {
         const __u8 activity = thread->is_current ? THREAD_RUNNING : thread->state;
         __sync_fetch_and_add(&lost_samples[activity < THREAD_ACTIVITY_COUNT ? activity : 0], thread->weight);
@@ -409,6 +391,9 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
     else
         describe_thread(thread, record, room > 0);
     record->runtime_thread = plan->runtime_thread;
+    record->chain_offset = chain_bytes ? room : 0;
+    if (chain_bytes) /* without a chain the read fails, which zeroes it */
+        bpf_probe_read_kernel(record->stack + room, chain_bytes, (const void *)plan->chain);
     copy_kernel_stack(thread, record);
     if (room > 0) {
         copy_stack(thread, record, plan, room);
@@ -429,6 +414,17 @@ static __always_inline bool is_kernel_only(struct task_struct *task)
     return !task->mm || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) || task->flags & PF_IO_WORKER;
 }
 
+/* Gives the chain as a mere number, so that the verifier need not go through all that follows once with it, and once
+ * without. */
+static __always_inline __u64 chase_for_plan(const struct sampled *thread, const struct stack_plan *plan)
+{
+    const struct chain_record *chain =
+        chase_thread(thread, plan->runtime_thread, plan->start + RED_ZONE_BYTES, plan->top);
+    __u64 address;
+    bpf_probe_read_kernel(&address, sizeof(address), &chain);
+    return address;
+}
+
 static __always_inline bool emit_sample(const struct sampled *thread)
 {
     struct stack_plan plan = {0};
@@ -438,6 +434,8 @@ static __always_inline bool emit_sample(const struct sampled *thread)
         plan_current_stack(&plan, thread->pid);
     else
         plan_stack(thread, &plan);
+    if (thread->may_chase && follows_awaits)
+        plan.chain = chase_for_plan(thread, &plan);
 
     const __u64 needed = plan.signal_pages * PAGE_BYTES + plan.top - PAGE_START(plan.start);
     if (needed <= 2 * PAGE_BYTES)
@@ -455,15 +453,26 @@ static __always_inline bool emit_sample(const struct sampled *thread)
     return emit(thread, &plan, RECORD_MAX_STACK_BYTES);
 }
 
-SEC("perf_event")
-int take_sample(struct bpf_perf_event_data *context)
+static __always_inline int sample_current(struct bpf_perf_event_data *context, bool may_chase)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const __u32 pid = visible_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
     if (pid && bpf_map_lookup_elem(&watched, &pid))
-        emit_sample(
-            &(struct sampled){task, context, .is_current = true, .state = THREAD_RUNNING, .pid = pid, .weight = 1});
+        emit_sample(&(struct sampled){task, context, .is_current = true, may_chase, THREAD_RUNNING, pid, .weight = 1});
     return 0;
+}
+
+/* Only one of these two is loaded. The first has nothing that is too new for the oldest kernels. */
+SEC("perf_event")
+int take_sample(struct bpf_perf_event_data *context)
+{
+    return sample_current(context, false);
+}
+
+SEC("perf_event")
+int take_chased_sample(struct bpf_perf_event_data *context)
+{
+    return sample_current(context, true);
 }
 
 /* Looking takes a CPU from some thread, which is then found queued. So a queued thread counts not for the period, but
@@ -492,7 +501,7 @@ int take_waits(struct bpf_iter__task *context)
         history->counted_delay = task->sched_info.run_delay;
     history->is_known = true;
 
-    struct sampled thread = {task, .state = task->__state ? THREAD_BLOCKED : THREAD_QUEUED,
+    struct sampled thread = {task, .may_chase = true, .state = task->__state ? THREAD_BLOCKED : THREAD_QUEUED,
                              .switches = count_switches(task)};
     if (task->on_cpu)
         return 0;

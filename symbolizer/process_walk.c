@@ -115,3 +115,13 @@ void process_walk_addresses(struct process_model *model, uint64_t time, struct c
             walk->cut = CUT_UNKNOWN_CODE;
     }
 }
+
+struct frame *process_walk_resume_point(struct process_model *model, uint64_t time, uint64_t address)
+{
+    const struct thread_state thread = {.time = time};
+    struct site_search search = begin_search(model, &thread);
+    const struct unwind_site *site = find_site(&search, address, true);
+    if (!site)
+        return NULL;
+    return site->line_frame ? site->line_frame : site->frame;
+}

@@ -9,3 +9,5 @@
 void process_walk_copy(struct process_model *model, const struct thread_state *thread, struct walk *walk);
 /* For a stack that the runtime has unwound: return addresses, leaf first. */
 void process_walk_addresses(struct process_model *model, uint64_t time, struct cursor addresses, struct walk *walk);
+/* The frame of a place at which a suspended method will go on, or NULL. That is no return address. */
+struct frame *process_walk_resume_point(struct process_model *model, uint64_t time, uint64_t address);

@@ -53,6 +53,7 @@ static const struct described_field {
     FIELD("Thread", "ExposedObject", thread_handle),
     FIELD("Thread", "ThreadLocalDataPtr", thread_statics),
     FIELD("ThreadStaticsInfo", SIZE, thread_statics_info_size),
+    FIELD("AsyncResumeInfo", "DiagnosticIP", resume_address),
     FIELD("Module", "SimpleName", module_simple_name),
     FIELD("Module", "PEAssembly", module_pe_assembly),
     FIELD("PEAssembly", "PEImage", pe_assembly_image),
@@ -99,6 +100,8 @@ int clr_descriptor_apply(struct cursor json, bool may_choose, struct clr_layout 
         [CLR_GLOBAL_CODE_MAP] = "ExecutionManagerCodeRangeMapAddress",
         [CLR_GLOBAL_OBJECT_TYPE] = "ObjectMethodTable",
         [CLR_GLOBAL_CONTINUATION_TYPE] = "ContinuationMethodTable",
+        [CLR_GLOBAL_HEAP_LOWEST] = "GCLowestAddress",
+        [CLR_GLOBAL_HEAP_HIGHEST] = "GCHighestAddress",
     };
     json_auto_t *root = json_loadb((const char *)json.at, json.left, JSON_DISABLE_EOF_CHECK, NULL);
     if (!root)

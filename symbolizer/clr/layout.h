@@ -28,7 +28,7 @@ struct clr_layout {
     uint16_t method_token_remainder, method_chunk_index, method_flags, method_dynamic_name;
     uint16_t method_size, instantiated_method_size;
     uint16_t method_slot_sizes[3]; /* of the optional parts that come between a method and its async data */
-    uint16_t async_flags;
+    uint16_t async_flags, resume_address;
     uint16_t chunk_type, chunk_token_range, chunk_size; /* the size of a chunk's header */
     uint16_t token_remainder_bits;                      /* a number of bits */
     uint16_t type_module, type_flags2, type_parent, type_class, type_instantiation, type_auxiliary;

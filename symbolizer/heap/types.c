@@ -7,9 +7,8 @@ enum {
     TYPE_HEADER_BYTES = 64,
     TYPE_FLAGS = 0,
     TYPE_BASE_SIZE = 4,
-    MIN_OBJECT_BYTES = 24,
-    MAX_OBJECT_BYTES = 1 << 20,
     FLAGS_GENERIC = 0x30,
+    FLAGS_OPEN = 0x20000000, /* it has generic parameters for arguments, and so no objects */
     FLAGS_CATEGORY = 0xc0000,
     CATEGORY_VALUE = 0x40000,
     CLASS_IS_INDIRECT = 3, /* the word points to the canonical type, which has the class */
@@ -48,8 +47,8 @@ bool type_decode(const struct clr_layout *layout, uint64_t address, struct curso
         .is_value = (flags & FLAGS_CATEGORY) == CATEGORY_VALUE,
         .is_collectible = flags & 1U << layout->type_collectible_bit,
     };
-    return (flags & FLAGS_CATEGORY) <= CATEGORY_VALUE && ret_type->size + 2 >= MIN_OBJECT_BYTES &&
-           ret_type->size <= MAX_OBJECT_BYTES && is_aligned_pointer(ret_type->module) &&
+    return (flags & (FLAGS_CATEGORY | FLAGS_OPEN)) <= CATEGORY_VALUE &&
+           type_may_start_with(cursor_field(bytes, 0, 8)) && is_aligned_pointer(ret_type->module) &&
            is_aligned_pointer(ret_type->class & ~(uint64_t)CLASS_IS_INDIRECT) &&
            (!ret_type->parent || is_aligned_pointer(ret_type->parent));
 }

@@ -12,6 +12,8 @@ enum {
     ARRAY_FIRST_ITEM = 16,
     STRING_LENGTH = 8,
     STRING_FIRST_CHARACTER = 12,
+    TYPE_MIN_OBJECT_BYTES = 22,
+    TYPE_MAX_OBJECT_BYTES = 16384, /* a larger one is not read; so no pointer looks like the start of a type */
 };
 
 /* Where types are read from. The target need not be the runtime's own, which may lead through a recorder. */
@@ -41,6 +43,14 @@ struct type_field {
 
 /* Returning false ends the visit. The field is valid only during the call. */
 typedef bool type_field_fn(void *context, const struct type_field *field);
+
+/* A first test for type_decode(), which is quick enough for every word of a large range. The second half of a type's
+ * first word is the size of an object, which for a string is without its characters. */
+static inline bool type_may_start_with(uint64_t word)
+{
+    return (word >> 32) - TYPE_MIN_OBJECT_BYTES <= TYPE_MAX_OBJECT_BYTES - TYPE_MIN_OBJECT_BYTES &&
+           (word >> 32) % 2 == 0;
+}
 
 /* Takes what the first bytes of a MethodTable say, and gives whether they could be those of one. It reads nothing. */
 bool type_decode(const struct clr_layout *layout, uint64_t address, struct cursor bytes, struct managed_type *ret_type);

@@ -289,6 +289,8 @@ int code_rules_derive(const struct code_stretch *stretch, struct allowance *allo
         return -EFBIG;
     AUTO(analysis_done) struct analysis analysis = {stretch, .allowance = allowance};
     int result = decode(&analysis);
+    if (result == 0 && !analysis.instructions.items)
+        result = -EBADMSG;
     if (result == 0)
         result = find_starts(&analysis);
     if (result == 0) {

@@ -224,18 +224,25 @@ int walk_add(struct walk *walk, const struct unwind_site *site, struct walk_call
     return is_shown ? ARRAY_PUSH(&walk->frames, site->line_frame ? site->line_frame : site->frame) : 0;
 }
 
+/* A frame that is left out counts as part of the one before it. */
+static int note_bottom(struct walk *walk, uint64_t sp)
+{
+    return walk->bottoms.count < walk->frames.count ? ARRAY_PUSH(&walk->bottoms, sp) : 0;
+}
+
 void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk)
 {
     struct walker walker = {.thread = thread, .find_site = find_site, .context = context, .known = ALL_REGISTERS};
     memcpy(walker.registers, thread->registers, sizeof(thread->registers));
-    walk->frames.count = 0;
+    walk->frames.count = walk->bottoms.count = 0;
     walk->is_inexact = false;
 
     struct walk_callee callee = {0};
     bool has_frame = enter(&walker, find_site(context, thread->registers[REGISTER_PC], true), true);
     walk->cut = has_frame ? CUT_TOO_LARGE : CUT_UNKNOWN_CODE;
     for (unsigned depth = 0; has_frame && depth < WALK_MAX_DEPTH; depth++) {
-        if (walk_add(walk, &walker.site, &callee) < 0)
+        if (walk_add(walk, &walker.site, &callee) < 0 ||
+            (walk->keeps_bottoms && note_bottom(walk, walker.registers[REGISTER_SP]) < 0))
             break;
         if (is_at_entry(&walker)) {
             walk->cut = CUT_NONE;

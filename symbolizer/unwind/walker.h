@@ -67,6 +67,8 @@ enum walk_cut {
 
 struct walk {
     ARRAY(struct frame *) frames; /* leaf first */
+    ARRAY(uint64_t) bottoms;      /* the stack pointer in each, if `keeps_bottoms` is set */
+    bool keeps_bottoms;
     enum walk_cut cut;
     bool is_inexact; /* a step rests on a guess */
 };

@@ -1,4 +1,5 @@
 """Real programs, started and brought up to speed."""
+import contextlib
 import socket
 import time
 
@@ -23,6 +24,15 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def free_port_pair():
+    """The first of two that follow each other."""
+    while True:
+        port = free_port()
+        with socket.socket() as probe, contextlib.suppress(OSError, OverflowError):
+            probe.bind(("127.0.0.1", port + 1))
+            return port
 
 
 def is_listening(port):

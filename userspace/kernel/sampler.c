@@ -91,6 +91,12 @@ static void configure(struct sampler_bpf *program, const struct sampler_options 
     (void)bpf_map__set_autocreate(program->maps.births, options->follows_forks);
     (void)bpf_program__set_autoload(program->progs.take_waits, options->finds_waits);
     (void)bpf_map__set_autocreate(program->maps.histories, options->finds_waits);
+    program->rodata->follows_awaits = options->follows_awaits;
+    (void)bpf_program__set_autoload(program->progs.take_sample, options->has_timers && !options->follows_awaits);
+    (void)bpf_program__set_autoload(program->progs.take_chased_sample, options->has_timers && options->follows_awaits);
+    (void)bpf_map__set_autocreate(program->maps.chased, options->follows_awaits);
+    (void)bpf_map__set_autocreate(program->maps.link_types, options->follows_awaits);
+    (void)bpf_map__set_autocreate(program->maps.chases, options->follows_awaits);
 }
 
 static int try_loading(struct sampler *sampler, const struct sampler_options *options, uint32_t pid_namespace,
@@ -125,6 +131,11 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
             log_function("loading with all of the kernel's types\n");
         result = try_loading(sampler, options, (uint32_t)status.st_ino, false);
     }
+    if (result < 0 && result != -EPERM && options->follows_awaits) {
+        struct sampler_options fewer = *options;
+        fewer.follows_awaits = false;
+        result = try_loading(sampler, &fewer, (uint32_t)status.st_ino, false);
+    }
     if (result == 0 && options->follows_forks) {
         sampler->program->links.follow_fork = bpf_program__attach(sampler->program->progs.follow_fork);
         result = sampler->program->links.follow_fork ? 0 : -errno;
@@ -155,7 +166,9 @@ static int start_timer(struct sampler *sampler, int cpu, unsigned hz)
         return errno == ENODEV ? 0 : -errno; /* that CPU is offline */
     if (ARRAY_RESERVE(&sampler->timers, sampler->timers.count + 1) < 0)
         return -ENOMEM;
-    struct bpf_link *link = bpf_program__attach_perf_event(sampler->program->progs.take_sample, fd);
+    const struct sampler_bpf *program = sampler->program;
+    struct bpf_link *link = bpf_program__attach_perf_event(
+        sampler_follows_awaits(sampler) ? program->progs.take_chased_sample : program->progs.take_sample, fd);
     if (!link)
         return -errno;
     return ARRAY_PUSH(&sampler->timers, (struct timer){link, take_fd(&fd)});
@@ -247,6 +260,24 @@ int sampler_watch(struct sampler *sampler, pid_t pid, const struct hijack_record
 void sampler_unwatch(struct sampler *sampler, pid_t pid)
 {
     (void)bpf_map_delete_elem(bpf_map__fd(sampler->program->maps.watched), &pid);
+}
+
+bool sampler_follows_awaits(const struct sampler *sampler)
+{
+    return sampler->program->rodata->follows_awaits;
+}
+
+int sampler_set_chased(struct sampler *sampler, pid_t pid, const struct chased_process *process)
+{
+    const int fd = bpf_map__fd(sampler->program->maps.chased);
+    return process ? bpf_map_update_elem(fd, &pid, process, BPF_ANY) : bpf_map_delete_elem(fd, &pid);
+}
+
+int sampler_set_link_type(struct sampler *sampler, pid_t pid, uint64_t address, const struct link_type *type)
+{
+    const int fd = bpf_map__fd(sampler->program->maps.link_types);
+    const struct link_key key = {address, (uint32_t)pid};
+    return type ? bpf_map_update_elem(fd, &key, type, BPF_ANY) : bpf_map_delete_elem(fd, &key);
 }
 
 int sampler_fd(const struct sampler *sampler)

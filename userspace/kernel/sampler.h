@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "base/text.h"
+#include "bpf/chain_records.h"
 #include "bpf/records.h"
 
 #define SAMPLER_MAX_HZ 10000U
@@ -14,6 +15,7 @@ struct sampler;
 struct sampler_options {
     unsigned hz;
     bool has_timers, follows_forks, finds_waits;
+    bool follows_awaits; /* if the kernel can */
 };
 
 /* Returning false ends the drain after this sample. */
@@ -38,6 +40,11 @@ void sampler_stop(struct sampler *sampler);
 /* `hijack` may be NULL. */
 int sampler_watch(struct sampler *sampler, pid_t pid, const struct hijack_record *hijack);
 void sampler_unwatch(struct sampler *sampler, pid_t pid);
+/* Whether samples get chains, which the next two need. */
+bool sampler_follows_awaits(const struct sampler *sampler);
+/* Both tell the chase what it needs to know of a process, or with NULL take that back. */
+int sampler_set_chased(struct sampler *sampler, pid_t pid, const struct chased_process *process);
+int sampler_set_link_type(struct sampler *sampler, pid_t pid, uint64_t address, const struct link_type *type);
 /* Signalled when the ring is filling up, not for each sample. Poll it edge-triggered. */
 int sampler_fd(const struct sampler *sampler);
 /* The ring of the pids of new children, if forks are followed. */

@@ -95,12 +95,12 @@ static unsigned long status_number(const struct text *status, const char *headin
 }
 
 /* `start-end perms offset device inode   path` */
-static bool parse_mapping(char *line, bool must_execute, struct mapping *ret_mapping)
+static bool parse_mapping(char *line, const char *permission, struct mapping *ret_mapping)
 {
     char *at;
     ret_mapping->start = strtoull(line, &at, 16);
     ret_mapping->end = strtoull(at + (*at == '-'), &at, 16);
-    if (strnlen(at, 6) < 6 || (must_execute && at[3] != 'x'))
+    if (strnlen(at, 6) < 6 || !memmem(at, 5, permission, strlen(permission)))
         return false;
     ret_mapping->file_offset = strtoull(at + 5, &at, 16);
     at = strchr(at + (*at == ' '), ' ');
@@ -111,7 +111,7 @@ static bool parse_mapping(char *line, bool must_execute, struct mapping *ret_map
     return true;
 }
 
-static int list_mappings(const struct live_process *process, bool must_execute, mapping_handler_fn *handle,
+static int list_mappings(const struct live_process *process, const char *permission, mapping_handler_fn *handle,
                          void *context)
 {
     AUTO_TEXT struct text maps = {0};
@@ -121,7 +121,7 @@ static int list_mappings(const struct live_process *process, bool must_execute, 
     char *rest = maps.bytes;
     for (char *line; (line = strsep(&rest, "\n"));) {
         struct mapping mapping;
-        if (parse_mapping(line, must_execute, &mapping))
+        if (parse_mapping(line, permission, &mapping))
             handle(context, &mapping);
     }
     return 0;
@@ -129,7 +129,12 @@ static int list_mappings(const struct live_process *process, bool must_execute, 
 
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context)
 {
-    return list_mappings(process, true, handle, context);
+    return list_mappings(process, "x", handle, context);
+}
+
+int live_process_list_writable(const struct live_process *process, mapping_handler_fn *handle, void *context)
+{
+    return list_mappings(process, "rw-", handle, context);
 }
 
 struct path_search {
@@ -146,7 +151,7 @@ static void note_path(void *context, const struct mapping *mapping)
 
 static void add_mapped_path(void *context, uint64_t address, struct text *out)
 {
-    (void)list_mappings(context, false, note_path, &(struct path_search){address, out});
+    (void)list_mappings(context, "", note_path, &(struct path_search){address, out});
 }
 
 static ssize_t read_memory(void *context, uint64_t address, void *buffer, size_t size)

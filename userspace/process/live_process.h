@@ -61,6 +61,8 @@ uint64_t live_process_thread_cpu_time(const struct live_process *process, pid_t 
 pid_t live_process_identify_thread(const struct live_process *process, pid_t inner_id, struct text *name);
 /* Only the executable ones. */
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context);
+/* Only those that hold data which can change. */
+int live_process_list_writable(const struct live_process *process, mapping_handler_fn *handle, void *context);
 /* NULL if it is unset or empty. */
 const char *live_process_getenv(const struct live_process *process, const char *name);
 /* A runtime setting, which has two spellings: DOTNET_name and COMPlus_name. */

@@ -119,7 +119,7 @@ static void count_sample(struct replay *replay, uint32_t subject, struct process
         sample->kinds = replay->aggregator.options.kinds;
         sample->time = sample->time ? sample->time : replay->answers.latest_time;
     }
-    if (sample->form == SAMPLE_COPIED || sample->form == SAMPLE_WALKED) {
+    if (sample->form != SAMPLE_REPEATED && sample->form != SAMPLE_LOST) {
         const uint64_t wall_time = sample->time + replay->aggregator.options.wall_offset;
         replay->answers.latest_time = MAX(replay->answers.latest_time, sample->time);
         replay->start = replay->start ? MIN(replay->start, wall_time) : wall_time;

@@ -4,6 +4,8 @@
 
 #include "userspace/profile/profile.h"
 
+#define HAS_CHAIN 0x80U /* beside the form */
+
 static void write_string(struct text *fields, const char *string)
 {
     text_append(fields, string, string ? strnlen(string, PROFILE_MAX_NAME_BYTES) : 0);
@@ -28,17 +30,38 @@ static struct cursor write_copy(const struct sample *sample, struct text *fields
     return cursor_over(sample->stack_bytes, record->signal_stack_size + record->stack_size);
 }
 
+static void write_chain(const struct sample_chain *chain, struct text *fields)
+{
+    text_add_uint(fields, chain->root, 1);
+    text_add_uint(fields, chain->is_cut, 1);
+    text_add_uint(fields, chain->root_slot, 8);
+    text_add_uint(fields, chain->stack_connection, 8);
+    for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
+        write_string(fields, chain->endpoints[i]);
+    write_string(fields, chain->trace);
+    write_string(fields, chain->span);
+    text_add_uint(fields, chain->link_count, 2);
+    for (const struct chain_link *link = chain->links; link < chain->links + chain->link_count; link++) {
+        write_string(fields, link->machine);
+        text_add_uint(fields, link->address, link->machine ? 0 : 8);
+    }
+}
+
 struct cursor sample_codec_write(const struct sample *sample, struct text *fields)
 {
-    text_add_uint(fields, sample->form, 1);
+    text_add_uint(fields, sample->form | (sample->chain ? HAS_CHAIN : 0), 1);
     text_add_uint(fields, sample->kinds, 4);
     text_add_uint(fields, sample->time, 8);
     text_add_uint(fields, (uint32_t)sample->tid, 4);
     text_add_uint(fields, sample->count, 8);
     text_add_uint(fields, sample->amount, 8);
     write_string(fields, sample->thread_name);
+    if (sample->chain)
+        write_chain(sample->chain, fields);
     if (sample->form == SAMPLE_COPIED)
         return write_copy(sample, fields);
+    if (sample->form == SAMPLE_PENDING)
+        write_string(fields, sample->type);
     if (sample->form != SAMPLE_WALKED)
         return cursor_failed();
     text_add_uint(fields, sample->is_cut, 1);
@@ -76,10 +99,38 @@ static int read_stacks(struct cursor in, struct decoded_sample *decoded)
     return in.failed || (record->has_user_stack && record->signal_stack_size > in.left) ? -EBADMSG : 0;
 }
 
+static const char *read_optional_string(struct cursor *in)
+{
+    const char *string = cursor_string(in);
+    return string && string[0] ? string : NULL;
+}
+
+static void read_chain(struct cursor *in, struct decoded_sample *decoded)
+{
+    struct sample_chain *chain = &decoded->chain;
+    *chain = (struct sample_chain){.root = cursor_u8(in), .links = decoded->links};
+    chain->is_cut = cursor_u8(in);
+    chain->root_slot = cursor_u64(in);
+    chain->stack_connection = cursor_u64(in);
+    for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
+        chain->endpoints[i] = read_optional_string(in);
+    chain->trace = read_optional_string(in);
+    chain->span = read_optional_string(in);
+    chain->link_count = cursor_u16(in);
+    if (chain->link_count > COUNT_OF(decoded->links))
+        *in = cursor_failed();
+    for (size_t i = 0; i < chain->link_count && !in->failed; i++) {
+        decoded->links[i].machine = read_optional_string(in);
+        decoded->links[i].address = decoded->links[i].machine ? 0 : cursor_u64(in);
+    }
+    decoded->sample.chain = chain;
+}
+
 int sample_codec_read(struct cursor in, struct decoded_sample *decoded)
 {
     struct sample *sample = &decoded->sample;
-    *sample = (struct sample){.form = cursor_u8(&in)};
+    const uint8_t form = cursor_u8(&in);
+    *sample = (struct sample){.form = form & ~HAS_CHAIN};
     sample->kinds = cursor_u32(&in);
     sample->time = cursor_u64(&in);
     sample->tid = (pid_t)cursor_u32(&in);
@@ -88,6 +139,10 @@ int sample_codec_read(struct cursor in, struct decoded_sample *decoded)
     sample->thread_name = cursor_string(&in);
     if (sample->form >= SAMPLE_FORM_COUNT || (sample->form != SAMPLE_LOST && sample->count > UINT32_MAX))
         return -EBADMSG;
+    if (form & HAS_CHAIN)
+        read_chain(&in, decoded);
+    if (sample->form == SAMPLE_PENDING)
+        sample->type = cursor_string(&in);
     if (sample->form == SAMPLE_COPIED) {
         decoded->record.state = cursor_u8(&in);
         return read_stacks(in, decoded);

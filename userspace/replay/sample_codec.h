@@ -9,6 +9,8 @@
 struct decoded_sample {
     struct sample sample;
     char thread_name[17];
+    struct sample_chain chain;
+    struct chain_link links[CHAIN_MAX_LINKS];
     struct sample_record record; /* last, as its type ends in an array */
 };
 

@@ -91,6 +91,12 @@ int session_add(struct session *session, pid_t pid, struct text *why)
     return sources_check(session->options.kinds, &subject->diagnostics, why);
 }
 
+static bool chases_samples(const struct session_options *options)
+{
+    const struct source_needs needs = sources_needs(options->kinds);
+    return options->follows_awaits && (needs.timers || needs.waiting_threads);
+}
+
 static int start_kernel(struct session *session, struct text *why)
 {
     const struct session_options *options = &session->options;
@@ -100,6 +106,7 @@ static int start_kernel(struct session *session, struct text *why)
         .has_timers = needs.timers,
         .follows_forks = options->launch != NULL,
         .finds_waits = needs.waiting_threads,
+        .follows_awaits = chases_samples(options),
     };
     report_bpf_log_if_wanted();
     int result = sampler_new(&sampling, &session->sampler, why);
@@ -137,6 +144,7 @@ static int start_sources(struct session *session)
         .kinds = session->options.kinds,
         .hz = session->options.hz,
         .has_default_rate = session->options.has_default_rate,
+        .follows_awaits = chases_samples(&session->options),
         .epoll_fd = session->epoll_fd,
         .sampler = session->sampler,
         .sink = {intake_take, &session->intake},

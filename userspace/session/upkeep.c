@@ -112,6 +112,7 @@ void upkeep_advance(struct upkeep *upkeep)
 static uint64_t own_bytes(const struct subject *subject)
 {
     return process_model_bytes(subject->model) +
+           (subject->sampled.awaits ? await_model_bytes(subject->sampled.awaits) : 0) +
            (subject->state == SUBJECT_SAMPLED ? subject->process.environment.length : 0);
 }
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "symbolizer/process_model.h"
-#include "userspace/kernel/sampler.h"
+#include "userspace/awaits/await_model.h"
 #include "userspace/sources/runtime_events.h"
 #include "userspace/stacks/sample.h"
 
@@ -23,10 +23,11 @@ struct sample_sink {
 struct source_process {
     void *owner;
     struct diagnostics *diagnostics;
-    const struct process_model *model;
+    struct process_model *model;
     struct source_run *run; /* NULL unless it has been added to one */
     bool is_sampled;
     struct runtime_events events;
+    struct await_model *awaits;             /* NULL unless the run follows awaits, or a source needs it */
     void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
 };
 
@@ -35,10 +36,12 @@ struct source_run {
     unsigned kinds;
     unsigned hz;
     bool has_default_rate; /* the user has chosen none, so a source may look less often to save work */
+    bool follows_awaits;   /* the user wants that, which the sampler may be unable to do */
     int epoll_fd;          /* of the loop that polls the sources */
     struct sampler *sampler;
     struct sample_sink sink;
     uint64_t started_at;
+    bool is_ending; /* this is the last poll */
     /* A process may be added while a sample is taken, so go through these by index. */
     ARRAY(struct source_process *) processes;
     void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
@@ -46,8 +49,9 @@ struct source_run {
 };
 
 struct source {
-    const char *noun;                        /* for its samples, in messages */
-    unsigned activities;                     /* the ring's records of threads that do this count for it */
+    const char *noun;    /* for its samples, in messages */
+    unsigned activities; /* the ring's records of threads that do this count for it */
+    bool needs_awaits;
     size_t state_bytes, process_state_bytes; /* of its states, which start zeroed */
 
     int (*begin_process)(struct source_process *process, void *process_state);

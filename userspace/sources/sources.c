@@ -5,6 +5,7 @@
 #include "base/clock.h"
 
 #define RETRY_WHILE_AWAITED MILLISECONDS(8)
+#define LONGEST_FIRST_SCAN SECONDS(1)
 #define SOURCE_OF_ROW(constant, name, ...) [constant] = &name##_source,
 #define SOURCE_FOREACH(kind, kinds)                                                                                    \
     for (enum event_kind kind = 0; (kind) < COUNT_OF(source_of); (kind)++)                                             \
@@ -20,6 +21,7 @@ struct source_needs sources_needs(unsigned kinds)
         needs.timers |= (activities & ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.runtime_events |= source_of[kind]->subscribe != NULL;
+        needs.awaits |= source_of[kind]->needs_awaits;
         needs.every_process |= activities != ACTIVITY_BIT(THREAD_RUNNING);
     }
     return needs;
@@ -42,6 +44,17 @@ int sources_check(unsigned kinds, struct diagnostics *diagnostics, struct text *
     return 0;
 }
 
+static const struct sample_chain *read_chain(const struct sources *sources, const struct sample_record *record)
+{
+    const struct chain_record *chain = (const void *)(record->stack + record->chain_offset);
+    for (size_t i = 0; record->chain_offset && i < sources->run.processes.count; i++) {
+        struct await_model *awaits = sources->run.processes.items[i]->awaits;
+        if (awaits && awaits->sampler && awaits->process->pid == (pid_t)record->pid)
+            return await_model_read_chain(awaits, chain, record->time);
+    }
+    return NULL;
+}
+
 static bool take_record(void *context, const struct sample_record *record)
 {
     const struct sources *sources = context;
@@ -55,6 +68,7 @@ static bool take_record(void *context, const struct sample_record *record)
         .tid = (pid_t)record->tid,
         .thread_name = thread_name,
         .count = record->weight,
+        .chain = read_chain(sources, record),
         .record = record,
         .stack_bytes = record->stack,
     };
@@ -126,6 +140,19 @@ static void free_states(struct source_process *process)
         free(TAKE(process->states[kind]));
 }
 
+/* One that joins later may be gone again soon, so it pays for its types only once a sample asks for them. */
+static int begin_awaits(const struct source_run *run, struct source_process *process)
+{
+    const struct live_process *live = process->diagnostics->process;
+    struct sampler *sampler = sampler_follows_awaits(run->sampler) ? run->sampler : NULL;
+    if (live->pid_fd < 0 || (!sampler && !sources_needs(run->kinds).awaits))
+        return 0;
+    const int result = await_model_new(live, process->model, sampler, &process->awaits);
+    if (result == 0 && !run->started_at)
+        (void)await_model_learn(process->awaits, clock_now() + LONGEST_FIRST_SCAN);
+    return result;
+}
+
 int sources_add(struct sources *sources, struct source_process *process)
 {
     struct source_run *run = &sources->run;
@@ -141,7 +168,7 @@ int sources_add(struct sources *sources, struct source_process *process)
     process->is_sampled = true;
     runtime_events_init(&process->events, process->diagnostics,
                         (struct runtime_events_listener){take_event, take_loss, process});
-    int first_error = 0;
+    int first_error = begin_awaits(run, process);
     SOURCE_FOREACH(kind, run->kinds) {
         const int result =
             source_of[kind]->begin_process ? source_of[kind]->begin_process(process, process->states[kind]) : 0;
@@ -159,6 +186,8 @@ void sources_end(struct source_process *process)
         if (source_of[kind]->end_process)
             source_of[kind]->end_process(process->states[kind]);
     event_stream_stop(&process->events.stream);
+    if (process->awaits)
+        await_model_end(process->awaits);
 }
 
 bool sources_are_done_with(const struct source_process *process)
@@ -173,6 +202,7 @@ void sources_remove(struct source_process *process)
         return;
     sources_end(process);
     runtime_events_done(&process->events);
+    await_model_free(TAKE(process->awaits));
     SOURCE_FOREACH(kind, run->kinds)
         if (source_of[kind]->free_process)
             source_of[kind]->free_process(process->states[kind]);
@@ -197,6 +227,7 @@ uint64_t sources_next_time(const struct sources *sources)
 
 void sources_poll(struct sources *sources, bool is_last)
 {
+    sources->run.is_ending = is_last;
     SOURCE_FOREACH(kind, sources->run.kinds)
         if (source_of[kind]->poll && (is_last || clock_now() >= sources->next_polls[kind]))
             sources->next_polls[kind] = source_of[kind]->poll(&sources->run, sources->run.states[kind]);
@@ -218,6 +249,8 @@ void sources_drain_events(struct sources *sources)
     sources->has_backlog = false;
     for (size_t i = 0; i < sources->run.processes.count; i++) {
         struct source_process *process = sources->run.processes.items[i];
+        if (process->awaits && process->is_sampled)
+            await_model_advance(process->awaits);
         if (process_model_runtime(process->model))
             start_events(process);
         sources->has_backlog |= event_stream_advance(&process->events.stream);
@@ -240,6 +273,8 @@ void sources_finish_events(struct sources *sources)
 
 void sources_describe(const struct sources *sources, struct text *lines)
 {
+    if (sources->run.follows_awaits && !sampler_follows_awaits(sources->run.sampler))
+        text_add(lines, "no awaiting callers or endpoints: they need Linux 6.1 or later\n");
     SOURCE_FOREACH(kind, sources->run.kinds)
         if (source_of[kind]->describe)
             source_of[kind]->describe(sources->run.states[kind], lines);
@@ -247,6 +282,9 @@ void sources_describe(const struct sources *sources, struct text *lines)
 
 void sources_describe_process(const struct source_process *process, struct text *lines)
 {
+    const char *obstacle = process->awaits ? await_model_obstacle(process->awaits) : NULL;
+    if (obstacle && process_model_runtime(process->model))
+        text_printf(lines, "no awaiting callers or endpoints: %s\n", obstacle);
     SOURCE_FOREACH(kind, process->run ? process->run->kinds : 0) {
         if (source_of[kind]->describe_process)
             source_of[kind]->describe_process(process, process->states[kind], lines);

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/cursor.h"
+#include "bpf/chain_records.h"
 #include "bpf/records.h"
 #include "userspace/profile/event_kind.h"
 
@@ -14,6 +15,7 @@ enum sample_form {
     SAMPLE_WALKED,   /* as return addresses, which the runtime has found */
     SAMPLE_REPEATED, /* not at all: the thread waits where its last sample found it */
     SAMPLE_LOST,     /* not at all: it stands for samples that never came, and has no thread */
+    SAMPLE_PENDING,  /* as a chain alone, which no thread runs */
     SAMPLE_FORM_COUNT,
 };
 
@@ -21,6 +23,22 @@ enum sample_form {
 struct sample_request {
     const char *endpoint; /* a method and a route pattern, such as `GET /orders/{id}` */
     const char *trace, *span;
+};
+
+/* A suspended method. */
+struct chain_link {
+    const char *machine; /* its state machine: the assembly, a newline, and the type */
+    uint64_t address;    /* if that is NULL: where a runtime-async method will go on */
+};
+
+/* What the heap said at a sample, which is yet to be checked against its stack. */
+struct sample_chain {
+    enum chain_root root;
+    uint64_t root_slot, stack_connection;
+    const struct chain_link *links; /* innermost first; a box that is the root is among them */
+    size_t link_count;
+    bool is_cut;
+    const char *endpoints[ROUTE_SOURCE_COUNT], *trace, *span; /* each may be NULL */
 };
 
 struct sample {
@@ -32,6 +50,8 @@ struct sample {
     uint64_t count;
     uint64_t amount; /* in the kind's unit. A kind that is sampled at a rate needs none */
 
+    const struct sample_chain *chain; /* NULL unless awaits are followed */
+
     /* Of a copied sample. The record's own `stack` is not used, as a capture keeps the bytes elsewhere. */
     const struct sample_record *record;
     const uint8_t *stack_bytes;
@@ -39,5 +59,5 @@ struct sample {
     /* Of a walked sample. */
     struct cursor addresses; /* leaf first */
     bool is_cut;             /* the runtime gave up before the thread's entry */
-    const char *type;        /* of the object that it is about, which becomes its leaf */
+    const char *type; /* of the object that it is about, which becomes its leaf; of a pending sample, what it awaits */
 };

@@ -22,6 +22,12 @@ static void describe_type(const struct frame *frame, struct frame_name *name)
     name->kind = FRAME_MARKER;
 }
 
+static void describe_awaited(const struct frame *frame, struct frame_name *name)
+{
+    name->kind = FRAME_MARKER;
+    text_printf(&name->display, "[await] %s", (const char *)frame->owner);
+}
+
 static void clear_walk(struct walk *walk, enum walk_cut cut)
 {
     walk->frames.count = 0;
@@ -60,11 +66,21 @@ static struct frame *find_wait(struct unwinder *unwinder, enum thread_activity a
                                                     stack->user.frames.items, stack->user.frames.count));
 }
 
+static const struct stack *take_splice(struct unwinder *unwinder, const struct splice *splice)
+{
+    unwinder->stack.request = splice->request;
+    unwinder->stack.has_chain = splice->has_chain;
+    unwinder->stack.lacks_chain = splice->misfit != NULL;
+    unwinder->misfit = splice->misfit;
+    return &unwinder->stack;
+}
+
 static const struct stack *unwind_copied(struct unwinder *unwinder, struct process_model *model,
                                          const struct sample *sample)
 {
     const struct sample_record *record = sample->record;
     struct stack *stack = &unwinder->stack;
+    stack->user.keeps_bottoms = sample->chain != NULL;
     if (model && record->has_user_stack)
         walk_copy(model, record, sample->stack_bytes, &stack->user);
     else
@@ -76,7 +92,11 @@ static const struct stack *unwind_copied(struct unwinder *unwinder, struct proce
                                          record->kernel_stack[i] - is_return_address);
     }
     stack->leaf = find_wait(unwinder, record->state);
-    return stack;
+    struct splice splice = {0};
+    if (model && record->has_user_stack && sample->chain &&
+        splice_into_walk(&unwinder->splicer, model, sample, &stack->user, &splice) < 0)
+        return NULL;
+    return take_splice(unwinder, &splice);
 }
 
 static const struct stack *unwind_walked(struct unwinder *unwinder, struct process_model *model,
@@ -91,25 +111,44 @@ static const struct stack *unwind_walked(struct unwinder *unwinder, struct proce
         stack->user.cut = CUT_BY_RUNTIME;
     stack->kernel_depth = 0;
     stack->leaf = frame_set_get_text(&unwinder->type_frames, describe_type, sample->type);
-    return stack->leaf ? stack : NULL;
+    return stack->leaf ? take_splice(unwinder, &(struct splice){0}) : NULL;
+}
+
+static const struct stack *unwind_pending(struct unwinder *unwinder, struct process_model *model,
+                                          const struct sample *sample)
+{
+    struct stack *stack = &unwinder->stack;
+    struct splice splice;
+    clear_walk(&stack->user, CUT_NONE);
+    stack->kernel_depth = 0;
+    stack->leaf = frame_set_get_text(&unwinder->awaited_frames, describe_awaited, sample->type);
+    if (!model || !sample->chain || !stack->leaf ||
+        splice_pending(&unwinder->splicer, model, sample, &stack->user, &splice) < 0)
+        return NULL;
+    return take_splice(unwinder, &splice);
 }
 
 const struct stack *unwinder_run(struct unwinder *unwinder, struct process_model *model, const struct sample *sample)
 {
     if (sample->form == SAMPLE_COPIED)
         return unwind_copied(unwinder, model, sample);
+    if (sample->form == SAMPLE_PENDING)
+        return unwind_pending(unwinder, model, sample);
     return sample->form == SAMPLE_WALKED ? unwind_walked(unwinder, model, sample) : NULL;
 }
 
 void unwinder_forget_frames(struct unwinder *unwinder)
 {
     wait_reasons_done(&unwinder->waits);
+    splicer_done(&unwinder->splicer);
 }
 
 void unwinder_done(struct unwinder *unwinder)
 {
     unwinder_forget_frames(unwinder);
     ARRAY_DONE(&unwinder->stack.user.frames);
+    ARRAY_DONE(&unwinder->stack.user.bottoms);
     frame_set_done(&unwinder->kernel_frames);
     frame_set_done(&unwinder->type_frames);
+    frame_set_done(&unwinder->awaited_frames);
 }

@@ -3,6 +3,7 @@
 
 #include "symbolizer/process_walk.h"
 #include "userspace/stacks/sample.h"
+#include "userspace/stacks/splice.h"
 #include "userspace/stacks/wait_reason.h"
 
 /* From the root: the user's frames, the kernel's, and a last one that is no code. Both lists are leaf first. */
@@ -24,8 +25,10 @@ struct unwinder {
     void *kernel_context;
 
     struct stack stack;
-    struct frame_set kernel_frames, type_frames;
+    struct frame_set kernel_frames, type_frames, awaited_frames;
     struct wait_reasons waits;
+    struct splicer splicer;
+    const struct frame *misfit; /* the resumed method of the last stack, if that lacks its chain */
 };
 
 /* The result is valid until the next call; NULL for a sample that has no stack of its own, or if memory has run out.

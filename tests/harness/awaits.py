@@ -1,0 +1,81 @@
+"""Runs Awaits.cs under its own load, and judges logical stacks and labels by the truth in its threads' names."""
+import json
+from collections import Counter
+
+from harness import builds, profiles, programs
+
+ENDPOINTS = [("GET /orders/{k}", "Orders"), ("GET /search/{k}", "Search"), ("GET /report/{k}", "Report")]
+RUNTIME_ASYNC = ("-features:runtime-async=on",)
+RIGHT_SHARE, WRONG_SHARE = 0.995, 0.001
+ASPECTS = ["chain", "endpoint", "trace"]
+
+
+def assembly(version, flags=()):
+    if "-features:runtime-async=on" in flags:
+        return builds.csharp("Awaits", is_web=True, against="11", flags=flags)
+    return builds.csharp("Awaits", is_web=True, flags=("-d:NET8", *flags))
+
+
+class Service:
+    def __init__(self, targets, command, *options, env=None):
+        self.targets, self.port = targets, programs.free_port_pair()
+        self.target = targets.start(*command, "serve", self.port, *options, is_ready=False,
+                                    env={"DOTNET_GCgen0size": "1000000", **(env or {})})
+        self.table = json.loads(self.target.read_line())
+
+    def load(self, *options):
+        self.targets.start(builds.dotnet("10"), assembly("10"), "load", self.port, 600, 3, *options, is_ready=False)
+        self.target.wait_for_work(1.5)
+
+    def profile(self, *options, cpu_seconds=4, hz=2999):
+        process = profiles.begin(self.target, "--stacks", "logical", "--by", "thread,endpoint,trace", *options,
+                                 seconds=600, hz=hz)
+        profiles.wait_for_sampling(process)
+        profiles.wait_for_turns(process)
+        self.target.wait_for_work(cpu_seconds)
+        return profiles.interrupt(process)
+
+
+def grade(found, wanted, is_absent):
+    return "right" if found == wanted else "absent" if is_absent else "wrong"
+
+
+def judge(stacks, table):
+    """For each scenario, how many samples have each aspect right, absent or wrong; and those that are not right."""
+    methods = {name for _, chain in table["scenarios"] for name in chain.split()} | {"Run", "Nap"}
+    methods |= {handler for _, handler in ENDPOINTS}
+    grades, faults = {}, Counter()
+    for (thread, endpoint, trace, *frames), count in stacks.items():
+        if "Awaits.Hot.Work" not in frames:
+            continue
+        route, handler = ENDPOINTS[int(thread[1])]
+        scenario, chain = table["scenarios"][ord(thread[2]) - ord("a")]
+        wanted = (chain or "...").replace("...", f"Run {handler}").split()
+        parts = [frame.split(".") for frame in reversed(frames)]
+        found = [part[2] for part in parts if part[0] == "Awaits" and len(part) == 3 and part[2] in methods]
+        trace = "" if trace.startswith("[") else trace[:11]
+        given = [grade(found, wanted, found == wanted[:len(found)]), grade(endpoint, route, endpoint.startswith("[")),
+                 grade(trace, thread[3:], not trace)]
+        for aspect, verdict in zip(ASPECTS, given):
+            grades.setdefault(scenario, Counter())[aspect, verdict] += count
+        if set(given) != {"right"}:
+            faults[scenario, *given, endpoint, " ".join(found)] += count
+    return grades, faults
+
+
+def assert_promise_holds(stacks, table, least_samples=4000):
+    """Gives the figures, as text."""
+    grades, faults = judge(stacks, table)
+    report = "\n".join(f"{count} {fault}" for fault, count in faults.most_common(30))
+    names = [name for name, _ in table["scenarios"]]
+    assert set(names[:table["easy"]]) <= set(grades), report
+    ordinary = sum((grades[name] for name in names[:table["easy"]]), Counter())
+    everything = sum(grades.values(), Counter())
+    total, all_total = (sum(counts.values()) // len(ASPECTS) for counts in (ordinary, everything))
+    assert total >= least_samples
+    figures = []
+    for aspect in ASPECTS:
+        right, wrong = ordinary[aspect, "right"] / total, everything[aspect, "wrong"] / all_total
+        assert right >= RIGHT_SHARE and wrong <= WRONG_SHARE, f"{aspect}: {right:.2%} right, {wrong:.2%} wrong\n{report}"
+        figures.append(f"{aspect} {right:.2%} right, {everything[aspect, 'wrong']} wrong")
+    return f"{total} ordinary samples, {all_total} in all: " + "; ".join(figures)

@@ -1,0 +1,307 @@
+#include "userspace/awaits/pending.h"
+
+#include "base/clock.h"
+
+struct chase_memory {
+    const struct link_types *types;
+    uint64_t start;       /* of `nearby` */
+    struct cursor nearby; /* what has just been read in bulk */
+};
+
+#include "bpf/chase.h"
+
+#define MAX_REACHED ((size_t)4 * PENDING_MAX_CHAINS)
+
+CHASE_STEP long chase_read(const struct chase_memory *memory, void *buffer, __u32 size, __u64 address)
+{
+    struct cursor nearby = cursor_at(memory->nearby, address - memory->start);
+    const uint8_t *bytes = cursor_take(&nearby, size);
+    if (bytes)
+        memcpy(buffer, bytes, size);
+    if (bytes || target_read(memory->types->reader.target, address, buffer, size) == 0)
+        return 0;
+    memset(buffer, 0, size);
+    return -EFAULT;
+}
+
+CHASE_STEP const struct link_type *chase_find_type(const struct chase_memory *memory, __u64 type)
+{
+    const struct known_link *known = link_types_find(memory->types, type);
+    return known ? &known->type : NULL;
+}
+
+/* What many chains have in common. */
+struct shape {
+    const char *awaited, *endpoint;
+    bool is_cut;
+    size_t link_count;
+    struct chain_link links[];
+};
+
+struct pending_chain {
+    uint64_t innermost;
+    const struct shape *shape;
+    char trace[CHAIN_TRACE_CHARACTERS + 1], span[CHAIN_SPAN_CHARACTERS + 1];
+};
+
+struct looker {
+    struct pending_look *look;
+    struct await_model *awaits;
+    const struct chased_process *process;
+    struct chase_memory fresh;
+    struct chase chase;
+    uint64_t deadline;
+    uint64_t resume_at; /* the address at which the deadline has passed, or 0 */
+};
+
+static bool is_complete(const struct chase_memory *memory, const struct chased_process *process, uint64_t task)
+{
+    return chase_number(memory, task + process->task_flags) & CHASE_TASK_COMPLETE;
+}
+
+/* A method's state is that of its await, or CHASE_STATE_RUNNING. A runtime-async task has a delegate that points back
+ * to it, and has continuations while it is suspended. */
+static bool is_alive(const struct chase_memory *memory, const struct chased_process *process,
+                     const struct link_type *type, uint64_t object)
+{
+    if (!(type->flags & BOX_IS_POOLED) && is_complete(memory, process, object))
+        return false;
+    if (type->kind == LINK_BOX) {
+        const uint64_t machine = chase_machine(memory, type, object);
+        return machine && chase_number(memory, machine + type->box.state) >= CHASE_STATE_RUNNING &&
+               chase_is_own_machine(memory, type, object, machine);
+    }
+    if (!chase_follow(memory, object, type->async_task.continuations))
+        return false;
+    return chase_follow(memory, chase_follow(memory, object, type->async_task.action), process->delegate_target) ==
+           object;
+}
+
+/* The compiler clears an awaiter once it has been used, so only the present one has an object. */
+static const char *find_awaited(struct looker *looker, const struct known_link *known, uint64_t object,
+                                uint64_t *ret_awaited)
+{
+    const struct chase_memory *memory = &looker->fresh;
+    const char *word = NULL;
+    if (known->type.kind == LINK_ASYNC_TASK) {
+        *ret_awaited = chase_follow(memory, object, known->type.async_task.continuations);
+        word = awaited_describe(&looker->look->awaited, memory->types, ret_awaited);
+        return word ? word : AWAITED_UNKNOWN;
+    }
+    const uint64_t machine = chase_machine(memory, &known->type, object);
+    if (chase_number(memory, machine + known->type.box.state) == CHASE_STATE_RUNNING)
+        return AWAITED_NOTHING;
+    for (size_t i = 0; i < known->awaiter_count && !word; i++) {
+        *ret_awaited = chase_follow(memory, machine, known->awaiters[i]);
+        word = awaited_describe(&looker->look->awaited, memory->types, ret_awaited);
+    }
+    if (word)
+        return word;
+    return known->may_yield ? AWAITED_POOL : AWAITED_UNKNOWN;
+}
+
+/* Most boxes await another, whose chain has them. Telling that early spares following each chain from each link. */
+static bool is_reached_from(const struct looker *looker, uint64_t awaited, uint64_t object)
+{
+    const struct chase_memory *memory = &looker->fresh;
+    const struct link_type *type = chase_find_object(memory, awaited);
+    return type && type->kind == LINK_BOX && !(type->flags & BOX_IS_POOLED) &&
+           chase_follow(memory, awaited, looker->process->task_next) == object &&
+           is_alive(memory, looker->process, type, awaited);
+}
+
+static void follow_chain(struct looker *looker, uint64_t innermost)
+{
+    const struct chase_memory *memory = &looker->fresh;
+    struct hash_map *reached = &looker->look->reached;
+    struct chase *chase = &looker->chase;
+    chase_begin(chase);
+    chase->object = innermost;
+    for (unsigned hops = 0; hops < CHAIN_MAX_HOPS && !chase_hop(memory, looker->process, chase); hops++) {
+        if (!chase->object || chase->object == innermost)
+            continue;
+        looker->look->has_overflowed |=
+            reached->count >= MAX_REACHED || hash_map_set_number(reached, chase->object, 1) < 0;
+    }
+    chase->record.is_cut |= chase->object || chase->continuation;
+    for (uint32_t step = 0; step < CHASE_SEARCH_STEPS; step++)
+        if (chase_search_connection(memory, looker->process, chase, step))
+            break;
+    if (chase_read_route(memory, looker->process, chase->connection, &chase->record.routes[ROUTE_BY_CHAIN]))
+        chase_read_ids(memory, looker->process, chase_request_activity(memory, looker->process, chase->connection),
+                       &chase->record);
+}
+
+static const struct shape *find_shape(struct pending_look *look, const struct sample_chain *chain, const char *awaited)
+{
+    const char *endpoint = chain->endpoints[ROUTE_BY_CHAIN];
+    const size_t link_bytes = chain->link_count * sizeof(*chain->links);
+    uint64_t key = hash_bytes(chain->links, link_bytes, (uintptr_t)awaited ^ chain->is_cut);
+    key = endpoint ? hash_bytes(endpoint, strlen(endpoint), key) : key;
+    struct shape *shape = hash_map_pointer(&look->shapes, key);
+    if (shape || look->storage.total_bytes > PENDING_MAX_SHAPE_BYTES)
+        return shape;
+    shape = arena_alloc(&look->storage, sizeof(*shape) + link_bytes);
+    if (!shape || (endpoint && !(endpoint = arena_copy(&look->storage, endpoint, strlen(endpoint)))))
+        return NULL;
+    *shape = (struct shape){awaited, endpoint, chain->is_cut, chain->link_count};
+    memcpy(shape->links, chain->links, link_bytes);
+    return hash_map_set_pointer(&look->shapes, key, shape) < 0 ? NULL : shape;
+}
+
+static void take_alive(struct looker *looker, const struct known_link *known, uint64_t object)
+{
+    struct pending_look *look = looker->look;
+    uint64_t awaited_object = 0;
+    const char *awaited = find_awaited(looker, known, object, &awaited_object);
+    if (hash_map_number(&look->reached, object) || is_reached_from(looker, awaited_object, object))
+        return;
+    follow_chain(looker, object);
+    /* While the innermost method has not finished, none that awaits it has. */
+    if (chase_find_object(&looker->fresh, object) != &known->type ||
+        !is_alive(&looker->fresh, looker->process, &known->type, object))
+        return;
+    const struct sample_chain *chain = await_model_read_chain(looker->awaits, &looker->chase.record, look->time);
+    if (!chain || chain->link_count == 0)
+        return;
+    struct pending_chain added = {object, .shape = find_shape(look, chain, awaited)};
+    if (chain->trace) {
+        memcpy(added.trace, chain->trace, sizeof(added.trace));
+        memcpy(added.span, chain->span, sizeof(added.span));
+    }
+    look->has_overflowed |=
+        !added.shape || look->chains.count >= PENDING_MAX_CHAINS || ARRAY_PUSH(&look->chains, added) < 0;
+}
+
+static void take_run(void *context, uint64_t address, struct cursor bytes)
+{
+    struct looker *looker = context;
+    const struct chased_process *process = looker->process;
+    const struct link_types *types = looker->fresh.types;
+    const struct chase_memory bulk = {types, address, bytes};
+    const uint64_t *words = (const uint64_t *)bytes.at;
+    const uint64_t type_span = types->highest_box - types->lowest_box + OBJECT_TYPE_FLAGS;
+    for (size_t i = 0; i < bytes.left / sizeof(*words) && !looker->resume_at; i++) {
+        if (words[i] - types->lowest_box > type_span || !chase_passes_filter(process, chase_type_in(words[i])))
+            continue;
+        const uint64_t object = address + i * sizeof(*words);
+        const struct known_link *known = link_types_find(types, chase_type_in(words[i]));
+        if (!known || (known->type.kind != LINK_BOX && known->type.kind != LINK_ASYNC_TASK) ||
+            !is_alive(&bulk, process, &known->type, object))
+            continue;
+        take_alive(looker, known, object);
+        if (clock_now() >= looker->deadline || looker->look->has_overflowed)
+            looker->resume_at = object + sizeof(*words);
+    }
+}
+
+static void list_range(void *context, const struct mapping *mapping)
+{
+    const struct looker *looker = context;
+    if (mapping->start - looker->process->heap_start < looker->process->heap_size)
+        (void)ARRAY_PUSH(&looker->look->left, (struct memory_range){mapping->start, mapping->end});
+}
+
+static void forget_chains(struct pending_look *look)
+{
+    look->left.count = look->chains.count = 0;
+    hash_map_done(&look->reached);
+    hash_map_done(&look->shapes);
+    arena_done(&look->storage);
+    look->read_bytes = look->swapped_bytes = 0;
+    look->is_under_way = look->has_overflowed = false;
+}
+
+static int begin(struct looker *looker)
+{
+    forget_chains(looker->look);
+    if (await_model_obstacle(looker->awaits))
+        return -ENOTSUP;
+    if (!looker->process->task_next)
+        return -EAGAIN;
+    looker->look->time = clock_now();
+    return live_process_list_writable(looker->awaits->process, list_range, looker);
+}
+
+static void drop_reached(struct pending_look *look)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH(chain, &look->chains)
+        if (!hash_map_number(&look->reached, chain->innermost))
+            look->chains.items[kept++] = *chain;
+    look->chains.count = kept;
+    hash_map_done(&look->reached);
+}
+
+int pending_look_run(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
+{
+    struct looker looker = {look, awaits, &awaits->types.process, {.types = &awaits->types}, .deadline = deadline};
+    AUTO(resident_memory_close) struct resident_memory memory = RESIDENT_MEMORY_CLOSED;
+    int result = look->is_under_way ? 0 : begin(&looker);
+    if (result == 0)
+        result = resident_memory_open(&memory, awaits->process);
+    look->is_under_way = result == 0;
+    while (result == 0 && look->left.count > 0 && !look->has_overflowed) {
+        struct memory_range *range = &look->left.items[look->left.count - 1];
+        resident_memory_visit(&memory, range, 0, take_run, &looker);
+        range->start = looker.resume_at ? looker.resume_at : range->start;
+        look->left.count -= range->start >= range->end;
+        result = looker.resume_at || clock_now() >= deadline;
+    }
+    look->read_bytes += memory.read_bytes;
+    look->swapped_bytes += memory.swapped_bytes;
+    if (result < 0 || (look->left.count > 0 && !look->has_overflowed))
+        return result;
+    look->is_under_way = false;
+    drop_reached(look);
+    return 0;
+}
+
+static void swap(struct pending_look *one, struct pending_look *other)
+{
+    const struct pending_look kept = *one;
+    *one = *other;
+    *other = kept;
+}
+
+/* A look during a collection misses what is being moved, so of looks that differ the middle one counts. */
+int pending_look_steadily(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
+{
+    const int result = pending_look_run(look, awaits, deadline);
+    if (result != 0)
+        return result < 0 ? result : -ETIMEDOUT;
+    AUTO(pending_look_done) struct pending_look second = {0};
+    AUTO(pending_look_done) struct pending_look third = {0};
+    if (pending_look_run(&second, awaits, deadline) != 0 || second.chains.count == look->chains.count)
+        return 0;
+    if (second.chains.count > look->chains.count)
+        swap(look, &second);
+    if (pending_look_run(&third, awaits, deadline) == 0 && third.chains.count < look->chains.count)
+        swap(look, third.chains.count > second.chains.count ? &third : &second);
+    return 0;
+}
+
+void pending_look_visit(const struct pending_look *look, pending_handler_fn *handle, void *context)
+{
+    ARRAY_FOREACH(pending, &look->chains) {
+        const struct shape *shape = pending->shape;
+        const struct sample_chain chain = {
+            .links = shape->links,
+            .link_count = shape->link_count,
+            .is_cut = shape->is_cut,
+            .endpoints[ROUTE_BY_CHAIN] = shape->endpoint,
+            .trace = pending->trace[0] ? pending->trace : NULL,
+            .span = pending->span[0] ? pending->span : NULL,
+        };
+        handle(context, &(struct sample){SAMPLE_PENDING, .time = look->time, .thread_name = "", .count = 1,
+                                         .chain = &chain, .type = shape->awaited});
+    }
+}
+
+void pending_look_done(struct pending_look *look)
+{
+    forget_chains(look);
+    ARRAY_DONE(&look->left);
+    ARRAY_DONE(&look->chains);
+    awaited_cache_done(&look->awaited);
+}
