@@ -11,7 +11,9 @@
 
 #define THREAD "start_thread;System.Threading.PortableThreadPool.WorkerThread.WorkerThreadStart"
 #define DISPATCH "System.Threading.ThreadPoolWorkQueue.Dispatch"
-#define POOL THREAD ";" DISPATCH ";System.Threading.ExecutionContext.RunInternal"
+#define POOL THREAD ";" DISPATCH ";" CONTEXT
+#define CONTEXT "System.Threading.ExecutionContext.RunInternal"
+#define BOX "System.Runtime.CompilerServices.AsyncTaskMethodBuilder<>.AsyncStateMachineBox<>.MoveNext"
 #define START "System.Runtime.CompilerServices.AsyncMethodBuilderCore.Start"
 #define LOOP "Microsoft.AspNetCore.Server.Kestrel.Core.Internal.Http.HttpProtocol.ProcessRequests"
 #define ROUTING "Microsoft.AspNetCore.Routing.EndpointMiddleware.Invoke"
@@ -147,6 +149,13 @@ static void plumbing_stays_where_the_time_is_spent_in_it(void **state)
                    ";System.Collections.Queue.Take 1\n");
 }
 
+static void a_method_that_was_resumed_is_not_under_its_callee_even_without_marks(void **state)
+{
+    assert_logical(STACKS(POOL ";" RESUMED ";B.Load;" BOX ";" CONTEXT ";A.Get;A.Render",
+                          POOL ";" RESUMED ";B.Load;" BOX ";System.GC.KeepAlive"),
+                   "A.Get;A.Render 1\nB.Load;" BOX ";System.GC.KeepAlive 1\n");
+}
+
 static void a_stack_is_truncated_only_if_the_cut_is_in_what_is_shown(void **state)
 {
     assert_logical(
@@ -234,9 +243,10 @@ static void a_filter_needs_each_label_to_match_one_of_its_patterns(void **state)
 /* Any frame may follow any other, as in a hostile file. `plain` gets the same stacks without the awaiting frames. */
 static void add_random_stacks(uint64_t seed, struct profile *marked, struct profile *plain)
 {
-    static const char *const frames[] = {"A.A",   "B.B",      "C.C",    "~A.A",        "~B.B",        (RESUMED),
-                                         LOOP,    ("~" LOOP), ROUTING,  ("~" ROUTING), START,         DISPATCH,
-                                         "write", "[stub] S", "[a.so]", "[truncated]", FRAME_HELD_BY, "[await] timer"};
+    static const char *const frames[] = {"A.A",     "B.B",         "C.C",         "~A.A",         "~B.B",
+                                         (RESUMED), LOOP,          ("~" LOOP),    ROUTING,        ("~" ROUTING),
+                                         START,     DISPATCH,      BOX,           "write",        "[stub] S",
+                                         "[a.so]",  "[truncated]", FRAME_HELD_BY, "[await] timer"};
     static const char *const endpoints[] = {"GET /a", "GET /b", NULL};
     for (unsigned i = 0; i < 40; i++) {
         AUTO_TEXT struct text with = {0};
@@ -339,6 +349,7 @@ int main(void)
         cmocka_unit_test(a_method_that_hands_a_task_on_goes_only_between_two_that_await_each_other),
         cmocka_unit_test(recursion_keeps_its_depth_and_the_start_of_a_method_adds_none),
         cmocka_unit_test(plumbing_stays_where_the_time_is_spent_in_it),
+        cmocka_unit_test(a_method_that_was_resumed_is_not_under_its_callee_even_without_marks),
         cmocka_unit_test(a_stack_is_truncated_only_if_the_cut_is_in_what_is_shown),
         cmocka_unit_test(each_half_of_a_wait_for_a_lock_is_cut_by_itself),
         cmocka_unit_test(without_awaiting_frames_nothing_changes_unless_the_peer_has_them),

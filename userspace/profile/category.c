@@ -73,11 +73,23 @@ bool category_is_plumbing(const char *name)
                            "start_thread", "clone3", "__clone");
 }
 
+bool category_is_resumer(const char *name)
+{
+    return string_after(name, "System.Runtime.CompilerServices.") &&
+           (string_ends_with(name, ".MoveNext") || string_ends_with(name, ".ExecutionContextCallback") ||
+            string_ends_with(name, ".DispatchContinuations"));
+}
+
+bool category_is_context_switch(const char *name)
+{
+    return string_after(name, "System.Threading.ExecutionContext.Run") != NULL;
+}
+
 bool category_is_utility(const char *name)
 {
-    return STARTS_WITH_ANY(name, "System.Threading.", "System.Collections.", "System.Runtime.", "System.Buffer.",
-                           "Interop.") &&
-           !string_ends_with(name, "Async");
+    return STARTS_WITH_ANY(name, "System.Threading.", "System.Collections.", "System.Runtime.", "System.Diagnostics.",
+                           "System.Buffer.", "System.GC.", "Interop.") &&
+           !strstr(name, "Async");
 }
 
 bool category_is_request_loop(const char *name)
@@ -89,7 +101,8 @@ bool category_is_request_loop(const char *name)
 bool category_is_request_pipeline(const char *name)
 {
     return STARTS_WITH_ANY(name, "Microsoft.AspNetCore.", "Microsoft.Extensions.Internal.ObjectMethodExecutor",
-                           "Grpc.AspNetCore.Server.", "Grpc.Shared.Server.", "[dynamic] lambda_method");
+                           "Grpc.AspNetCore.Server.", "Grpc.Shared.Server.", "Polly.", "[dynamic] lambda_method") ||
+           strcmp(name, "[dynamic]") == 0;
 }
 
 /* A managed name has a type before its method. A C name has a dot only before what the compiler has added. */

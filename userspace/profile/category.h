@@ -21,11 +21,15 @@ const char *category_name(enum category category);
 bool category_is_plumbing(const char *name);
 /* The same, but for what starts a thread or manages the pool's threads. */
 bool category_is_async_plumbing(const char *name);
+/* Two kinds of that plumbing: what resumes a method after an `await`, and what runs a callback in its context. */
+bool category_is_resumer(const char *name);
+bool category_is_context_switch(const char *name);
 /* Whether it is a queue, a lock or the like of the framework, such as plumbing uses itself. */
 bool category_is_utility(const char *name);
 /* Whether it is the method in which Kestrel runs the requests of a connection. */
 bool category_is_request_loop(const char *name);
-/* Whether it is ASP.NET Core's, or glue that is generated to call a handler. */
+/* Whether it is of ASP.NET Core, of a library that wraps calls in a like way, or glue that is generated to call a
+ * handler. */
 bool category_is_request_pipeline(const char *name);
 /* For formats that have only the display name: sets the kind, and the module where the name tells it. A mark for JIT
  * code moves to the raw name. */

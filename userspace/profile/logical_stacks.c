@@ -21,7 +21,7 @@ enum role {
 struct traits {
     uint64_t method; /* a hash of the name: the same for all lines and tiers, awaiting or not, and in any profile */
     enum role role;
-    bool is_awaiting, is_marker;
+    bool is_awaiting, is_marker, is_resumer, is_context_switch;
 };
 
 /* What the chains show. The keys are methods, and pairs of them. */
@@ -42,6 +42,7 @@ struct trail {
     uint32_t before_plumbing; /* without only the plumbing */
     uint32_t end;
     bool is_in_request, is_in_chain;
+    bool is_resuming;  /* the plumbing at its end is about to resume a method */
     bool ends_in_body; /* at `before_plumbing`: of an async method, and not the code that only starts it */
 };
 
@@ -90,8 +91,9 @@ static struct traits *list_traits(const struct profile *profile)
     for (size_t i = 0; traits && i < profile->functions.count; i++) {
         const struct profile_function *function = &profile->functions.items[i];
         const char *name = profile_string(profile, function->name);
-        traits[i] = (struct traits){hash_bytes(name, strlen(name), 0), role_of(profile, function),
-                                    function->is_awaiting, function->kind == FRAME_MARKER};
+        traits[i] = (struct traits){
+            hash_bytes(name, strlen(name), 0), role_of(profile, function), function->is_awaiting,
+            function->kind == FRAME_MARKER,    category_is_resumer(name),  category_is_context_switch(name)};
     }
     return traits;
 }
@@ -128,14 +130,26 @@ static uint32_t find_caller(const struct draft *draft, const struct trail *trail
     return trail->before_plumbing;
 }
 
+/* What resumes a method has not called it, even where the method has no marks. Without the plumbing between them, the
+ * callee that has just completed would look like its caller. */
+static bool starts_anew(const struct trail *trail, const struct traits *frame)
+{
+    if (frame->role == ROLE_REQUEST_LOOP || frame->is_awaiting)
+        return frame->role == ROLE_REQUEST_LOOP || !trail->is_in_chain;
+    return trail->is_resuming &&
+           (frame->role == ROLE_PIPELINE || frame->role == ROLE_FRAMEWORK || frame->role == ROLE_APP);
+}
+
 static int follow(struct draft *draft, struct trail *trail, uint32_t function)
 {
     const struct traits *frame = &draft->traits[function];
-    const bool is_awaited = trail->is_in_chain;
-    if (frame->role == ROLE_REQUEST_LOOP || (frame->is_awaiting && !trail->is_in_chain))
+    const bool is_awaited = trail->is_in_chain || trail->is_resuming;
+    if (starts_anew(trail, frame))
         *trail = (struct trail){trail->root, trail->root, trail->root, trail->root,
                                 .is_in_request = frame->role == ROLE_REQUEST_LOOP};
     trail->is_in_chain = frame->is_awaiting;
+    trail->is_resuming =
+        frame->is_resumer || (trail->is_resuming && (frame->is_context_switch || frame->role == ROLE_STUB));
     if (frame->role == ROLE_RESUMED)
         return 0;
     const bool follows_plumbing = trail->end != trail->before_plumbing;
