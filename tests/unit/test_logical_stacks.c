@@ -132,6 +132,18 @@ static void a_method_that_hands_a_task_on_goes_only_between_two_that_await_each_
                    "A.Get;B.Load 2\nA.Get;C.Other;B.Load 1\nA.Get;M.Send 1\nC.Other;M.Send;B.Load 1\n");
 }
 
+static void neither_an_async_method_nor_what_leads_to_the_runtime_is_taken_for_a_go_between(void **state)
+{
+    assert_logical(
+        STACKS("~A.Get;" RESUMED ";[libcoreclr.so]", "~A.Get;" RESUMED ";[dynamic]",
+               "~A.Get;" RESUMED ";P.Pipe.GetResult", "~A.Get;" RESUMED ";[stub] Resume;B.Load",
+               RESUMED ";A.Get;A.Sum;[libcoreclr.so]", RESUMED ";A.Get;A.Sum;[dynamic]",
+               RESUMED ";A.Get;A.Sum;P.Pipe.GetResult", RESUMED ";A.Get;M.Send;B.Load",
+               RESUMED ";A.Get;" START ";C.Cached;B.Load"),
+        "A.Get;A.Sum;P.Pipe.GetResult 1\nA.Get;A.Sum;[dynamic] 1\nA.Get;A.Sum;[libcoreclr.so] 1\nA.Get;B.Load 2\n"
+        "A.Get;C.Cached;B.Load 1\nA.Get;P.Pipe.GetResult 1\nA.Get;[dynamic] 1\nA.Get;[libcoreclr.so] 1\n");
+}
+
 static void recursion_keeps_its_depth_and_the_start_of_a_method_adds_none(void **state)
 {
     assert_logical(STACKS(POOL ";~A.Walk;~A.Walk;" RESUMED ";A.Walk",
@@ -300,9 +312,15 @@ static void a_logical_stack_has_no_frame_that_the_sample_lacks(void **state)
         derived.tree = stacks.tree;
         ARRAY_FOREACH(sample, &marked.samples) {
             const uint32_t node = stacks.by_stack[sample->stack];
-            assert_true(is_part_of(&derived, node, &marked, sample->stack));
-            if (!profile_leaf(&marked, sample->stack)->is_awaiting) /* self time stays where it is */
-                assert_ptr_equal(profile_leaf(&derived, node), profile_leaf(&marked, sample->stack));
+            const struct profile_function *last = profile_leaf(&marked, sample->stack);
+            const bool ends_in_marker = last->is_awaiting && last->kind == FRAME_MARKER;
+            uint32_t on_thread = sample->stack;
+            while (profile_leaf(&marked, on_thread)->is_awaiting)
+                on_thread = stack_tree_node(&marked.tree, on_thread).parent;
+            if (ends_in_marker || !last->is_awaiting) /* self time stays where it is */
+                assert_ptr_equal(profile_leaf(&derived, node), profile_leaf(&marked, on_thread));
+            assert_true(is_part_of(&derived, ends_in_marker ? stack_tree_node(&derived.tree, node).parent : node,
+                                   &marked, sample->stack));
         }
     }
 }
@@ -347,6 +365,7 @@ int main(void)
         cmocka_unit_test(a_handler_is_one_box_before_and_after_its_await),
         cmocka_unit_test(the_pipeline_stays_where_the_time_is_its_own_or_no_request_runs),
         cmocka_unit_test(a_method_that_hands_a_task_on_goes_only_between_two_that_await_each_other),
+        cmocka_unit_test(neither_an_async_method_nor_what_leads_to_the_runtime_is_taken_for_a_go_between),
         cmocka_unit_test(recursion_keeps_its_depth_and_the_start_of_a_method_adds_none),
         cmocka_unit_test(plumbing_stays_where_the_time_is_spent_in_it),
         cmocka_unit_test(a_method_that_was_resumed_is_not_under_its_callee_even_without_marks),

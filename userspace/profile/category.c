@@ -52,7 +52,7 @@ const char *category_name(enum category category)
     return names[category];
 }
 
-bool category_is_async_plumbing(const char *name)
+static bool is_async_plumbing(const char *name)
 {
     const char *rest = string_after(name, "System.Threading.");
     if (rest)
@@ -68,25 +68,27 @@ bool category_is_async_plumbing(const char *name)
 
 bool category_is_plumbing(const char *name)
 {
-    return category_is_async_plumbing(name) ||
+    return is_async_plumbing(name) ||
            STARTS_WITH_ANY(name, "System.Threading.PortableThreadPool.", "System.Threading.Thread.Start",
                            "start_thread", "clone3", "__clone");
 }
 
-bool category_is_resumer(const char *name)
+enum plumbing category_of_plumbing(const char *name)
 {
-    return string_after(name, "System.Runtime.CompilerServices.") &&
-           (string_ends_with(name, ".MoveNext") || string_ends_with(name, ".ExecutionContextCallback") ||
-            string_ends_with(name, ".DispatchContinuations"));
-}
-
-bool category_is_context_switch(const char *name)
-{
-    return string_after(name, "System.Threading.ExecutionContext.Run") != NULL;
+    if (!is_async_plumbing(name))
+        return PLUMBING_NONE;
+    if (string_after(name, "System.Threading."))
+        return string_after(name, "System.Threading.ExecutionContext.") ? PLUMBING_CONTEXT : PLUMBING_OTHER;
+    if (string_ends_with(name, ".MoveNext") || string_ends_with(name, ".ExecutionContextCallback") ||
+        string_ends_with(name, ".DispatchContinuations"))
+        return strstr(name, ".AsyncIterator") ? PLUMBING_STARTER : PLUMBING_RESUMER;
+    return string_ends_with(name, ".Start") ? PLUMBING_STARTER : PLUMBING_OTHER;
 }
 
 bool category_is_utility(const char *name)
 {
+    if (string_ends_with(name, ".GetResult") || string_ends_with(name, "OnCompleted"))
+        return true;
     return STARTS_WITH_ANY(name, "System.Threading.", "System.Collections.", "System.Runtime.", "System.Diagnostics.",
                            "System.Buffer.", "System.GC.", "Interop.") &&
            !strstr(name, "Async");

@@ -15,16 +15,22 @@ enum category {
     CATEGORY_COUNT,
 };
 
+/* The parts of what passes control between async methods. What starts a thread, or manages the pool, is not among them.
+ */
+enum plumbing {
+    PLUMBING_NONE,
+    PLUMBING_STARTER, /* runs a state machine for its caller */
+    PLUMBING_RESUMER, /* runs a method after its `await` */
+    PLUMBING_CONTEXT, /* runs a callback in its execution context */
+    PLUMBING_OTHER,
+};
+
 enum category category_of(const struct profile *profile, const struct profile_function *function);
 const char *category_name(enum category category);
 /* Whether it only starts threads, runs the thread pool, or passes control between async methods. */
 bool category_is_plumbing(const char *name);
-/* The same, but for what starts a thread or manages the pool's threads. */
-bool category_is_async_plumbing(const char *name);
-/* Two kinds of that plumbing: what resumes a method after an `await`, and what runs a callback in its context. */
-bool category_is_resumer(const char *name);
-bool category_is_context_switch(const char *name);
-/* Whether it is a queue, a lock or the like of the framework, such as plumbing uses itself. */
+enum plumbing category_of_plumbing(const char *name);
+/* Whether it is of a kind that plumbing calls for its own ends: a queue, a lock, a method of an awaiter. */
 bool category_is_utility(const char *name);
 /* Whether it is the method in which Kestrel runs the requests of a connection. */
 bool category_is_request_loop(const char *name);

@@ -11,8 +11,8 @@ enum role {
     ROLE_HELD_BY,
     ROLE_STUB,
     ROLE_PLUMBING,
-    ROLE_UTILITY, /* of the framework, and of a kind that plumbing calls for its own ends */
-    ROLE_REQUEST_LOOP,
+    ROLE_UTILITY,
+    ROLE_REQUEST_LOOP, /* from here on, they are ordinary methods */
     ROLE_PIPELINE,
     ROLE_FRAMEWORK,
     ROLE_APP,
@@ -21,12 +21,23 @@ enum role {
 struct traits {
     uint64_t method; /* a hash of the name: the same for all lines and tiers, awaiting or not, and in any profile */
     enum role role;
-    bool is_awaiting, is_marker, is_resumer, is_context_switch;
+    enum plumbing plumbing;
+    bool is_awaiting, is_marker, is_placeholder;
 };
 
-/* What the chains show. The keys are methods, and pairs of them. */
+/* How control has come to a frame. */
+enum entry {
+    ENTRY_CALLED,
+    ENTRY_STARTED, /* by the builder of a state machine */
+    ENTRY_RESUMED, /* by plumbing, with no marks */
+    ENTRY_AWAITED, /* it follows an awaiting frame */
+};
+
+/* What the stacks show of async methods. */
 struct awaits {
-    struct hash_map async_methods, edges;
+    struct hash_map links;          /* the methods that are in a chain */
+    struct hash_map edges;          /* the pairs of those in which one awaits the other */
+    struct hash_map state_machines; /* more methods that are async, though they may never have had to wait */
 };
 
 /* The result of the first pass. */
@@ -35,20 +46,22 @@ struct draft {
     struct logical_stacks stacks;
 };
 
-/* How far the first pass has come along a stack. All are nodes of the draft. */
+/* How far the first pass has come along a stack. The first four are nodes of the draft. */
 struct trail {
     uint32_t root;            /* what a cut leaves: labels at the root, and the waiter's half of a wait for a lock */
     uint32_t before_pipeline; /* without the pipeline's frames and the plumbing at its end */
     uint32_t before_plumbing; /* without only the plumbing */
     uint32_t end;
-    bool is_in_request, is_in_chain;
-    bool is_resuming;  /* the plumbing at its end is about to resume a method */
+    uint32_t last_on_thread; /* a function + 1 */
+    enum entry next_entry;
+    bool is_in_request;
     bool ends_in_body; /* at `before_plumbing`: of an async method, and not the code that only starts it */
 };
 
 static void awaits_done(struct awaits *awaits)
 {
-    hash_map_done(&awaits->async_methods);
+    hash_map_done(&awaits->links);
+    hash_map_done(&awaits->state_machines);
     hash_map_done(&awaits->edges);
 }
 
@@ -74,7 +87,7 @@ static enum role role_of(const struct profile *profile, const struct profile_fun
         return role_of_marker(name, function->is_awaiting);
     if (function->kind != FRAME_MANAGED)
         return function->kind == FRAME_STUB ? ROLE_STUB : ROLE_OTHER;
-    if (category_is_async_plumbing(name))
+    if (category_of_plumbing(name) != PLUMBING_NONE)
         return ROLE_PLUMBING;
     if (category_is_request_loop(name))
         return ROLE_REQUEST_LOOP;
@@ -92,8 +105,13 @@ static struct traits *list_traits(const struct profile *profile)
         const struct profile_function *function = &profile->functions.items[i];
         const char *name = profile_string(profile, function->name);
         traits[i] = (struct traits){
-            hash_bytes(name, strlen(name), 0), role_of(profile, function), function->is_awaiting,
-            function->kind == FRAME_MARKER,    category_is_resumer(name),  category_is_context_switch(name)};
+            .method = hash_bytes(name, strlen(name), 0),
+            .role = role_of(profile, function),
+            .plumbing = category_of_plumbing(name),
+            .is_awaiting = function->is_awaiting,
+            .is_marker = function->kind == FRAME_MARKER,
+            .is_placeholder = function->is_placeholder,
+        };
     }
     return traits;
 }
@@ -103,65 +121,77 @@ static const struct traits *traits_at(const struct draft *draft, const struct st
     return &draft->traits[stack_tree_node(tree, node).frame];
 }
 
-static bool is_async(const struct awaits *awaits, uint64_t method)
-{
-    return hash_map_number(&awaits->async_methods, method) != 0;
-}
-
 static uint64_t edge_key(uint64_t caller, uint64_t callee)
 {
     return hash_mix(caller) + callee;
 }
 
 /* The node below which a frame that is no plumbing goes. */
-static uint32_t find_caller(const struct draft *draft, const struct trail *trail, const struct traits *frame)
+static uint32_t find_caller(const struct draft *draft, const struct trail *trail, const struct traits *frame,
+                            enum entry entry)
 {
     const struct stack_tree *tree = &draft->stacks.tree;
-    const bool follows_plumbing = trail->end != trail->before_plumbing;
     if (frame->role == ROLE_OTHER || frame->role == ROLE_TRUNCATION || frame->role == ROLE_HELD_BY ||
         (frame->role == ROLE_UTILITY && !frame->is_awaiting))
         return trail->end; /* the time is the plumbing's own */
     if (frame->role == ROLE_APP && trail->before_pipeline != trail->before_plumbing)
         return trail->before_pipeline;
     /* The method that starts a state machine has the same name as its body. */
-    if (follows_plumbing && !trail->ends_in_body && trail->before_plumbing != trail->root &&
+    if (entry == ENTRY_STARTED && !trail->ends_in_body && trail->before_plumbing != trail->root &&
         traits_at(draft, tree, trail->before_plumbing)->method == frame->method)
         return stack_tree_node(tree, trail->before_plumbing).parent;
     return trail->before_plumbing;
 }
 
+/* Whether it can be an async method. What else runs where one is resumed, such as the allocator, is not. */
+static bool may_be_async(const struct traits *frame)
+{
+    return !frame->is_placeholder &&
+           (frame->role >= ROLE_REQUEST_LOOP || (frame->role == ROLE_UTILITY && frame->is_awaiting));
+}
+
 /* What resumes a method has not called it, even where the method has no marks. Without the plumbing between them, the
  * callee that has just completed would look like its caller. */
-static bool starts_anew(const struct trail *trail, const struct traits *frame)
+static bool starts_anew(enum entry entry, const struct traits *frame)
 {
-    if (frame->role == ROLE_REQUEST_LOOP || frame->is_awaiting)
-        return frame->role == ROLE_REQUEST_LOOP || !trail->is_in_chain;
-    return trail->is_resuming &&
-           (frame->role == ROLE_PIPELINE || frame->role == ROLE_FRAMEWORK || frame->role == ROLE_APP);
+    if (frame->role == ROLE_REQUEST_LOOP)
+        return true;
+    return frame->is_awaiting ? entry != ENTRY_AWAITED : entry == ENTRY_RESUMED && may_be_async(frame);
+}
+
+static enum entry entry_after(const struct traits *frame, enum entry earlier)
+{
+    if (frame->is_awaiting)
+        return ENTRY_AWAITED;
+    if (frame->role == ROLE_STUB || (frame->plumbing == PLUMBING_CONTEXT && earlier == ENTRY_RESUMED))
+        return earlier;
+    if (frame->plumbing == PLUMBING_RESUMER)
+        return ENTRY_RESUMED;
+    return frame->plumbing == PLUMBING_STARTER ? ENTRY_STARTED : ENTRY_CALLED;
 }
 
 static int follow(struct draft *draft, struct trail *trail, uint32_t function)
 {
     const struct traits *frame = &draft->traits[function];
-    const bool is_awaited = trail->is_in_chain || trail->is_resuming;
-    if (starts_anew(trail, frame))
-        *trail = (struct trail){trail->root, trail->root, trail->root, trail->root,
-                                .is_in_request = frame->role == ROLE_REQUEST_LOOP};
-    trail->is_in_chain = frame->is_awaiting;
-    trail->is_resuming =
-        frame->is_resumer || (trail->is_resuming && (frame->is_context_switch || frame->role == ROLE_STUB));
+    const enum entry entry = trail->next_entry;
+    if (starts_anew(entry, frame))
+        *trail = (struct trail){trail->root, trail->root,           trail->root,
+                                trail->root, trail->last_on_thread, .is_in_request = frame->role == ROLE_REQUEST_LOOP};
+    trail->last_on_thread = frame->is_awaiting ? trail->last_on_thread : function + 1;
+    trail->next_entry = entry_after(frame, entry);
     if (frame->role == ROLE_RESUMED)
         return 0;
     const bool follows_plumbing = trail->end != trail->before_plumbing;
-    if (frame->role == ROLE_PLUMBING || (frame->role == ROLE_STUB && follows_plumbing))
+    if (frame->role == ROLE_PLUMBING || (frame->role == ROLE_STUB && (follows_plumbing || entry == ENTRY_AWAITED)))
         return stack_tree_descend(&draft->stacks.tree, &trail->end, function);
 
-    const bool is_label = frame->is_marker && frame->role == ROLE_OTHER && trail->end == trail->root;
-    trail->end = find_caller(draft, trail, frame);
+    const bool is_label =
+        frame->is_marker && !frame->is_awaiting && frame->role == ROLE_OTHER && trail->end == trail->root;
+    trail->end = find_caller(draft, trail, frame, entry);
     if (stack_tree_descend(&draft->stacks.tree, &trail->end, function) < 0)
         return -ENOMEM;
     trail->before_plumbing = trail->end;
-    trail->ends_in_body = follows_plumbing || is_awaited || frame->is_awaiting;
+    trail->ends_in_body = entry != ENTRY_CALLED || frame->is_awaiting;
     if (!trail->is_in_request || (frame->role != ROLE_PIPELINE && frame->role != ROLE_STUB))
         trail->before_pipeline = trail->end;
     if (is_label || frame->role == ROLE_HELD_BY) {
@@ -171,8 +201,24 @@ static int follow(struct draft *draft, struct trail *trail, uint32_t function)
     return 0;
 }
 
-/* The first pass cuts each stack, and drops the plumbing and the pipeline. */
-static int make_draft(struct draft *draft, const struct profile *profile)
+/* `node` is the frame's in the draft, so an edge leads past what that has dropped. */
+static int learn(struct awaits *awaits, const struct draft *draft, const struct traits *frame, enum entry entry,
+                 uint32_t node)
+{
+    if (!may_be_async(frame) || (entry == ENTRY_CALLED && !frame->is_awaiting))
+        return 0;
+    if (entry != ENTRY_AWAITED && !frame->is_awaiting)
+        return hash_map_set_number(&awaits->state_machines, frame->method, 1);
+    const uint32_t parent = stack_tree_node(&draft->stacks.tree, node).parent;
+    const struct traits *caller = parent ? traits_at(draft, &draft->stacks.tree, parent) : NULL;
+    if (caller && caller->is_awaiting &&
+        hash_map_set_number(&awaits->edges, edge_key(caller->method, frame->method), 1) < 0)
+        return -ENOMEM;
+    return hash_map_set_number(&awaits->links, frame->method, 1);
+}
+
+/* The first pass cuts each stack, drops the plumbing and the pipeline, and adds to `awaits`. */
+static int make_draft(struct draft *draft, const struct profile *profile, struct awaits *awaits)
 {
     const struct stack_tree *tree = &profile->tree;
     AUTO_FREE struct trail *trails = calloc(tree->nodes.count + 1, sizeof(*trails));
@@ -183,30 +229,13 @@ static int make_draft(struct draft *draft, const struct profile *profile)
     for (uint32_t node = 1; node <= tree->nodes.count; node++) {
         const struct stack_node edge = stack_tree_node(tree, node);
         trails[node] = trails[edge.parent];
-        if (follow(draft, &trails[node], edge.frame) < 0)
+        if (follow(draft, &trails[node], edge.frame) < 0 ||
+            learn(awaits, draft, &draft->traits[edge.frame], trails[edge.parent].next_entry, trails[node].end) < 0)
             return -ENOMEM;
         draft->stacks.by_stack[node] = trails[node].end;
-    }
-    return 0;
-}
-
-/* The edges are those of the draft, so they lead past what it has dropped. */
-static int learn(struct awaits *awaits, const struct draft *draft, const struct profile *profile)
-{
-    const struct stack_tree *drafted = &draft->stacks.tree;
-    for (uint32_t node = 1; node <= profile->tree.nodes.count; node++) {
-        const uint32_t parent = stack_tree_node(&profile->tree, node).parent;
-        const struct traits *frame = traits_at(draft, &profile->tree, node);
-        const bool is_in_chain =
-            frame->is_awaiting || (parent && traits_at(draft, &profile->tree, parent)->is_awaiting);
-        if (!is_in_chain || frame->is_marker || frame->role == ROLE_PLUMBING || frame->role == ROLE_STUB)
-            continue;
-        const uint32_t caller = stack_tree_node(drafted, draft->stacks.by_stack[node]).parent;
-        if (hash_map_set_number(&awaits->async_methods, frame->method, 1) < 0)
-            return -ENOMEM;
-        if (caller && traits_at(draft, drafted, caller)->is_awaiting &&
-            hash_map_set_number(&awaits->edges, edge_key(traits_at(draft, drafted, caller)->method, frame->method), 1) <
-                0)
+        /* A stack that ends in the marker was taken in the code that resumes, which stays its leaf. */
+        if (draft->traits[edge.frame].role == ROLE_RESUMED && trails[node].last_on_thread &&
+            stack_tree_descend(&draft->stacks.tree, &draft->stacks.by_stack[node], trails[node].last_on_thread - 1) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -215,16 +244,16 @@ static int learn(struct awaits *awaits, const struct draft *draft, const struct 
 static int learn_from_peer(struct awaits *awaits, const struct profile *peer)
 {
     AUTO(draft_done) struct draft draft = {0};
-    return make_draft(&draft, peer) < 0 ? -ENOMEM : learn(awaits, &draft, peer);
+    return make_draft(&draft, peer, awaits);
 }
 
 /* How far the second pass has come along a stack. Both are nodes of the result. */
 struct bridge {
-    uint32_t awaiter; /* the last async method, if only managed code has followed it; else 0 */
+    uint32_t awaiter; /* the last link, if only managed code that is not async has followed it; else 0 */
     uint32_t end;
 };
 
-/* The node below which an async method goes. */
+/* The node below which a link goes. */
 static uint32_t find_awaiter(const struct draft *draft, const struct awaits *awaits, const struct stack_tree *tree,
                              struct bridge bridge, uint64_t method)
 {
@@ -249,13 +278,14 @@ static int drop_go_betweens(const struct draft *draft, const struct awaits *awai
     for (uint32_t node = 1; node <= drafted->nodes.count; node++) {
         const struct stack_node edge = stack_tree_node(drafted, node);
         const struct traits *frame = &draft->traits[edge.frame];
-        const bool is_link = is_async(awaits, frame->method);
+        const bool is_link = hash_map_number(&awaits->links, frame->method) != 0;
         struct bridge bridge = bridges[edge.parent];
         if (is_link)
             bridge.end = find_awaiter(draft, awaits, &stacks->tree, bridge, frame->method);
         if (stack_tree_descend(&stacks->tree, &bridge.end, edge.frame) < 0)
             return -ENOMEM;
-        if (is_link || frame->is_marker || frame->role == ROLE_OTHER)
+        if (is_link || frame->is_marker || frame->role == ROLE_OTHER ||
+            hash_map_number(&awaits->state_machines, frame->method))
             bridge.awaiter = is_link ? bridge.end : 0;
         bridges[node] = bridge;
     }
@@ -266,17 +296,16 @@ static int drop_go_betweens(const struct draft *draft, const struct awaits *awai
 
 bool logical_stacks_differ(const struct profile *profile)
 {
-    /* By name, as these two have chains that are not marked. */
-    const char *kind = event_kinds[profile->event].name;
-    return profile_has_awaiting_frames(profile) || strcmp(kind, "await") == 0 || strcmp(kind, "lock") == 0;
+    /* The first has only chains, which are not marked, and the second has two stacks in one. */
+    return profile_has_awaiting_frames(profile) || profile->event == EVENT_AWAIT ||
+           strcmp(event_kinds[profile->event].name, "lock") == 0;
 }
 
 int logical_stacks_init(struct logical_stacks *stacks, const struct profile *profile, const struct profile *peer)
 {
     AUTO(awaits_done) struct awaits awaits = {0};
     AUTO(draft_done) struct draft draft = {0};
-    if ((peer && learn_from_peer(&awaits, peer) < 0) || make_draft(&draft, profile) < 0 ||
-        learn(&awaits, &draft, profile) < 0)
+    if ((peer && learn_from_peer(&awaits, peer) < 0) || make_draft(&draft, profile, &awaits) < 0)
         return -ENOMEM;
     return drop_go_betweens(&draft, &awaits, profile->tree.nodes.count, stacks);
 }
