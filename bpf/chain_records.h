@@ -14,7 +14,7 @@ enum {
     CHAIN_CONNECTIONS = 64,
     /* A pointer to a state machine is recognised if that lies this far into its box. */
     CHAIN_MIN_MACHINE_OFFSET = 64,
-    CHAIN_MAX_MACHINE_OFFSET = 128,
+    CHAIN_MAX_MACHINE_OFFSET = 88,
 };
 
 #define CHAIN_LINK_IS_CODE ((__u64)1 << 63)
@@ -87,6 +87,7 @@ struct chased_process {
     __u16 dispatcher_continuation, dispatcher_task;
     __u16 continuation_next, continuation_info, info_address;
     __u16 pattern_text, connection_feature, feature_activity;
+    __u16 wants_names;                    /* of endpoints, as some of its routes serve several */
     __u64 filter[CHAIN_FILTER_WORDS];     /* a bit is set for each type of box or connection */
     __u64 connections[CHAIN_CONNECTIONS]; /* those that the chase has met, which may have moved since */
 };
@@ -110,7 +111,6 @@ enum route_source {
 };
 
 struct route_record {
-    __u16 has_pattern;
     __u16 method;
     __u16 pattern_length, name_length;
     __u16 pattern[CHAIN_ROUTE_CHARACTERS], name[CHAIN_ROUTE_CHARACTERS];
@@ -124,6 +124,7 @@ struct chain_record {
     __u8 root;
     __u8 is_cut;
     __u8 has_ids;
+    __u8 route_places[ROUTE_SOURCE_COUNT]; /* for each source, an index of `routes` + 1; or 0 */
     __u16 trace[CHAIN_TRACE_CHARACTERS], span[CHAIN_SPAN_CHARACTERS];
     struct route_record routes[ROUTE_SOURCE_COUNT];
     __u64 links[CHAIN_MAX_LINKS]; /* innermost first: types of boxes, and addresses of code with CHAIN_LINK_IS_CODE */

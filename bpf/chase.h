@@ -20,9 +20,9 @@ enum {
     CHASE_TASK_INVOKED = 0x20000,
     CHASE_TASK_COMPLETE = 0x1600000,
     CHASE_STATE_RUNNING = -1,
-    /* The search for a connection in runtime-async methods: so many of the outermost, and so many words of each. */
-    CHASE_OUTERMOST = 8,
-    CHASE_CONTINUATION_WORDS = 32,
+    CHASE_OUTERMOST = 8, /* so many runtime-async methods are searched for a connection */
+    CHASE_LOADED_WORDS = 32,
+    CHASE_PAGE_BYTES = 4096,
 };
 
 struct chase {
@@ -30,7 +30,8 @@ struct chase {
     __u64 continuation; /* if set, its list comes first */
     __u64 connection;
     __u64 outermost[CHASE_OUTERMOST], continuation_count;
-    __u64 words[CHASE_CONTINUATION_WORDS], word_count;
+    __u64 searched_count, searched_bytes; /* of those, and of the one that is loaded */
+    __u64 loaded, loaded_bytes, words[CHASE_LOADED_WORDS];
     struct chain_record record;
 };
 
@@ -82,29 +83,75 @@ CHASE_STEP bool chase_passes_filter(const struct chased_process *process, __u64 
     return process->filter[bit / 64] >> bit % 64 & 1;
 }
 
-CHASE_STEP __u64 chase_machine(const struct chase_memory *memory, const struct link_type *type, __u64 box)
+/* Reads the first words of an object at once, as a read costs about the same whatever its size. Gives its type. */
+CHASE_STEP __u64 chase_load(const struct chase_memory *memory, struct chase *chase, __u64 object)
 {
-    return type->flags & BOX_HOLDS_POINTER ? chase_follow(memory, box, type->box.machine) : box + type->box.machine;
+    chase->loaded = object;
+    chase->loaded_bytes = sizeof(chase->words);
+    if (chase_read(memory, chase->words, sizeof(chase->words), object) != 0) {
+        chase->loaded_bytes = CHASE_PAGE_BYTES - object % CHASE_PAGE_BYTES;
+        (void)chase_read(memory, chase->words, chase->loaded_bytes % sizeof(chase->words), object);
+        chase->loaded_bytes %= sizeof(chase->words);
+    }
+    return chase->loaded_bytes ? chase_type_in(chase->words[0]) : 0;
 }
 
-/* A machine's builder points back to its box, which tells that from the copy that a collection has left behind. The
- * builder of an `async void` method has another word first. */
-CHASE_STEP bool chase_is_own_machine(const struct chase_memory *memory, const struct link_type *type, __u64 box,
-                                     __u64 machine)
+/* The aligned word that has `address`, which is likely to be in the object that was loaded last. */
+CHASE_STEP __u64 chase_word(const struct chase_memory *memory, const struct chase *chase, __u64 address)
 {
-    __u64 builder[2];
-    (void)chase_read(memory, builder, sizeof(builder), machine + type->box.builder);
-    return type->flags & BOX_HAS_STATE && (builder[0] == box || builder[1] == box);
+    const __u64 offset = address - chase->loaded;
+    if (offset < chase->loaded_bytes)
+        return chase->words[offset / sizeof(__u64) % CHASE_LOADED_WORDS];
+    return chase_follow(memory, address & ~(sizeof(__u64) - 1), 0);
+}
+
+CHASE_STEP __s32 chase_half(const struct chase_memory *memory, const struct chase *chase, __u64 address)
+{
+    return (__s32)(chase_word(memory, chase, address) >> (address & 4) * 8);
+}
+
+/* This and the next two are about the object that was loaded last. */
+CHASE_STEP __u64 chase_machine(const struct chase_memory *memory, const struct chase *chase,
+                               const struct link_type *type)
+{
+    const __u64 field = chase->loaded + type->box.machine;
+    return type->flags & BOX_HOLDS_POINTER ? chase_word(memory, chase, field) : field;
+}
+
+CHASE_STEP __s32 chase_state(const struct chase_memory *memory, const struct chase *chase, const struct link_type *type)
+{
+    return chase_half(memory, chase, chase_machine(memory, chase, type) + type->box.state);
+}
+
+/* Tells a box or a runtime-async task from a dead one, and from the copy that a collection has left behind or is about
+ * to move. A machine's builder points back to its box, in its second word if the method is `async void`. So does a
+ * task's delegate. */
+CHASE_STEP bool chase_is_unfinished(const struct chase_memory *memory, const struct chased_process *process,
+                                    const struct chase *chase, const struct link_type *type)
+{
+    const __u64 object = chase->loaded;
+    if (!(type->flags & BOX_IS_POOLED) && chase_half(memory, chase, object + process->task_flags) & CHASE_TASK_COMPLETE)
+        return false;
+    if (type->kind == LINK_ASYNC_TASK)
+        return chase_follow(memory, chase_word(memory, chase, object + type->async_task.action),
+                            process->delegate_target) == object;
+    if (!(type->flags & BOX_HAS_STATE))
+        return true;
+    const __u64 machine = chase_machine(memory, chase, type);
+    const __u64 builder = machine + type->box.builder;
+    return machine &&
+           (chase_word(memory, chase, builder) == object || chase_follow(memory, builder, sizeof(__u64)) == object);
 }
 
 CHASE_STEP void chase_begin(struct chase *chase)
 {
     struct chain_record *record = &chase->record;
-    chase->object = chase->continuation = chase->connection = chase->continuation_count = chase->word_count = 0;
+    chase->object = chase->continuation = chase->connection = chase->continuation_count = chase->searched_count = 0;
+    chase->searched_bytes = sizeof(chase->words);
     record->root_slot = record->stack_connection = record->unknown_type = 0;
     record->link_count = record->root = record->is_cut = record->has_ids = 0;
     for (unsigned source = 0; source < ROUTE_SOURCE_COUNT; source++)
-        record->routes[source].has_pattern = false;
+        record->route_places[source] = 0;
 }
 
 CHASE_STEP void chase_add_link(struct chain_record *record, __u64 link)
@@ -123,13 +170,14 @@ CHASE_STEP void chase_hop_continuation(const struct chase_memory *memory, const 
                                        struct chase *chase)
 {
     const __u64 continuation = chase->continuation;
-    const __u64 address =
-        chase_follow(memory, chase_follow(memory, continuation, process->continuation_info), process->info_address);
+    (void)chase_load(memory, chase, continuation);
+    const __u64 address = chase_follow(memory, chase_word(memory, chase, continuation + process->continuation_info),
+                                       process->info_address);
     if (address) {
         chase_add_link(&chase->record, address | CHAIN_LINK_IS_CODE);
         chase->outermost[chase->continuation_count++ % CHASE_OUTERMOST] = continuation;
     }
-    chase->continuation = chase_follow(memory, continuation, process->continuation_next);
+    chase->continuation = chase_word(memory, chase, continuation + process->continuation_next);
 }
 
 /* Of several that wait for one task, the first that awaits it is taken, or else a callback. */
@@ -153,13 +201,13 @@ CHASE_STEP __u64 chase_leave_box(const struct chase_memory *memory, const struct
 {
     const __u64 box = chase->object;
     if (type->flags & BOX_IS_REQUEST) {
-        chase->connection = chase_follow(memory, chase_machine(memory, type, box), type->box.connection);
+        chase->connection = chase_word(memory, chase, chase_machine(memory, chase, type) + type->box.connection);
         return 0;
     }
     if (!(type->flags & (BOX_IS_POOLED | BOX_IS_ITERATOR)))
-        return chase_follow(memory, box, process->task_next);
-    const __u64 holder = type->flags & BOX_IS_ITERATOR ? chase_machine(memory, type, box) : box;
-    return chase_follow(memory, holder, (__u64)type->next + process->source_state);
+        return chase_word(memory, chase, box + process->task_next);
+    const __u64 holder = type->flags & BOX_IS_ITERATOR ? chase_machine(memory, chase, type) : box;
+    return chase_word(memory, chase, holder + type->next + process->source_state);
 }
 
 /* Gives whether the chain has ended. */
@@ -172,12 +220,15 @@ CHASE_STEP bool chase_hop(const struct chase_memory *memory, const struct chased
     const __u64 object = chase->object;
     if (!object)
         return true;
-    const __u64 address = chase_type_of(memory, object);
+    const __u64 address = chase_load(memory, chase, object);
     const struct link_type *type = chase_find_type(memory, address);
     const __u8 kind = type ? type->kind : LINK_NONE;
     if (!type || kind == LINK_NONE || kind > LINK_LIST) {
         chase->record.unknown_type = address;
         chase->record.is_cut |= !address;
+        chase->object = 0;
+    } else if ((kind == LINK_BOX || kind == LINK_ASYNC_TASK) && !chase_is_unfinished(memory, process, chase, type)) {
+        chase->record.is_cut = true;
         chase->object = 0;
     } else if (kind == LINK_BOX) {
         chase_add_link(&chase->record, address);
@@ -186,30 +237,33 @@ CHASE_STEP bool chase_hop(const struct chase_memory *memory, const struct chased
         chase->object = chase_choose(memory, type, object);
     } else {
         if (kind == LINK_ASYNC_TASK)
-            chase->continuation = chase_follow(memory, object, type->async_task.continuations);
-        chase->object = chase_follow(memory, object, kind <= LINK_ASYNC_TASK ? process->task_next : type->next);
+            chase->continuation = chase_word(memory, chase, object + type->async_task.continuations);
+        chase->object = chase_word(memory, chase, object + (kind <= LINK_ASYNC_TASK ? process->task_next : type->next));
     }
     return false;
 }
 
 /* The JIT chooses where a runtime-async method keeps its `this`, so Kestrel's connection is looked for by its type,
- * from the outermost method inwards. Call it with each `step` from 0 up to CHASE_SEARCH_STEPS, until it gives true. */
-#define CHASE_SEARCH_STEPS (CHASE_OUTERMOST * CHASE_CONTINUATION_WORDS)
+ * from the outermost method inwards. Call it until it gives true. */
+#define CHASE_SEARCH_STEPS (CHASE_OUTERMOST * CHASE_LOADED_WORDS)
 CHASE_STEP bool chase_search_connection(const struct chase_memory *memory, const struct chased_process *process,
-                                        struct chase *chase, __u32 step)
+                                        struct chase *chase)
 {
-    const __u64 from_end = step / CHASE_CONTINUATION_WORDS;
-    const __u64 index = step % CHASE_CONTINUATION_WORDS;
-    if (chase->connection || from_end >= chase->continuation_count)
+    if (chase->connection)
         return true;
-    if (index == 0) {
-        const __u64 continuation = chase->outermost[(chase->continuation_count - 1 - from_end) % CHASE_OUTERMOST];
+    if (chase->searched_bytes >= chase->loaded_bytes) {
+        if (chase->searched_count == CHASE_OUTERMOST || chase->searched_count == chase->continuation_count)
+            return true;
+        const __u64 index = (chase->continuation_count - ++chase->searched_count) % CHASE_OUTERMOST;
         /* The size of an object, with the word before it, is in the second half of its type's first word. */
-        chase->word_count = (chase_follow(memory, chase_type_of(memory, continuation), 0) >> 32) / sizeof(__u64);
-        (void)chase_read(memory, chase->words, sizeof(chase->words), continuation);
+        const __u64 size = chase_follow(memory, chase_load(memory, chase, chase->outermost[index]), 0) >> 32;
+        if (size - sizeof(__u64) < chase->loaded_bytes)
+            chase->loaded_bytes = size - sizeof(__u64);
+        chase->searched_bytes = process->continuation_info;
     }
-    const __u64 word = chase->words[index];
-    if (index + 1 >= chase->word_count || !chase_is_in_heap(process, word))
+    const __u64 word = chase->words[chase->searched_bytes / sizeof(__u64) % CHASE_LOADED_WORDS];
+    chase->searched_bytes += sizeof(__u64);
+    if (!chase_is_in_heap(process, word))
         return false;
     const __u64 address = chase_type_of(memory, word);
     const struct link_type *type = chase_passes_filter(process, address) ? chase_find_type(memory, address) : 0;
@@ -239,8 +293,9 @@ CHASE_STEP __s32 chase_copy_string(const struct chase_memory *memory, const stru
 /* A connection has an endpoint from when routing has chosen one until its next request begins. Gives whether it is a
  * connection at all. */
 CHASE_STEP bool chase_read_route(const struct chase_memory *memory, const struct chased_process *process,
-                                 __u64 connection, struct route_record *route)
+                                 __u64 connection, struct chain_record *record, __u64 source)
 {
+    struct route_record *route = &record->routes[source];
     const struct link_type *type = chase_find_object(memory, connection);
     if (!type || type->kind != LINK_CONNECTION)
         return false;
@@ -251,10 +306,10 @@ CHASE_STEP bool chase_read_route(const struct chase_memory *memory, const struct
         return true;
     const __u64 text = chase_follow(memory, chase_follow(memory, endpoint, type->next), process->pattern_text);
     const __s32 length = chase_copy_string(memory, process, text, route->pattern, CHAIN_ROUTE_CHARACTERS);
-    route->has_pattern = length >= 0;
+    record->route_places[source] = length >= 0 ? (__u8)(source + 1) : 0;
     route->pattern_length = (__u16)length;
-    route->name_length = (__u16)chase_copy_string(memory, process, chase_follow(memory, endpoint, type->endpoint.name),
-                                                  route->name, CHAIN_ROUTE_CHARACTERS);
+    const __u64 name = process->wants_names ? chase_follow(memory, endpoint, type->endpoint.name) : 0;
+    route->name_length = (__u16)chase_copy_string(memory, process, name, route->name, CHAIN_ROUTE_CHARACTERS);
     return true;
 }
 

@@ -12,9 +12,8 @@ struct chase_memory {
 
 #include "bpf/chase.h"
 
-#define SCAN_CHUNK_WORDS 128
-#define SCAN_MAX_WORDS 8192
-#define SCAN_MAX_PROBES 768
+#define SCAN_CHUNK_WORDS 64
+#define SCAN_MAX_STEPS 1024 /* each reads a chunk of the stack, or what a word of it points to */
 #define SCAN_SEEN_WORDS 64
 #define WINDOW_WORDS (CHAIN_MAX_MACHINE_OFFSET / 8 + 1)
 #define MAX_LOCALS 16
@@ -24,8 +23,8 @@ struct chase_memory {
 
 struct thread_chase {
     struct chase chase;
-    __u64 scan_start, scan_first, scan_end;
-    __u64 probes;
+    __u64 scan_start, scan_end;
+    __u64 chunk_end, candidates; /* a bit for each word of the chunk that is yet to be looked at */
     __u64 chunk[SCAN_CHUNK_WORDS];
     __u64 seen[SCAN_SEEN_WORDS];
     __u64 window[WINDOW_WORDS];
@@ -87,11 +86,12 @@ struct chase_loop {
 #define CHASE_LOOP(memory, count, step, loop)                                                                          \
     ((memory)->thread.is_current ? bpf_loop(count, step##_current, loop, 0) : bpf_loop(count, step##_waiting, loop, 0))
 
-CHASE_STEP bool is_running(const struct chase_memory *memory, const struct link_type *type, __u64 box)
+CHASE_STEP bool is_running(const struct chase_memory *memory, const struct chased_process *process, struct chase *chase,
+                           const struct link_type *type, __u64 box)
 {
-    const __u64 machine = chase_machine(memory, type, box);
-    return chase_number(memory, machine + type->box.state) == CHASE_STATE_RUNNING &&
-           chase_is_own_machine(memory, type, box, machine);
+    (void)chase_load(memory, chase, box);
+    return type->flags & BOX_HAS_STATE && chase_state(memory, chase, type) == CHASE_STATE_RUNNING &&
+           chase_is_unfinished(memory, process, chase, type);
 }
 
 CHASE_STEP bool take_root(struct chase *chase, enum chain_root root, __u64 object)
@@ -117,7 +117,7 @@ CHASE_STEP bool is_running_machine(const struct chase_memory *memory, const stru
     if (!type || type->kind != LINK_BOX || type->flags & BOX_HOLDS_POINTER || type->box.machine != back)
         return false;
     const __u64 box = pointer - type->box.machine;
-    return is_running(memory, type, box) && take_root(&work->chase, ROOT_MACHINE, box);
+    return is_running(memory, process, &work->chase, type, box) && take_root(&work->chase, ROOT_MACHINE, box);
 }
 
 /* Likewise, only the code that runs a task has a pointer to the thread's variable for the current task. */
@@ -140,24 +140,55 @@ CHASE_STEP bool is_running_box(const struct chase_memory *memory, const struct c
         work->chase.record.stack_connection = object;
     return type && type->kind == LINK_BOX &&
            (type->flags & BOX_HOLDS_POINTER || type->box.machine > CHAIN_MAX_MACHINE_OFFSET) &&
-           is_running(memory, type, object) && take_root(&work->chase, ROOT_BOX, object);
+           is_running(memory, process, &work->chase, type, object) && take_root(&work->chase, ROOT_BOX, object);
+}
+
+/* A call costs more than the arithmetic for a whole chunk, and a branch for each word would burden the verifier. */
+CHASE_STEP void read_chunk(const struct chase_memory *memory, const struct chased_process *process,
+                           struct thread_chase *work)
+{
+    chase_read(memory, work->chunk, sizeof(work->chunk), work->chunk_end);
+    work->chunk_end += sizeof(work->chunk);
+    const __u64 start = process->heap_start;
+    const __u64 size = process->heap_size;
+    __u64 candidates = 0;
+#pragma unroll
+    for (unsigned index = 0; index < SCAN_CHUNK_WORDS; index++) {
+        const __u64 offset = work->chunk[index] - start;
+        candidates = candidates >> 1 | ((offset - size) & ~offset & 1ULL << 63);
+        barrier_var(candidates);
+    }
+    work->candidates = candidates;
+}
+
+CHASE_STEP __u64 count_bits(__u64 bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555U;
+    bits = (bits & 0x3333333333333333U) + (bits >> 2 & 0x3333333333333333U);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56;
 }
 
 /* All that is looked for is live in a handler of exceptions, and so is on the stack, not just in a register. */
 CHASE_STEP long scan_word(const struct chase_memory *memory, const struct chased_process *process,
                           struct thread_chase *work, __u32 step)
 {
-    const __u64 index = work->scan_first + step;
-    const __u64 slot = work->scan_start + index * sizeof(__u64);
-    if (slot >= work->scan_end)
-        return true;
-    if (step == 0 || index % SCAN_CHUNK_WORDS == 0)
-        chase_read(memory, work->chunk, sizeof(work->chunk), slot & ~(sizeof(work->chunk) - 1));
+    (void)step;
+    const __u64 candidates = work->candidates;
+    if (!candidates) {
+        if (work->chunk_end >= work->scan_end)
+            return true;
+        read_chunk(memory, process, work);
+        return false;
+    }
+    work->candidates = candidates & (candidates - 1);
+    __u64 index = count_bits(~candidates & (candidates - 1));
+    barrier_var(index);
+    const __u64 slot = work->chunk_end - sizeof(work->chunk) + index * sizeof(__u64);
     const __u64 pointer = work->chunk[index % SCAN_CHUNK_WORDS];
-    if (!chase_is_in_heap(process, pointer))
+    if (slot < work->scan_start || slot >= work->scan_end || pointer % sizeof(pointer) != 0)
         return false;
     __u64 *seen = &work->seen[pointer / sizeof(pointer) % SCAN_SEEN_WORDS];
-    if (*seen == pointer)
+    if (*seen == pointer || pointer == work->chase.record.stack_connection)
         return false;
     chase_read(memory, work->window, sizeof(work->window), pointer - CHAIN_MAX_MACHINE_OFFSET);
     const __u64 first_word = work->window[WINDOW_WORDS - 1];
@@ -168,7 +199,7 @@ CHASE_STEP long scan_word(const struct chase_memory *memory, const struct chased
         return true;
     if (pointer != work->chase.record.stack_connection) /* of which the last sighting counts */
         *seen = pointer;
-    return ++work->probes >= SCAN_MAX_PROBES;
+    return false;
 }
 CHASE_LOOP_BODY(scan_word)
 
@@ -183,7 +214,8 @@ CHASE_LOOP_BODY(hop)
 CHASE_STEP long search_connection(const struct chase_memory *memory, const struct chased_process *process,
                                   struct thread_chase *work, __u32 step)
 {
-    return chase_search_connection(memory, process, &work->chase, step);
+    (void)step;
+    return chase_search_connection(memory, process, &work->chase);
 }
 CHASE_LOOP_BODY(search_connection)
 
@@ -238,7 +270,10 @@ CHASE_STEP long read_route(const struct chase_memory *memory, struct chased_proc
     const __u64 connection = source == ROUTE_BY_CHAIN   ? work->chase.connection
                              : source == ROUTE_BY_STACK ? work->chase.record.stack_connection
                                                         : work->owner;
-    if (chase_read_route(memory, process, connection, &work->chase.record.routes[source]))
+    struct chain_record *record = &work->chase.record;
+    if (source != ROUTE_BY_CHAIN && connection == work->chase.connection)
+        record->route_places[source] = record->route_places[ROUTE_BY_CHAIN];
+    else if (chase_read_route(memory, process, connection, record, source))
         process->connections[chain_filter_bit(connection) % CHAIN_CONNECTIONS] = connection;
     return false;
 }
@@ -261,16 +296,19 @@ CHASE_STEP void find_root(const struct chase_memory *memory, struct chase_loop *
     struct thread_chase *work = loop->work;
     const struct chased_process *process = loop->process;
     const __u64 dispatcher = find_dispatcher(memory, process, runtime_thread);
-    work->scan_start = sp & ~(sizeof(work->chunk) - 1);
-    work->scan_first = (sp - work->scan_start) / sizeof(__u64);
+    work->scan_start = sp;
+    work->chunk_end = sp & ~(sizeof(work->chunk) - 1);
     work->scan_end = dispatcher ? dispatcher : top;
-    work->probes = 0;
+    work->candidates = 0;
     __builtin_memset(work->seen, 0, sizeof(work->seen));
-    CHASE_LOOP(memory, SCAN_MAX_WORDS, scan_word, loop);
+    CHASE_LOOP(memory, SCAN_MAX_STEPS, scan_word, loop);
     if (work->chase.record.root != ROOT_NONE || !dispatcher)
         return;
     const __u64 task = chase_follow(memory, dispatcher, process->dispatcher_task);
-    take_root(&work->chase, task ? ROOT_DISPATCHER : ROOT_NONE, chase_follow(memory, task, process->task_next));
+    const struct link_type *type = task ? chase_find_type(memory, chase_load(memory, &work->chase, task)) : NULL;
+    if (!type || type->kind != LINK_ASYNC_TASK || !chase_is_unfinished(memory, process, &work->chase, type))
+        return;
+    take_root(&work->chase, ROOT_DISPATCHER, chase_word(memory, &work->chase, task + process->task_next));
     work->chase.continuation = chase_follow(memory, dispatcher, process->dispatcher_continuation);
     work->chase.record.root_slot = dispatcher;
 }
@@ -326,4 +364,20 @@ static __always_inline const struct chain_record *chase_thread(const struct samp
     }
     CHASE_LOOP(&memory, ROUTE_SOURCE_COUNT, read_route, &loop);
     return &work->chase.record;
+}
+
+/* Copies only what is in use, as the ring is not in the CPU's cache. `address` is that of a chain, or 0. */
+__noinline int copy_chain(struct chain_record *out, __u64 address)
+{
+    const struct chain_record *chain = (const void *)address;
+    if (!out || bpf_probe_read_kernel(out, __builtin_offsetof(struct chain_record, routes), chain) != 0)
+        return 0; /* which has zeroed that part */
+    for (unsigned source = 0; source < ROUTE_SOURCE_COUNT; source++)
+        if (out->route_places[source] == source + 1)
+            bpf_probe_read_kernel(&out->routes[source], sizeof(*out->routes), &chain->routes[source]);
+    __u64 size = out->link_count * sizeof(*out->links);
+    barrier_var(size);
+    if (size <= sizeof(out->links))
+        bpf_probe_read_kernel(out->links, size, chain->links);
+    return 0;
 }

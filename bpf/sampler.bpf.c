@@ -392,8 +392,8 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
         describe_thread(thread, record, room > 0);
     record->runtime_thread = plan->runtime_thread;
     record->chain_offset = chain_bytes ? room : 0;
-    if (chain_bytes) /* without a chain the read fails, which zeroes it */
-        bpf_probe_read_kernel(record->stack + room, chain_bytes, (const void *)plan->chain);
+    if (chain_bytes)
+        copy_chain((void *)record->stack + room, plan->chain);
     copy_kernel_stack(thread, record);
     if (room > 0) {
         copy_stack(thread, record, plan, room);

@@ -65,6 +65,7 @@ __attribute__((noinline)) static const struct unwind_site *find_any_site(struct 
     if (!site->method || search->settled.frame != &site->method->frame) {
         search->settled.is_guess = true;
         search->settled.line_frame = NULL;
+        search->settled.is_generated = site->unwind.is_hidden; /* its caller may yet bear that out */
         search->settled.is_hidden = search->settled.is_thunk = false;
         search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
     }

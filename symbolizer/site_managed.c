@@ -6,6 +6,7 @@
 #include "symbolizer/unwind/stub_code.h"
 
 #define RESUME_STUB "[stub] AsyncResume"
+#define RESUMER "DispatchContinuations" /* the only dynamic methods that it calls are those stubs */
 
 static void describe_stub(const struct frame *frame, struct frame_name *name)
 {
@@ -60,6 +61,8 @@ static void note_async(const struct assembly *image, struct unwind_site *site)
         return;
     site->method_key = method_key(method.assembly->name, method.row);
     site->is_thunk = site->method_key && (method.is_async_thunk || (method.is_async_body && site->is_funclet));
+    const char *name = metadata_string(&method.assembly->metadata, TABLE_METHOD_DEF, method.row, METHOD_DEF_NAME);
+    site->hides_generated = name && strcmp(name, RESUMER) == 0;
 }
 
 static void set_precompiled(const struct site_query *query, const struct loaded_assembly *image, struct site *site)
@@ -120,6 +123,7 @@ static bool set_jit_method(const struct site_query *query, struct jit_method *me
         site->unwind.method_key = method->traits.is_dynamic ? 0 : method_key(method->assembly, method->traits.row);
         site->unwind.is_thunk = method->traits.is_async_thunk;
         site->unwind.is_hidden = string_after(method->display, RESUME_STUB);
+        site->unwind.hides_generated = string_ends_with(method->display, "." RESUMER);
     }
     return true;
 }

@@ -1,17 +1,14 @@
 """Runs dnprof and its peers in turn on the same targets, and prints one table."""
-import ctypes
 import math
-import platform
 import re
 import statistics
-import struct
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import peers
-from measure import conclude, report
+from measure import conclude, count_bpf_time, report
 
 from harness import builds, programs
 from harness.call_graph import CallGraph, is_of_another_thread
@@ -24,12 +21,6 @@ BEST_FOR_PEERS = {"DOTNET_EnableWriteXorExecute": "0"}  # or perf finds no name 
 TOOLS = {"dnprof": peers.dnprof, "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump,
          "bpftrace": peers.bpftrace}
 UNNAMED = re.compile(r"\[unknown\]|0x[0-9a-f]+|\[(jit|dynamic|.*\.dll|.*\.so[.\d]*|dotnet)\]")
-
-
-def count_bpf_time():
-    """BPF_ENABLE_STATS: it lasts only as long as this process holds the descriptor, and changes no setting."""
-    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
-    assert ctypes.CDLL(None).syscall(number, 32, struct.pack("<I", 0), 4) >= 0
 
 
 def graph_frames(stack):

@@ -7,7 +7,7 @@ import time
 from collections import Counter, namedtuple
 from pathlib import Path
 
-from measure import run
+from measure import bpf_seconds, run
 
 from harness import profiles
 from harness.targets import DISABLE_PERF_MAP, wait_until
@@ -18,19 +18,6 @@ Result = namedtuple("Result", "stacks cpu bpf megabytes wait")
 
 def child_of(process):
     return int(wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text, "the command runs"))
-
-
-def bpf_seconds(pid):
-    """Of the programs that a process holds. The kernel counts it while compare.py asks it to."""
-    by_program = {}
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        try:
-            fields = dict(line.split(":\t", 1) for line in path.read_text().splitlines() if ":\t" in line)
-        except OSError:
-            continue
-        if "run_time_ns" in fields:
-            by_program[fields["prog_id"]] = int(fields["run_time_ns"]) / 1e9
-    return sum(by_program.values())
 
 
 def dnprof(target, hz, seconds, folder):

@@ -10,7 +10,7 @@ RIGHT_SHARE, WRONG_SHARE = 0.995, 0.001
 ASPECTS = ["chain", "endpoint", "trace"]
 
 
-def assembly(version, flags=()):
+def assembly(flags=()):
     if "-features:runtime-async=on" in flags:
         return builds.csharp("Awaits", is_web=True, against="11", flags=flags)
     return builds.csharp("Awaits", is_web=True, flags=("-d:NET8", *flags))
@@ -19,17 +19,19 @@ def assembly(version, flags=()):
 class Service:
     def __init__(self, targets, command, *options, env=None):
         self.targets, self.port = targets, programs.free_port_pair()
-        self.target = targets.start(*command, "serve", self.port, *options, is_ready=False,
+        # On two cores, a thread that is woken for a child often takes the CPU from the parent, before that has awaited it.
+        # The table is then not true yet. The batch policy lets the parent go on.
+        self.target = targets.start("chrt", "--batch", "0", *command, "serve", self.port, *options, is_ready=False,
                                     env={"DOTNET_GCgen0size": "1000000", **(env or {})})
         self.table = json.loads(self.target.read_line())
 
     def load(self, *options):
-        self.targets.start(builds.dotnet("10"), assembly("10"), "load", self.port, 600, 3, *options, is_ready=False)
+        self.targets.start(builds.dotnet("10"), assembly(), "load", self.port, 600, 3, *options, is_ready=False)
         self.target.wait_for_work(1.5)
 
-    def profile(self, *options, cpu_seconds=4, hz=2999):
+    def profile(self, *options, cpu_seconds=4, hz=2999, **how):
         process = profiles.begin(self.target, "--stacks", "logical", "--by", "thread,endpoint,trace", *options,
-                                 seconds=600, hz=hz)
+                                 seconds=600, hz=hz, **how)
         profiles.wait_for_sampling(process)
         profiles.wait_for_turns(process)
         self.target.wait_for_work(cpu_seconds)

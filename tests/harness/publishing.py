@@ -164,6 +164,7 @@ def by_sdk(name, *properties):
     project = builds.SOURCES / name
 
     def make(folder):
+        folder = folder.resolve()  # protoc compares paths as text
         shutil.copytree(project, folder / "project")
         builds.run(builds.sdk().parents[1] / "dotnet", "publish", folder / "project", "-c", "Release",
                    "-r", "linux-x64", "-o", folder / "published", "--disable-build-servers", "-p:NuGetAudit=false",

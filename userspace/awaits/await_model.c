@@ -20,6 +20,7 @@ int await_model_new(const struct live_process *process, struct process_model *mo
     awaits->sampler = sampler;
     awaits->target = live_process_target(process); /* what is read of the heap stays out of a capture */
     awaits->types.reader = (struct type_reader){&awaits->target, &model->runtime.layout, &model->assemblies};
+    awaits->types.process.wants_names = !sampler;
     awaits->scan_interval = FIRST_INTERVAL;
     *ret_awaits = awaits;
     return 0;
@@ -173,6 +174,18 @@ static void read_links(struct await_model *awaits, const struct chain_record *re
     }
 }
 
+/* The chase copies names only for a process that needs them, so the first samples that do have no endpoint. */
+static const char *read_endpoint(struct await_model *awaits, const struct route_record *route, struct text *text)
+{
+    const char *endpoint = route_text_of_endpoint(route, text);
+    if (!endpoint || route->name_length <= CHAIN_ROUTE_CHARACTERS || !route_text_is_shared(endpoint))
+        return endpoint;
+    awaits->types.has_process_changed |= !awaits->types.process.wants_names;
+    awaits->types.process.wants_names = true;
+    tell_sampler(awaits);
+    return NULL;
+}
+
 const struct sample_chain *await_model_read_chain(struct await_model *awaits, const struct chain_record *record,
                                                   uint64_t time)
 {
@@ -191,8 +204,13 @@ const struct sample_chain *await_model_read_chain(struct await_model *awaits, co
     };
     read_links(awaits, record, time);
     chain->stack_connection = record->stack_connection;
-    for (enum route_source source = 0; source < ROUTE_SOURCE_COUNT; source++)
-        chain->endpoints[source] = route_text_of_endpoint(&record->routes[source], &awaits->endpoints[source]);
+    for (size_t source = 0; source < ROUTE_SOURCE_COUNT; source++) {
+        const size_t place = record->route_places[source] - (size_t)1;
+        if (place == source)
+            chain->endpoints[source] = read_endpoint(awaits, &record->routes[source], &awaits->endpoints[source]);
+        else if (place < source)
+            chain->endpoints[source] = chain->endpoints[place];
+    }
     if (record->has_ids && route_text_of_id(record->trace, CHAIN_TRACE_CHARACTERS, awaits->trace) &&
         route_text_of_id(record->span, CHAIN_SPAN_CHARACTERS, awaits->span)) {
         chain->trace = awaits->trace;

@@ -33,7 +33,7 @@ static const struct sign {
     {TASKS "ValueTask+ValueTaskSourceAsTask", "ValueTask", "_source"},
     {TASKS "ValueTask`1+ValueTaskSourceAsTask", "ValueTask", "_source"},
     {COMPILER "RuntimeAsyncTaskContinuation", "task", "Task"},
-    {COMPILER "ValueTask", "ValueTask", "Source"},
+    {COMPILER "AsyncHelpers+ValueTaskSourceContinuation", "ValueTask", "Source"},
     {COMPILER "Async", .word = "task"}, /* another method, which several await */
     {COMPILER "Pooling", .word = "task"},
 };
@@ -83,16 +83,23 @@ static const struct awaited_type *find_type(struct awaited_cache *cache, const s
     return added;
 }
 
-static bool is_complete_task(const struct link_types *types, uint64_t object, uint64_t type)
+/* NULL unless it is a task that has ended, or whose method is on a thread. */
+static const char *describe_progress(const struct link_types *types, const struct target *target, uint64_t object,
+                                     uint64_t type)
 {
     const struct known_link *known = link_types_find(types, type);
-    return known && known->type.kind <= LINK_ASYNC_TASK && !(known->type.flags & BOX_IS_POOLED) &&
-           target_follow(types->reader.target, object, types->process.task_flags) & TASK_COMPLETE;
+    if (!known || known->type.kind > LINK_ASYNC_TASK || known->type.flags & BOX_IS_POOLED)
+        return NULL;
+    if (target_follow(target, object, types->process.task_flags) & TASK_COMPLETE)
+        return AWAITED_POOL;
+    const bool is_running =
+        known->type.kind == LINK_ASYNC_TASK && !target_follow(target, object, known->type.async_task.continuations);
+    return is_running ? AWAITED_NOTHING : NULL;
 }
 
-const char *awaited_describe(struct awaited_cache *cache, const struct link_types *types, uint64_t *object)
+const char *awaited_describe(struct awaited_cache *cache, const struct link_types *types, const struct target *target,
+                             uint64_t *object)
 {
-    const struct target *target = types->reader.target;
     const char *word = NULL;
     uint64_t next = *object;
     for (unsigned depth = 0; depth < MAX_WRAPPERS && next; depth++) {
@@ -101,8 +108,9 @@ const char *awaited_describe(struct awaited_cache *cache, const struct link_type
         if (!type)
             break;
         *object = next;
-        if (is_complete_task(types, next, address))
-            return AWAITED_POOL;
+        const char *progress = describe_progress(types, target, next, address);
+        if (progress)
+            return progress;
         next = type->inner < 0 ? 0 : target_follow(target, next, (uint64_t)type->inner);
         if (!type->word)
             return next ? "Task.Run" : "TaskCompletionSource";

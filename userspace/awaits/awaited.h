@@ -16,5 +16,6 @@ struct awaited_cache {
 
 /* Goes through wrappers, such as that of WaitAsync, to the object that matters; `object` becomes that. The word lasts
  * as long as the cache. NULL if there is no object. */
-const char *awaited_describe(struct awaited_cache *cache, const struct link_types *types, uint64_t *object);
+const char *awaited_describe(struct awaited_cache *cache, const struct link_types *types, const struct target *target,
+                             uint64_t *object);
 void awaited_cache_done(struct awaited_cache *cache);

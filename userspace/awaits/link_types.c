@@ -66,6 +66,7 @@ static const struct role {
     {COMPILER "AsyncHelpers+RuntimeAsyncTask`1", LINK_ASYNC_TASK,
      .bindings = {OF_TYPE("m_stateObject", async_task.continuations), OF_TYPE("m_action", async_task.action)}},
     {COMPILER "RuntimeAsyncTaskContinuation", LINK_STEP, .bindings = {OF_TYPE("RuntimeAsyncTask", next)}},
+    {COMPILER "AsyncStateMachineDispatcher", LINK_STEP, .bindings = {OF_TYPE("_inner", next)}},
     {COMPILER "Continuation",
      .bindings = {OF_PROCESS("Next", continuation_next), OF_PROCESS("ResumeInfo", continuation_info)}},
     {COMPILER "AsyncDispatcherInfo",

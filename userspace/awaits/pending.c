@@ -1,11 +1,11 @@
 #include "userspace/awaits/pending.h"
 
 #include "base/clock.h"
+#include "userspace/awaits/page_cache.h"
 
 struct chase_memory {
     const struct link_types *types;
-    uint64_t start;       /* of `nearby` */
-    struct cursor nearby; /* what has just been read in bulk */
+    const struct target *target;
 };
 
 #include "bpf/chase.h"
@@ -14,11 +14,7 @@ struct chase_memory {
 
 CHASE_STEP long chase_read(const struct chase_memory *memory, void *buffer, __u32 size, __u64 address)
 {
-    struct cursor nearby = cursor_at(memory->nearby, address - memory->start);
-    const uint8_t *bytes = cursor_take(&nearby, size);
-    if (bytes)
-        memcpy(buffer, bytes, size);
-    if (bytes || target_read(memory->types->reader.target, address, buffer, size) == 0)
+    if (target_read(memory->target, address, buffer, size) == 0)
         return 0;
     memset(buffer, 0, size);
     return -EFAULT;
@@ -48,52 +44,44 @@ struct looker {
     struct pending_look *look;
     struct await_model *awaits;
     const struct chased_process *process;
-    struct chase_memory fresh;
+    struct chase_memory memory; /* through the cache */
+    struct page_cache *cache;
     struct chase chase;
     uint64_t deadline;
     uint64_t resume_at; /* the address at which the deadline has passed, or 0 */
 };
 
-static bool is_complete(const struct chase_memory *memory, const struct chased_process *process, uint64_t task)
+/* `chase` is only room to work in. */
+static bool is_alive(const struct chase_memory *memory, struct chase *chase, const struct link_type *type,
+                     uint64_t object)
 {
-    return chase_number(memory, task + process->task_flags) & CHASE_TASK_COMPLETE;
+    if (chase_find_type(memory, chase_load(memory, chase, object)) != type ||
+        !chase_is_unfinished(memory, &memory->types->process, chase, type))
+        return false;
+    if (type->kind == LINK_ASYNC_TASK)
+        return chase_word(memory, chase,
+                          object + type->async_task.continuations); /* it has them only while suspended */
+    return type->flags & BOX_HAS_STATE && chase_state(memory, chase, type) >= CHASE_STATE_RUNNING;
 }
 
-/* A method's state is that of its await, or CHASE_STATE_RUNNING. A runtime-async task has a delegate that points back
- * to it, and has continuations while it is suspended. */
-static bool is_alive(const struct chase_memory *memory, const struct chased_process *process,
-                     const struct link_type *type, uint64_t object)
-{
-    if (!(type->flags & BOX_IS_POOLED) && is_complete(memory, process, object))
-        return false;
-    if (type->kind == LINK_BOX) {
-        const uint64_t machine = chase_machine(memory, type, object);
-        return machine && chase_number(memory, machine + type->box.state) >= CHASE_STATE_RUNNING &&
-               chase_is_own_machine(memory, type, object, machine);
-    }
-    if (!chase_follow(memory, object, type->async_task.continuations))
-        return false;
-    return chase_follow(memory, chase_follow(memory, object, type->async_task.action), process->delegate_target) ==
-           object;
-}
-
-/* The compiler clears an awaiter once it has been used, so only the present one has an object. */
+/* For the object that is loaded. The compiler clears an awaiter once it has been used, so only the present one has an
+ * object. */
 static const char *find_awaited(struct looker *looker, const struct known_link *known, uint64_t object,
                                 uint64_t *ret_awaited)
 {
-    const struct chase_memory *memory = &looker->fresh;
+    const struct chase_memory *memory = &looker->memory;
     const char *word = NULL;
     if (known->type.kind == LINK_ASYNC_TASK) {
-        *ret_awaited = chase_follow(memory, object, known->type.async_task.continuations);
-        word = awaited_describe(&looker->look->awaited, memory->types, ret_awaited);
+        *ret_awaited = chase_word(memory, &looker->chase, object + known->type.async_task.continuations);
+        word = awaited_describe(&looker->look->awaited, memory->types, memory->target, ret_awaited);
         return word ? word : AWAITED_UNKNOWN;
     }
-    const uint64_t machine = chase_machine(memory, &known->type, object);
-    if (chase_number(memory, machine + known->type.box.state) == CHASE_STATE_RUNNING)
+    const uint64_t machine = chase_machine(memory, &looker->chase, &known->type);
+    if (chase_state(memory, &looker->chase, &known->type) == CHASE_STATE_RUNNING)
         return AWAITED_NOTHING;
     for (size_t i = 0; i < known->awaiter_count && !word; i++) {
-        *ret_awaited = chase_follow(memory, machine, known->awaiters[i]);
-        word = awaited_describe(&looker->look->awaited, memory->types, ret_awaited);
+        *ret_awaited = chase_word(memory, &looker->chase, machine + known->awaiters[i]);
+        word = awaited_describe(&looker->look->awaited, memory->types, memory->target, ret_awaited);
     }
     if (word)
         return word;
@@ -101,18 +89,18 @@ static const char *find_awaited(struct looker *looker, const struct known_link *
 }
 
 /* Most boxes await another, whose chain has them. Telling that early spares following each chain from each link. */
-static bool is_reached_from(const struct looker *looker, uint64_t awaited, uint64_t object)
+static bool is_reached_from(struct looker *looker, uint64_t awaited, uint64_t object)
 {
-    const struct chase_memory *memory = &looker->fresh;
+    const struct chase_memory *memory = &looker->memory;
     const struct link_type *type = chase_find_object(memory, awaited);
     return type && type->kind == LINK_BOX && !(type->flags & BOX_IS_POOLED) &&
-           chase_follow(memory, awaited, looker->process->task_next) == object &&
-           is_alive(memory, looker->process, type, awaited);
+           is_alive(memory, &looker->chase, type, awaited) &&
+           chase_word(memory, &looker->chase, awaited + looker->process->task_next) == object;
 }
 
 static void follow_chain(struct looker *looker, uint64_t innermost)
 {
-    const struct chase_memory *memory = &looker->fresh;
+    const struct chase_memory *memory = &looker->memory;
     struct hash_map *reached = &looker->look->reached;
     struct chase *chase = &looker->chase;
     chase_begin(chase);
@@ -125,9 +113,9 @@ static void follow_chain(struct looker *looker, uint64_t innermost)
     }
     chase->record.is_cut |= chase->object || chase->continuation;
     for (uint32_t step = 0; step < CHASE_SEARCH_STEPS; step++)
-        if (chase_search_connection(memory, looker->process, chase, step))
+        if (chase_search_connection(memory, looker->process, chase))
             break;
-    if (chase_read_route(memory, looker->process, chase->connection, &chase->record.routes[ROUTE_BY_CHAIN]))
+    if (chase_read_route(memory, looker->process, chase->connection, &chase->record, ROUTE_BY_CHAIN))
         chase_read_ids(memory, looker->process, chase_request_activity(memory, looker->process, chase->connection),
                        &chase->record);
 }
@@ -157,9 +145,9 @@ static void take_alive(struct looker *looker, const struct known_link *known, ui
     if (hash_map_number(&look->reached, object) || is_reached_from(looker, awaited_object, object))
         return;
     follow_chain(looker, object);
-    /* While the innermost method has not finished, none that awaits it has. */
-    if (chase_find_object(&looker->fresh, object) != &known->type ||
-        !is_alive(&looker->fresh, looker->process, &known->type, object))
+    /* If the innermost method has still not finished, none that awaits it had when it was read. */
+    const struct chase_memory fresh = {looker->memory.types, &looker->awaits->target};
+    if (!is_alive(&fresh, &looker->chase, &known->type, object))
         return;
     const struct sample_chain *chain = await_model_read_chain(looker->awaits, &looker->chase.record, look->time);
     if (!chain || chain->link_count == 0)
@@ -177,8 +165,8 @@ static void take_run(void *context, uint64_t address, struct cursor bytes)
 {
     struct looker *looker = context;
     const struct chased_process *process = looker->process;
-    const struct link_types *types = looker->fresh.types;
-    const struct chase_memory bulk = {types, address, bytes};
+    const struct link_types *types = looker->memory.types;
+    page_cache_reset(looker->cache, &looker->awaits->target, address, bytes);
     const uint64_t *words = (const uint64_t *)bytes.at;
     const uint64_t type_span = types->highest_box - types->lowest_box + OBJECT_TYPE_FLAGS;
     for (size_t i = 0; i < bytes.left / sizeof(*words) && !looker->resume_at; i++) {
@@ -187,7 +175,7 @@ static void take_run(void *context, uint64_t address, struct cursor bytes)
         const uint64_t object = address + i * sizeof(*words);
         const struct known_link *known = link_types_find(types, chase_type_in(words[i]));
         if (!known || (known->type.kind != LINK_BOX && known->type.kind != LINK_ASYNC_TASK) ||
-            !is_alive(&bulk, process, &known->type, object))
+            !is_alive(&looker->memory, &looker->chase, &known->type, object))
             continue;
         take_alive(looker, known, object);
         if (clock_now() >= looker->deadline || looker->look->has_overflowed)
@@ -198,7 +186,7 @@ static void take_run(void *context, uint64_t address, struct cursor bytes)
 static void list_range(void *context, const struct mapping *mapping)
 {
     const struct looker *looker = context;
-    if (mapping->start - looker->process->heap_start < looker->process->heap_size)
+    if (!mapping->inode && mapping->start - looker->process->heap_start < looker->process->heap_size)
         (void)ARRAY_PUSH(&looker->look->left, (struct memory_range){mapping->start, mapping->end});
 }
 
@@ -235,7 +223,11 @@ static void drop_reached(struct pending_look *look)
 
 int pending_look_run(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
 {
-    struct looker looker = {look, awaits, &awaits->types.process, {.types = &awaits->types}, .deadline = deadline};
+    AUTO_FREE struct page_cache *cache = malloc(sizeof(*cache));
+    if (!cache)
+        return -ENOMEM;
+    struct looker looker = {
+        look, awaits, &awaits->types.process, {&awaits->types, &cache->target}, cache, .deadline = deadline};
     AUTO(resident_memory_close) struct resident_memory memory = RESIDENT_MEMORY_CLOSED;
     int result = look->is_under_way ? 0 : begin(&looker);
     if (result == 0)

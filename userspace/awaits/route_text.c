@@ -28,9 +28,14 @@ static void add_action(struct text *text, const struct route_record *route)
         text_printf(text, " (%.*s)", (int)(end - start), start);
 }
 
+bool route_text_is_shared(const char *endpoint)
+{
+    return strcasestr(endpoint, "{controller") || strcasestr(endpoint, "{action");
+}
+
 const char *route_text_of_endpoint(const struct route_record *route, struct text *text)
 {
-    if (!route->has_pattern || route->method >= COUNT_OF(methods) || route->pattern_length > CHAIN_ROUTE_CHARACTERS)
+    if (route->method >= COUNT_OF(methods) || route->pattern_length > CHAIN_ROUTE_CHARACTERS)
         return NULL;
     size_t skipped = route->pattern_length > 1 && route->pattern[0] == '~' && route->pattern[1] == '/';
     skipped += route->pattern_length > skipped && route->pattern[skipped] == '/'; /* MVC's have none */
@@ -39,7 +44,7 @@ const char *route_text_of_endpoint(const struct route_record *route, struct text
     text_add(text, " /");
     if (!add_characters(text, route->pattern + skipped, route->pattern_length - skipped) || text->failed)
         return NULL;
-    if (strcasestr(text->bytes, "{controller") || strcasestr(text->bytes, "{action"))
+    if (route_text_is_shared(text->bytes))
         add_action(text, route);
     return text->failed ? NULL : text->bytes;
 }

@@ -76,10 +76,14 @@ static void print_requests(const struct profile *profile, bool names_kind)
     if (names_kind)
         text_printf(&line, "%s: ", event_kinds[profile->event].name);
     const size_t kind_length = line.length;
-    message("%s%.1f%% of the samples have awaiting callers, and %.1f%% an endpoint; %" PRIu64 " misfit%s",
-            text_string(&line), 100 * (double)profile->quality.chained / (double)count,
-            100 * (double)profile_count_labelled(profile, LABEL_ENDPOINT) / (double)count, profile->quality.misfits,
-            profile->quality.misfits == 1 ? "" : "s");
+    if (profile->event == EVENT_AWAIT)
+        message("%s%.1f%% of the pending chains have an endpoint", text_string(&line),
+                100 * (double)profile_count_labelled(profile, LABEL_ENDPOINT) / (double)count);
+    else
+        message("%s%.1f%% of the samples have awaiting callers, and %.1f%% an endpoint; %" PRIu64 " misfit%s",
+                text_string(&line), 100 * (double)profile->quality.chained / (double)count,
+                100 * (double)profile_count_labelled(profile, LABEL_ENDPOINT) / (double)count, profile->quality.misfits,
+                profile->quality.misfits == 1 ? "" : "s");
     quality_describe_labels(&profile->quality, &line);
     if (line.length > kind_length)
         message("%s", text_string(&line));

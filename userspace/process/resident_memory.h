@@ -12,6 +12,7 @@ struct memory_range {
 
 struct resident_memory {
     struct target target;
+    pid_t pid;
     int page_map_fd;
     size_t page_bytes;
     uint8_t *buffer;

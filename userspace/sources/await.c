@@ -9,7 +9,8 @@
 
 #define SHORTEST_ROUND MILLISECONDS(50) /* on average */
 #define LONGEST_SLICE MILLISECONDS(20)  /* after which the loop sees to its other work */
-#define TIME_PER_WORK 11                /* which keeps a session under a tenth of a core */
+#define LEARNING_INTERVAL MILLISECONDS(250)
+#define TIME_PER_WORK 11 /* which keeps a session under a tenth of a core */
 
 struct rounds {
     size_t next_process;
@@ -19,7 +20,8 @@ struct rounds {
 struct looks {
     struct pending_look look;
     bool has_result; /* that has not been counted yet */
-    uint64_t count, first_time, last_time;
+    uint64_t count, first_time, counted_until;
+    uint64_t next_learning;
     uint64_t heap_bytes, swapped_bytes;
     bool has_overflowed;
 };
@@ -51,8 +53,9 @@ static void count_result(struct source_process *process, struct looks *looks)
     if (!looks->has_result)
         return;
     looks->has_result = false;
-    looks->last_time = clock_now();
-    pending_look_visit(&looks->look, count_chain, &(struct counting){process, looks->last_time - looks->look.time});
+    const uint64_t since = MAX(looks->counted_until, process->run->started_at);
+    looks->counted_until = clock_now();
+    pending_look_visit(&looks->look, count_chain, &(struct counting){process, looks->counted_until - since});
 }
 
 /* Gives whether it is done with that process for this round. */
@@ -64,9 +67,14 @@ static bool look_at(struct source_process *process, uint64_t deadline)
     if (!awaits || !process->is_sampled)
         return true;
     /* No sample tells of a box whose type is new. */
-    if (!looks->look.is_under_way && await_model_learn(awaits, deadline))
-        return false;
+    if (!looks->look.is_under_way && (clock_now() >= looks->next_learning || looks->count == 0)) {
+        if (await_model_learn(awaits, deadline))
+            return false;
+        looks->next_learning = clock_now() + LEARNING_INTERVAL;
+    }
     const int result = pending_look_run(&looks->look, awaits, deadline);
+    if (result < 0)
+        looks->counted_until = clock_now();
     if (result != 0)
         return result < 0;
     looks->has_result = true;
@@ -108,7 +116,7 @@ static void describe_process(const struct source_process *process, const void *s
     if (looks->count > 0)
         text_printf(lines, "looked for pending awaits %" PRIu64 " time%s, every %.0f ms, in %.0f MB of heap\n",
                     looks->count, looks->count == 1 ? "" : "s",
-                    1000 * clock_in_seconds(MAX(looks->last_time, looks->first_time) - looks->first_time) /
+                    1000 * clock_in_seconds(MAX(looks->counted_until, looks->first_time) - looks->first_time) /
                         (double)looks->count,
                     (double)looks->heap_bytes / MIB);
     else if (looks->look.is_under_way)
@@ -118,6 +126,13 @@ static void describe_process(const struct source_process *process, const void *s
                     (double)looks->swapped_bytes / MIB);
     if (looks->has_overflowed)
         text_add(lines, "it has too many pending awaits, and only some are counted\n");
+}
+
+static int begin_process(struct source_process *process, void *state)
+{
+    (void)process;
+    ((struct looks *)state)->counted_until = clock_now();
+    return 0;
 }
 
 static void free_process(void *state)
@@ -130,6 +145,7 @@ const struct source await_source = {
     .needs_awaits = true,
     .state_bytes = sizeof(struct rounds),
     .process_state_bytes = sizeof(struct looks),
+    .begin_process = begin_process,
     .free_process = free_process,
     .poll = look_around,
     .describe_process = describe_process,
