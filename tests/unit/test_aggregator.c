@@ -16,6 +16,7 @@ struct bench {
     struct frame frames[26];
     struct stack stack;
     struct bundle bundle;
+    uint32_t process;
 };
 
 static void describe_letter(const struct frame *frame, struct frame_name *name)
@@ -48,7 +49,7 @@ static void add(struct bench *bench, const char *letters, struct sample sample)
         assert_int_equal(ARRAY_PUSH(&bench->stack.user.frames, &bench->frames[letters[i] - 'a']), 0);
     sample.record = sample.kinds == WALL ? &blocked : &running;
     sample.thread_name = "worker";
-    aggregator_add(&bench->aggregator, 0, &sample, letters ? &bench->stack : NULL);
+    aggregator_add(&bench->aggregator, bench->process, &sample, letters ? &bench->stack : NULL);
 }
 
 static size_t list_labels(void *context, uint32_t process, struct label labels[AGGREGATOR_MAX_PROCESS_LABELS])
@@ -219,15 +220,31 @@ static void past_its_bound_a_label_is_left_out_and_counted_until_the_next_profil
     add_in_request(&bench, AGGREGATOR_MAX_TRACES);
     add_in_request(&bench, 0);
     collect(&bench);
-    assert_int_equal(profile_count_labelled(profile, LABEL_ENDPOINT), AGGREGATOR_MAX_ENDPOINTS + 1);
+    assert_int_equal(profile_count_labelled(profile, LABEL_ENDPOINT), AGGREGATOR_MAX_PROCESS_ENDPOINTS + 1);
     assert_int_equal(profile_count_labelled(profile, LABEL_SPAN), AGGREGATOR_MAX_TRACES + 1);
-    assert_int_equal(profile->quality.without_endpoint, AGGREGATOR_MAX_TRACES + 1 - AGGREGATOR_MAX_ENDPOINTS);
+    assert_int_equal(profile->quality.without_endpoint, AGGREGATOR_MAX_TRACES + 1 - AGGREGATOR_MAX_PROCESS_ENDPOINTS);
     assert_int_equal(profile->quality.without_trace, 1);
 
     add_in_request(&bench, AGGREGATOR_MAX_TRACES);
     collect(&bench);
     assert_string_equal(profile_label(profile, 0, LABEL_ENDPOINT), "100000");
     assert_int_equal(profile->quality.without_endpoint + profile->quality.without_trace, 0);
+}
+
+static void one_process_cannot_use_up_the_endpoints_of_the_others(void **state)
+{
+    AUTO(bench_done) struct bench bench;
+    bench_init(&bench, false);
+    for (unsigned i = 0; i < 2 * AGGREGATOR_MAX_ENDPOINTS; i++)
+        add_in_request(&bench, i);
+    for (bench.process = 1; bench.process <= AGGREGATOR_MAX_ENDPOINTS; bench.process++)
+        add_in_request(&bench, 2 * AGGREGATOR_MAX_ENDPOINTS + bench.process);
+    collect(&bench);
+    assert_int_equal(profile_count_labelled(&bench.bundle.profiles[EVENT_CPU], LABEL_ENDPOINT),
+                     AGGREGATOR_MAX_ENDPOINTS);
+    assert_string_equal(
+        profile_label(&bench.bundle.profiles[EVENT_CPU], AGGREGATOR_MAX_PROCESS_ENDPOINTS + 1, LABEL_ENDPOINT),
+        "20001");
 }
 
 int main(void)
@@ -240,6 +257,7 @@ int main(void)
         cmocka_unit_test(past_the_limit_there_are_all_samples_and_no_times),
         cmocka_unit_test(a_repeat_has_the_request_and_the_chain_of_the_wait),
         cmocka_unit_test(past_its_bound_a_label_is_left_out_and_counted_until_the_next_profile),
+        cmocka_unit_test(one_process_cannot_use_up_the_endpoints_of_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

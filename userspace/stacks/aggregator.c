@@ -58,11 +58,22 @@ static bool keep_value(struct string_table *values, const char *value, size_t ma
     return !value || string_table_intern_up_to(values, value, max_count, ret_id) == 0;
 }
 
+static bool keep_endpoint(struct aggregator *aggregator, const char *endpoint, struct origin *origin)
+{
+    const size_t count = aggregator->endpoints.strings.count;
+    const uint64_t own_count = hash_map_number(&aggregator->endpoint_count_by_process, origin->process);
+    const size_t max_count = own_count < AGGREGATOR_MAX_PROCESS_ENDPOINTS ? AGGREGATOR_MAX_ENDPOINTS : count;
+    if (!keep_value(&aggregator->endpoints, endpoint, max_count, &origin->endpoint))
+        return false;
+    if (aggregator->endpoints.strings.count > count)
+        (void)hash_map_set_number(&aggregator->endpoint_count_by_process, origin->process, own_count + 1);
+    return true;
+}
+
 static void keep_request(struct aggregator *aggregator, const struct sample_request *request, struct origin *origin,
                          struct sample_traits *traits)
 {
-    traits->lost_endpoint =
-        !keep_value(&aggregator->endpoints, request->endpoint, AGGREGATOR_MAX_ENDPOINTS, &origin->endpoint);
+    traits->lost_endpoint = !keep_endpoint(aggregator, request->endpoint, origin);
     traits->lost_trace = aggregator->options.keeps_traces &&
                          !(keep_value(&aggregator->traces, request->trace, AGGREGATOR_MAX_TRACES, &origin->trace) &&
                            keep_value(&aggregator->spans, request->span, AGGREGATOR_MAX_TRACES, &origin->span));
@@ -275,6 +286,7 @@ void aggregator_note_process(struct aggregator *aggregator, pid_t pid, uint64_t 
 static void forget_requests(struct aggregator *aggregator)
 {
     string_table_done(&aggregator->endpoints);
+    hash_map_done(&aggregator->endpoint_count_by_process);
     string_table_done(&aggregator->traces);
     string_table_done(&aggregator->spans);
 }

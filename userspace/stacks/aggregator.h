@@ -10,8 +10,9 @@
 #define AGGREGATOR_MAX_MOMENTS 2000000
 #define AGGREGATOR_MAX_PROCESS_LABELS 32
 /* Distinct values between two calls of aggregator_collect(). A sample with a further one gets no such label. */
-#define AGGREGATOR_MAX_ENDPOINTS 1000
-#define AGGREGATOR_MAX_TRACES 100000 /* and as many spans */
+#define AGGREGATOR_MAX_ENDPOINTS 10000
+#define AGGREGATOR_MAX_PROCESS_ENDPOINTS 1000 /* so that no process can use up the others' */
+#define AGGREGATOR_MAX_TRACES 100000          /* and as many spans */
 
 struct aggregator_options {
     unsigned kinds;
@@ -66,6 +67,7 @@ struct aggregator {
     ARRAY(struct frame *) frames; /* by mark - 1 */
     struct string_table thread_names;
     struct string_table endpoints, traces, spans; /* these last until aggregator_collect() */
+    struct hash_map endpoint_count_by_process;    /* of those that it was the first to have */
     ARRAY(struct origin) origins;
     struct hash_map origin_by_hash; /* + 1 */
     struct kind_aggregates unnamed[SAMPLED_EVENT_KIND_COUNT];
