@@ -11,7 +11,7 @@ HOT = "Awaits.Hot.Work"
 
 
 def test_a_query_gives_endpoints_traces_and_both_views(targets, daemon):
-    service = awaits.Service(targets, [builds.dotnet("10"), awaits.assembly("10")], env=daemon.env("awaits"))
+    service = awaits.Service(targets, [builds.dotnet("10"), awaits.assembly()], env=daemon.env("awaits"))
     service.load()
     with Pyroscope() as server:
         daemon.configure("hz = 999", f"pyroscope-url = {server.url}")
