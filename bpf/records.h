@@ -35,6 +35,13 @@ struct hijack_record {
     __u8 vector_entry_bytes; /* in the C library's vector of each module's thread-local variables */
 };
 
+/* What a record says besides, if a look at the threads has asked for it. Such a record counts for no kind. */
+struct look_stamp {
+    __u32 switches;  /* how often the thread had left a CPU */
+    __u16 probe_tag; /* 0 for a thread that was off its CPU */
+    __u8 is_look;
+};
+
 /* A sample in the ring buffer. `stack` holds `signal_stack_size` bytes of the alternate signal stack, if the thread is
  * on it, and then `stack_size` bytes of the ordinary one. A page that was not resident reads as zeros. */
 struct sample_record {
@@ -45,6 +52,7 @@ struct sample_record {
     __u64 stack_start, signal_stack_start;
     __u64 first_sp;       /* the main thread's, at the process's first instruction */
     __u64 runtime_thread; /* CoreCLR's native Thread for it, or 0 */
+    struct look_stamp look;
     __u32 stack_size, signal_stack_size;
     __u32 chain_offset; /* in `stack`, of a struct chain_record; or 0 */
     __u32 weight;       /* the number of samples that it stands for */
@@ -60,6 +68,23 @@ struct sample_record {
 /* What a read of the thread iterator gives: a thread that waits where its last sample found it. */
 struct repeat_record {
     __u32 tid, weight;
+};
+
+/* What a look's pass gives for each thread. */
+struct thread_report {
+    __u32 tid, inner_tid; /* the latter in the thread's own pid namespace */
+    __u32 switches;
+    __u16 cpu; /* the last that it was on */
+    __u8 state;
+    __u8 is_on_cpu;
+};
+
+/* The context of the program that copies a running thread's stack. With an address, it does so only if the 32 bits
+ * there hold that id. */
+struct thread_probe {
+    __u64 pid, tid;
+    __u64 owner_address, owner_id;
+    __u64 tag;
 };
 
 /* A read ends when this much has been written. For each stack that goes to the ring the iterator writes an eighth of it

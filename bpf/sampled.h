@@ -10,6 +10,8 @@ struct sampled {
     __u8 state;
     __u32 pid, weight;
     __u64 switches;
+    bool is_look;
+    __u16 probe_tag;
 };
 
 static __always_inline long read_user(const struct sampled *thread, void *buffer, __u32 size, __u64 address)

@@ -337,7 +337,7 @@ static __always_inline __u64 count_switches(const struct task_struct *task)
 static __always_inline void copy_kernel_stack(const struct sampled *thread, struct sample_record *record)
 {
     long bytes = 0;
-    if (thread->is_current && (__s64)program_counter(&thread->timer->regs) < 0)
+    if (thread->is_current && !thread->is_look && (__s64)program_counter(&thread->timer->regs) < 0)
         bytes = bpf_get_stack(thread->timer, record->kernel_stack, sizeof(record->kernel_stack), 0);
     if (!thread->is_current && thread->state == THREAD_BLOCKED)
         bytes = bpf_get_task_stack(thread->task, record->kernel_stack, sizeof(record->kernel_stack), 0);
@@ -394,6 +394,7 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
     record->chain_offset = chain_bytes ? room : 0;
     if (chain_bytes)
         copy_chain((void *)record->stack + room, plan->chain);
+    record->look = (struct look_stamp){thread->switches, thread->probe_tag, thread->is_look};
     copy_kernel_stack(thread, record);
     if (room > 0) {
         copy_stack(thread, record, plan, room);
@@ -523,6 +524,8 @@ int take_waits(struct bpf_iter__task *context)
     bpf_seq_write(context->meta->seq, padding, sizeof(padding));
     return 0;
 }
+
+#include "bpf/looks.h"
 
 /* Loaded only for a launched command: its children are watched from their first instruction. */
 SEC("raw_tp/sched_process_fork")

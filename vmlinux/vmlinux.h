@@ -38,10 +38,15 @@ struct thread_struct {
 };
 
 struct sched_info {
-    unsigned long long run_delay;
+    unsigned long long run_delay, last_arrival, last_queued;
+};
+
+struct thread_info {
+    unsigned int cpu;
 };
 
 struct task_struct {
+    struct thread_info thread_info;
     unsigned int __state; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the kernel's name
     unsigned int flags;
     unsigned int on_cpu; /* a byte in later kernels, and libbpf resizes only what is unsigned */

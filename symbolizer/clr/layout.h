@@ -8,13 +8,15 @@
 
 /* Byte offsets, unless a comment says otherwise. */
 struct clr_layout {
-    uint16_t major;
     const char *contracts; /* the versions of those that dnprof relies on; NULL before .NET 10, which lacks some */
+    uint16_t major;
     bool has_section_list; /* a list of range sections, not a five-level map */
     bool has_relative_dac_table;
     bool has_module_override; /* a type's module is the one that owns its memory, unless a further slot has another */
     bool has_readable_heap;   /* the offsets for its types, fields and threads are known */
     bool has_runtime_async;
+    bool has_direct_thread_links; /* each points to the next Thread, and not to that one's link */
+    bool has_managed_owners;      /* a lock knows its owner by the runtime's id, and not by the kernel's */
     bool has_buffered_perf_map;
     enum debug_info_form debug_info_form;
     const char *const *stub_names; /* by kind */
@@ -36,6 +38,11 @@ struct clr_layout {
     uint16_t class_type, class_fields, class_chunks;
     uint16_t thread_handle, thread_statics;
     uint16_t thread_statics_info_size;
+    uint16_t module_types;      /* its map from rows of TypeDef to MethodTables */
+    uint16_t module_statics;    /* before .NET 9: the block that has the static fields of all its types */
+    uint16_t monitor_wait_kind; /* in what a thread notes of its wait for a native monitor; 0 if that is a Lock */
+    uint16_t thread_id, thread_kernel_id, thread_next, store_first_thread;
+    uint16_t store_in_dac_table; /* an index, where no descriptor has the ThreadStore */
     uint16_t module_simple_name, module_pe_assembly;
     uint16_t pe_assembly_image, pe_assembly_importer;
     uint16_t image_loaded_layout;

@@ -98,6 +98,9 @@ int sampler_open_threads(const struct sampler *sampler, pid_t pid) { return even
 bool sampler_is_filling(const struct sampler *sampler) { return false; }
 bool sampler_misses_cpus(const struct sampler *sampler) { return false; }
 void sampler_set_log(sampler_log_fn *log) {}
+int sampler_open_look(const struct sampler *sampler, pid_t pid) { return eventfd(0, 0); }
+void sampler_look(struct sampler *sampler, int fd, bool copies_stacks, repeat_handler_fn *handle, void *context) {}
+void sampler_probe(const struct sampler *sampler, unsigned cpu, const struct thread_probe *probe) {}
 void sampler_forget_waits(struct sampler *sampler) {}
 void sampler_stop(struct sampler *sampler) {}
 void sampler_free(struct sampler *sampler) {}

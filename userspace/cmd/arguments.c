@@ -23,6 +23,18 @@ int arguments_number(const char *option, const char *text, unsigned max, unsigne
     return report(option_value_number(text, max, ret_value, &why), option, &why);
 }
 
+int arguments_pids(const char *option, const char *text, pid_list *list)
+{
+    AUTO_FREE char *words = strdup(text);
+    char *rest = words;
+    for (const char *word; (word = strsep(&rest, ","));) {
+        unsigned pid;
+        if (arguments_number(option, word, ARGUMENTS_MAX_PID, &pid) < 0 || ARRAY_PUSH(list, (pid_t)pid) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
 int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanoseconds)
 {
     char *end;

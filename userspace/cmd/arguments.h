@@ -5,14 +5,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "userspace/attach/attach_policy.h"
 #include "userspace/profile/event_kind.h"
 
 #define ARGUMENTS_MAX_PID 4194304U
 #define ARGUMENTS_OPERAND 1
 
+typedef ARRAY(pid_t) pid_list;
+
 /* A whole number from 1 to `max`, with nothing around it. */
 int arguments_number(const char *option, const char *text, unsigned max, unsigned *ret_value);
+/* A list such as `12,34`, which is appended. */
+int arguments_pids(const char *option, const char *text, pid_list *list);
 /* A positive number of seconds, which may have a fraction. */
 int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanoseconds);
 /* One of `count` words; the result is its index. */

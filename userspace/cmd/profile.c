@@ -39,6 +39,7 @@ static const char help[] =
     "  --event KIND[,KIND]   cpu: threads that are on a CPU (default)\n"
     "                        wall: every thread, by elapsed time, with the reason for each wait\n"
     "                        alloc: allocated bytes by type, from the runtime's events\n"
+    "                        lock: time blocked on locks, with the holder's stack behind [held by]\n"
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
@@ -66,7 +67,7 @@ enum profile_option {
 };
 
 struct request {
-    ARRAY(pid_t) pids;
+    pid_list pids;
     struct label_rules rules;
     bool wants_all;
     char **command;
@@ -84,18 +85,6 @@ static void request_done(struct request *request)
     label_rules_done(&request->rules);
     pdb_finder_done(&request->pdbs);
     presentation_done(&request->presentation);
-}
-
-static int take_pids(struct request *request, const char *value)
-{
-    AUTO_FREE char *words = strdup(value);
-    char *rest = words;
-    for (const char *word; (word = strsep(&rest, ","));) {
-        unsigned pid;
-        if (arguments_number("--pid", word, ARGUMENTS_MAX_PID, &pid) < 0 || ARRAY_PUSH(&request->pids, (pid_t)pid) < 0)
-            return -EINVAL;
-    }
-    return 0;
 }
 
 static int take_events(struct request *request, const char *value)
@@ -123,7 +112,7 @@ static int take_option(struct request *request, int option, const char *value)
         return FAIL(-EINVAL,
                     "unexpected argument '%s': it needs an option before it, or `--` if it is a command to run", value);
     case OPTION_PID:
-        return take_pids(request, value);
+        return arguments_pids("--pid", value, &request->pids);
     case OPTION_SECONDS:
         return arguments_seconds("--seconds", value, &request->duration);
     case OPTION_SERVICE:
@@ -181,7 +170,7 @@ static int settle_request(struct request *request)
         presentation_default_to_services(&request->presentation);
     if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
-    if (!event_kinds_have_rate(request->session.kinds) && request->session.hz)
+    if (request->session.kinds == EVENT_BIT(EVENT_ALLOC) && request->session.hz)
         return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
     if (request->session.capture_path &&
         output_file_is_same(recorder_file_path(request->session.capture_path), request->presentation.path))

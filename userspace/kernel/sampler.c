@@ -97,6 +97,9 @@ static void configure(struct sampler_bpf *program, const struct sampler_options 
     (void)bpf_map__set_autocreate(program->maps.chased, options->follows_awaits);
     (void)bpf_map__set_autocreate(program->maps.link_types, options->follows_awaits);
     (void)bpf_map__set_autocreate(program->maps.chases, options->follows_awaits);
+    (void)bpf_program__set_autoload(program->progs.look_at_threads, options->takes_looks);
+    (void)bpf_program__set_autoload(program->progs.probe_thread, options->takes_looks);
+    (void)bpf_map__set_autocreate(program->maps.look_histories, options->takes_looks);
 }
 
 static int try_loading(struct sampler *sampler, const struct sampler_options *options, uint32_t pid_namespace,
@@ -125,7 +128,8 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
 
     /* An iterator is attached by the id of a kernel function, for which libbpf reads all the types anyway. */
     (void)libbpf_set_print(pass_log_on);
-    int result = options->finds_waits ? -ENOTSUP : try_loading(sampler, options, (uint32_t)status.st_ino, true);
+    const bool has_iterator = options->finds_waits || options->takes_looks;
+    int result = has_iterator ? -ENOTSUP : try_loading(sampler, options, (uint32_t)status.st_ino, true);
     if (result < 0 && result != -EPERM) {
         if (log_function)
             log_function("loading with all of the kernel's types\n");
@@ -148,7 +152,7 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
         return EXPLAIN(why, result,
                        "the kernel refused the BPF program (%s): it needs Linux %s or later with CONFIG_BPF_EVENTS=y; "
                        "DNPROF_DEBUG=1 shows the details",
-                       strerror(-result), options->finds_waits ? "6.1" : "5.15");
+                       strerror(-result), has_iterator ? "6.1" : "5.15");
     return 0;
 }
 
@@ -329,24 +333,52 @@ void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct
         text_append(out, query.name, strcspn(query.name, " "));
 }
 
-int sampler_open_threads(const struct sampler *sampler, pid_t pid)
+static int open_iterator(const struct bpf_program *program, pid_t pid)
 {
     union bpf_iter_link_info which = {.task.pid = (uint32_t)pid};
     LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
-    return bpf_link_create(bpf_program__fd(sampler->program->progs.take_waits), 0, BPF_TRACE_ITER, &options);
+    return bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, &options);
+}
+
+static void run_iterator(int link_fd, repeat_handler_fn *handle, void *context)
+{
+    AUTO_CLOSE int fd = bpf_iter_create(link_fd);
+    uint8_t records[RECORD_READ_BYTES];
+    for (ssize_t size; fd >= 0 && (size = read(fd, records, sizeof(records))) > 0;)
+        handle(context, cursor_over(records, (size_t)size));
+}
+
+int sampler_open_threads(const struct sampler *sampler, pid_t pid)
+{
+    return open_iterator(sampler->program->progs.take_waits, pid);
 }
 
 void sampler_pass_threads(struct sampler *sampler, int threads_fd, uint32_t periods, repeat_handler_fn *handle,
                           void *context)
 {
     sampler->program->bss->elapsed_periods = periods;
-    AUTO_CLOSE int fd = bpf_iter_create(threads_fd);
-    uint8_t repeats[RECORD_READ_BYTES];
-    for (ssize_t size; fd >= 0 && (size = read(fd, repeats, sizeof(repeats))) > 0;)
-        handle(context, cursor_over(repeats, (size_t)size));
+    run_iterator(threads_fd, handle, context);
 }
 
 void sampler_forget_waits(struct sampler *sampler)
 {
     sampler->program->bss->stack_generation++;
+}
+
+int sampler_open_look(const struct sampler *sampler, pid_t pid)
+{
+    return open_iterator(sampler->program->progs.look_at_threads, pid);
+}
+
+void sampler_look(struct sampler *sampler, int look_fd, bool copies_stacks, repeat_handler_fn *handle, void *context)
+{
+    sampler->program->bss->look_copies_stacks = copies_stacks;
+    run_iterator(look_fd, handle, context);
+}
+
+void sampler_probe(const struct sampler *sampler, unsigned cpu, const struct thread_probe *probe)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = probe, .ctx_size_in = sizeof(*probe), .flags = BPF_F_TEST_RUN_ON_CPU,
+                .cpu = cpu);
+    (void)bpf_prog_test_run_opts(bpf_program__fd(sampler->program->progs.probe_thread), &run);
 }

@@ -14,7 +14,7 @@ struct sampler;
 
 struct sampler_options {
     unsigned hz;
-    bool has_timers, follows_forks, finds_waits;
+    bool has_timers, follows_forks, finds_waits, takes_looks;
     bool follows_awaits; /* if the kernel can */
 };
 
@@ -66,3 +66,11 @@ void sampler_pass_threads(struct sampler *sampler, int threads_fd, uint32_t peri
                           void *context);
 /* The next pass repeats no earlier sample. */
 void sampler_forget_waits(struct sampler *sampler);
+
+/* As sampler_open_threads(), for sampler_look(). */
+int sampler_open_look(const struct sampler *sampler, pid_t pid);
+/* Gives `handle` a `struct thread_report` for each thread, and zeros between them. With `copies_stacks`, those that are
+ * off their CPU and have run since their last copy go to the ring, which `handle` must drain. */
+void sampler_look(struct sampler *sampler, int look_fd, bool copies_stacks, repeat_handler_fn *handle, void *context);
+/* Interrupts that CPU as a timer would. If the thread is on it, its stack is in the ring on return. */
+void sampler_probe(const struct sampler *sampler, unsigned cpu, const struct thread_probe *probe);

@@ -10,7 +10,8 @@
     ROW(EVENT_CPU, cpu, "CPU time", UNIT_PERIODS, "samples", "cpu")                                                    \
     ROW(EVENT_WALL, wall, "Elapsed time", UNIT_PERIODS, "samples", "wall")                                             \
     ROW(EVENT_ALLOC, alloc, "Allocations", UNIT_BYTES, "samples", "alloc_space")                                       \
-    ROW(EVENT_AWAIT, await, "Pending awaits", UNIT_NANOSECONDS, "samples", "await")
+    ROW(EVENT_AWAIT, await, "Pending awaits", UNIT_NANOSECONDS, "samples", "await")                                    \
+    ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock")
 
 /* The same for those that only come from a heap snapshot or another tool's file. */
 #define OTHER_EVENT_KINDS(ROW)                                                                                         \

@@ -125,7 +125,8 @@ static void count_sample(struct replay *replay, uint32_t subject, struct process
         replay->start = replay->start ? MIN(replay->start, wall_time) : wall_time;
         replay->end = MAX(replay->end, wall_time);
     }
-    aggregator_add(&replay->aggregator, subject, sample, unwinder_run(&replay->unwinder, model, sample));
+    const struct stack *stack = unwinder_run(&replay->unwinder, model, sample);
+    aggregator_add(&replay->aggregator, subject, sample, kept_stacks_take(&replay->kept, model, sample, stack));
 }
 
 /* `model` is NULL for a sample of no process. */
@@ -286,6 +287,7 @@ uint64_t replay_sample_count(const struct replay *replay)
 void replay_done(struct replay *replay)
 {
     aggregator_done(&replay->aggregator);
+    kept_stacks_done(&replay->kept);
     unwinder_done(&replay->unwinder);
     ARRAY_FOREACH(subject, &replay->subjects)
         process_model_free((*subject)->model);

@@ -5,6 +5,7 @@
 #include "userspace/replay/answers.h"
 #include "userspace/replay/sample_codec.h"
 #include "userspace/stacks/aggregator.h"
+#include "userspace/stacks/kept_stacks.h"
 
 struct replayed_subject;
 
@@ -20,6 +21,7 @@ struct replay {
     struct pdb_finder pdbs;
     ARRAY(struct replayed_subject *) subjects;
     struct unwinder unwinder;
+    struct kept_stacks kept;
     struct aggregator aggregator;
     struct decoded_sample *decoded; /* the latest */
 };

@@ -58,6 +58,12 @@ struct cursor sample_codec_write(const struct sample *sample, struct text *field
     write_string(fields, sample->thread_name);
     if (sample->chain)
         write_chain(sample->chain, fields);
+    if (sample->form == SAMPLE_COPIED && !sample->kinds)
+        text_add_uint(fields, sample->kept_as, 4);
+    if (sample->form == SAMPLE_JOINED) {
+        text_add_uint(fields, sample->waiter, 4);
+        text_add_uint(fields, sample->holder, 4);
+    }
     if (sample->form == SAMPLE_COPIED)
         return write_copy(sample, fields);
     if (sample->form == SAMPLE_PENDING)
@@ -143,6 +149,12 @@ int sample_codec_read(struct cursor in, struct decoded_sample *decoded)
         read_chain(&in, decoded);
     if (sample->form == SAMPLE_PENDING)
         sample->type = cursor_string(&in);
+    if (sample->form == SAMPLE_COPIED && !sample->kinds)
+        sample->kept_as = cursor_u32(&in);
+    if (sample->form == SAMPLE_JOINED) {
+        sample->waiter = cursor_u32(&in);
+        sample->holder = cursor_u32(&in);
+    }
     if (sample->form == SAMPLE_COPIED) {
         decoded->record.state = cursor_u8(&in);
         return read_stacks(in, decoded);

@@ -31,6 +31,7 @@ static void count(struct intake *intake, struct subject *subject, const struct s
     }
     recorder_begin_step(intake->recorder);
     const struct stack *stack = unwinder_run(&intake->unwinder, subject ? subject->model : NULL, sample);
+    stack = kept_stacks_take(&intake->kept, subject ? subject->model : NULL, sample, stack);
     aggregator_add(&intake->aggregator, subject ? subject->index : AGGREGATOR_NO_PROCESS, sample, stack);
     recorder_sample(intake->recorder, subject ? subject->recording.subject : AGGREGATOR_NO_PROCESS, sample);
     if (subject && subject->sampled.awaits && stack && stack->lacks_chain)
@@ -49,8 +50,11 @@ bool intake_take(void *context, void *owner, const struct sample *sample)
     }
     advance_to(intake, sample->time);
     struct subject *subject = owner ? owner : roster_find_sampled(intake->roster, sample->record);
+    struct sample named = *sample;
+    if (subject)
+        named.thread_name = subject_name_thread(subject, sample);
     if (subject ? !subject_works_for_dnprof(subject, sample) : intake->roster->options.follows_command)
-        count(intake, subject, sample);
+        count(intake, subject, &named);
     return intake->known_until < intake->drain_deadline && !roster_has_surged(intake->roster);
 }
 
@@ -86,6 +90,7 @@ int intake_name_samples(struct intake *intake)
         aggregator_note_process(&intake->aggregator, subject->process.pid, subject->opened_at + offset, end + offset);
     }
     const int result = aggregator_name(&intake->aggregator, list_labels, intake->roster);
+    kept_stacks_done(&intake->kept);
     unwinder_forget_frames(&intake->unwinder);
     sampler_forget_waits(intake->sources->run.sampler);
     recorder_forget_frames(intake->recorder);
@@ -95,5 +100,6 @@ int intake_name_samples(struct intake *intake)
 void intake_done(struct intake *intake)
 {
     aggregator_done(&intake->aggregator);
+    kept_stacks_done(&intake->kept);
     unwinder_done(&intake->unwinder);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "userspace/session/roster.h"
+#include "userspace/stacks/kept_stacks.h"
 
 /* Set the first four, the unwinder's namer and the aggregator's options, and leave the rest zero. */
 struct intake {
@@ -11,6 +12,7 @@ struct intake {
     struct task_events *task_events;
     struct recorder *recorder; /* may be NULL */
     struct unwinder unwinder;
+    struct kept_stacks kept;
     struct aggregator aggregator;
     uint64_t known_until;    /* the kernel's events have been fetched up to this time */
     uint64_t drained_until;  /* and its samples taken up to this one */

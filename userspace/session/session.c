@@ -94,7 +94,7 @@ int session_add(struct session *session, pid_t pid, struct text *why)
 static bool chases_samples(const struct session_options *options)
 {
     const struct source_needs needs = sources_needs(options->kinds);
-    return options->follows_awaits && (needs.timers || needs.waiting_threads);
+    return options->follows_awaits && (needs.timers || needs.waiting_threads || needs.looks);
 }
 
 static int start_kernel(struct session *session, struct text *why)
@@ -107,6 +107,7 @@ static int start_kernel(struct session *session, struct text *why)
         .follows_forks = options->launch != NULL,
         .finds_waits = needs.waiting_threads,
         .follows_awaits = chases_samples(options),
+        .takes_looks = needs.looks,
     };
     report_bpf_log_if_wanted();
     int result = sampler_new(&sampling, &session->sampler, why);
@@ -148,6 +149,7 @@ static int start_sources(struct session *session)
         .epoll_fd = session->epoll_fd,
         .sampler = session->sampler,
         .sink = {intake_take, &session->intake},
+        .kept = &session->intake.kept,
     };
     int result = sources_init(&session->sources, &run);
     if (result == 0)
@@ -190,7 +192,8 @@ int session_start(struct session *session, struct text *why)
         result = start_recorder(session, why);
     if (result < 0)
         return result;
-    privileges_drop(session->options.launch != NULL, sources_needs(session->options.kinds).waiting_threads);
+    const struct source_needs needs = sources_needs(session->options.kinds);
+    privileges_drop(session->options.launch != NULL, needs.waiting_threads || needs.looks);
     errand_set_urgency(is_urgent, session);
     result = watchdog_start();
     if (result < 0)

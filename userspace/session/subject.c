@@ -18,6 +18,7 @@ static int complete(struct subject *subject, int result, const struct attach_opt
     subject->attachment.files.recording = &subject->recording;
     subject->sampled =
         (struct source_process){.owner = subject, .diagnostics = &subject->diagnostics, .model = subject->model};
+    subject->thread_names = (struct thread_names){.process = &subject->process, .model = subject->model};
     process_labels_read(&subject->labels, &subject->process);
     *ret_subject = subject;
     return 0;
@@ -73,6 +74,7 @@ void subject_free(struct subject *subject)
     diagnostics_done(&subject->diagnostics);
     process_model_free(subject->model);
     live_process_close(&subject->process);
+    thread_names_done(&subject->thread_names);
     process_labels_done(&subject->labels);
     free(subject);
 }
@@ -152,6 +154,17 @@ void subject_advance(struct subject *subject)
     if (listed_names_trim(&model->listed))
         recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
+}
+
+const char *subject_name_thread(struct subject *subject, const struct sample *sample)
+{
+    struct thread_names *names = &subject->thread_names;
+    uint64_t runtime_thread = 0;
+    if (sample->form == SAMPLE_COPIED)
+        runtime_thread = sample->record->runtime_thread;
+    else if (sample->form == SAMPLE_WALKED)
+        runtime_thread = thread_names_find_thread(names, sample->tid, sample->inner_tid, sample->thread_name);
+    return thread_names_complete(names, sample->tid, runtime_thread, sample->time, sample->thread_name);
 }
 
 bool subject_works_for_dnprof(const struct subject *subject, const struct sample *sample)

@@ -3,6 +3,7 @@
 
 #include "userspace/attach/attachment.h"
 #include "userspace/process/process_labels.h"
+#include "userspace/process/thread_names.h"
 #include "userspace/session/lineage.h"
 #include "userspace/sources/sources.h"
 
@@ -20,6 +21,7 @@ struct subject {
     struct attachment attachment;
     struct source_process sampled;
     struct process_labels labels;
+    struct thread_names thread_names;
     const struct module *labelled_runtime; /* whose version is in the labels */
     struct recording recording;
     const struct lineage_entry *recalled; /* its first mappings, until it has been prepared; or NULL */
@@ -55,6 +57,8 @@ size_t subject_look_for_unmapped(struct subject *subject);
 void subject_read_names(struct subject *subject, uint64_t time);
 void subject_advance(struct subject *subject);
 
+/* The whole name of the sample's thread, where that is known. It is valid until the next call. */
+const char *subject_name_thread(struct subject *subject, const struct sample *sample);
 /* Whether a sample shows work that the process does only because dnprof has asked for it. */
 bool subject_works_for_dnprof(const struct subject *subject, const struct sample *sample);
 /* Whether it has stopped answering since a command of dnprof's. */

@@ -103,6 +103,7 @@ int runtime_events_fill_sample(struct runtime_events *events, const struct nettr
     sample->form = SAMPLE_WALKED;
     sample->time = MIN(event->time - process->clock_shift, clock_now());
     sample->pid = process->pid;
+    sample->inner_tid = (pid_t)event->thread;
     sample->count = 1;
     sample->is_cut = stack.left >= MAX_STACK_BYTES;
     sample->addresses = cursor_split(&stack, MIN(stack.left, MAX_STACK_BYTES));

@@ -8,7 +8,7 @@
 #include "symbolizer/process_model.h"
 #include "userspace/awaits/await_model.h"
 #include "userspace/sources/runtime_events.h"
-#include "userspace/stacks/sample.h"
+#include "userspace/stacks/kept_stacks.h"
 
 #define ACTIVITY_BIT(activity) (1U << (activity))
 
@@ -40,6 +40,7 @@ struct source_run {
     int epoll_fd;          /* of the loop that polls the sources */
     struct sampler *sampler;
     struct sample_sink sink;
+    struct kept_stacks *kept; /* by the sink */
     uint64_t started_at;
     bool is_ending; /* this is the last poll */
     /* A process may be added while a sample is taken, so go through these by index. */
@@ -61,6 +62,9 @@ struct source {
 
     /* Gives the time at which it wants to be called next. It is also called once at the end. */
     uint64_t (*poll)(struct source_run *run, void *state);
+
+    /* Gets the ring's records that a look at the threads has asked for, which go to the sink only through it. */
+    void (*take_look)(struct source_run *run, struct sample *sample);
 
     /* Adds the keywords and the level of the events that it needs from that runtime. */
     void (*subscribe)(struct clr_version version, struct ipc_tracing *tracing);

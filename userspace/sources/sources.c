@@ -20,6 +20,7 @@ struct source_needs sources_needs(unsigned kinds)
         const unsigned activities = source_of[kind]->activities;
         needs.timers |= (activities & ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
+        needs.looks |= source_of[kind]->take_look != NULL;
         needs.runtime_events |= source_of[kind]->subscribe != NULL;
         needs.awaits |= source_of[kind]->needs_awaits;
         needs.every_process |= activities != ACTIVITY_BIT(THREAD_RUNNING);
@@ -57,12 +58,12 @@ static const struct sample_chain *read_chain(const struct sources *sources, cons
 
 static bool take_record(void *context, const struct sample_record *record)
 {
-    const struct sources *sources = context;
+    struct sources *sources = context;
     char thread_name[sizeof(record->thread_name) + 1] = {0};
     memcpy(thread_name, record->thread_name, sizeof(record->thread_name));
-    const struct sample sample = {
+    struct sample sample = {
         .form = SAMPLE_COPIED,
-        .kinds = sources->kinds_by_activity[record->state],
+        .kinds = record->look.is_look ? 0 : sources->kinds_by_activity[record->state],
         .time = record->time,
         .pid = (pid_t)record->pid,
         .tid = (pid_t)record->tid,
@@ -72,7 +73,11 @@ static bool take_record(void *context, const struct sample_record *record)
         .record = record,
         .stack_bytes = record->stack,
     };
-    return sources->run.sink.take(sources->run.sink.context, NULL, &sample) || sources->must_empty_ring;
+    SOURCE_FOREACH(kind, sources->run.kinds)
+        if (record->look.is_look && source_of[kind]->take_look)
+            source_of[kind]->take_look(&sources->run, &sample);
+    return record->look.is_look || sources->run.sink.take(sources->run.sink.context, NULL, &sample) ||
+           sources->must_empty_ring;
 }
 
 static bool drain_ring(struct source_run *run, bool to_the_end)

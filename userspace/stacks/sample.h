@@ -16,6 +16,7 @@ enum sample_form {
     SAMPLE_REPEATED, /* not at all: the thread waits where its last sample found it */
     SAMPLE_LOST,     /* not at all: it stands for samples that never came, and has no thread */
     SAMPLE_PENDING,  /* as a chain alone, which no thread runs */
+    SAMPLE_JOINED,   /* as two kept stacks, of a thread that waits for a lock and of the holder */
     SAMPLE_FORM_COUNT,
 };
 
@@ -55,8 +56,13 @@ struct sample {
     /* Of a copied sample. The record's own `stack` is not used, as a capture keeps the bytes elsewhere. */
     const struct sample_record *record;
     const uint8_t *stack_bytes;
+    uint32_t kept_as; /* if it counts for no kind: the number under which its stack is kept for its process, from 1 */
+
+    /* Of a joined sample: two such numbers. The holder's is 0 if that is unknown. */
+    uint32_t waiter, holder;
 
     /* Of a walked sample. */
+    pid_t inner_tid;         /* in the thread's own pid namespace. It is not in a capture */
     struct cursor addresses; /* leaf first */
     bool is_cut;             /* the runtime gave up before the thread's entry */
     const char *type; /* of the object that it is about, which becomes its leaf; of a pending sample, what it awaits */

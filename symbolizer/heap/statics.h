@@ -1,0 +1,11 @@
+/* The ways into a live heap that start from a name: a type of a module, and an object in one of its static fields. */
+#pragma once
+
+#include "symbolizer/heap/types.h"
+
+/* `name` is as type_add_name() gives it. False unless the runtime has loaded that type. The module must be one that is
+ * never unloaded. */
+bool statics_find_type(const struct type_reader *reader, uint64_t module, const char *name,
+                       struct managed_type *ret_type);
+/* What a static field of a type that is not generic refers to, or 0. Check the object's type before using it. */
+uint64_t statics_read_object(const struct type_reader *reader, const struct managed_type *type, const char *name);

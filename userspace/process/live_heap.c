@@ -1,0 +1,31 @@
+#include "userspace/process/live_heap.h"
+
+const char *live_heap_obstacle(const struct process_model *model)
+{
+    if (!model->runtime_module)
+        return model->aot_module ? "Native AOT does not describe its objects" : "it is not a .NET process";
+    if (!model->runtime.is_known_version)
+        return "this version of .NET is unknown to dnprof";
+    if (!model->runtime.layout.has_readable_heap)
+        return "that takes .NET 8 or later";
+    if (!clr_runtime_is_trusted(&model->runtime))
+        return "the structures of this runtime are not as it describes them";
+    return model->runtime.code_root ? NULL : "its runtime has not started";
+}
+
+bool live_heap_open(struct live_heap *heap, const struct live_process *process, const struct process_model *model)
+{
+    *heap = (struct live_heap){
+        .target = live_process_target(process),
+        .runtime = model->runtime,
+        .assemblies = {.runtime = &heap->runtime, .space = &model->space},
+        .reader = {&heap->target, &heap->runtime.layout, &heap->assemblies},
+    };
+    heap->runtime.target = &heap->target;
+    return !live_heap_obstacle(model);
+}
+
+void live_heap_close(struct live_heap *heap)
+{
+    loaded_assemblies_done(&heap->assemblies);
+}
