@@ -4,8 +4,8 @@ _dnprof() {
     local current=${COMP_WORDS[COMP_CWORD]} words earlier=
     case ${COMP_WORDS[COMP_CWORD - 1]} in
     --perf-map) words='auto force never' ;;
-    --format) words='folded html text pprof' ;;
-    --event) words='cpu wall alloc' ;;
+    --format) [[ ${COMP_WORDS[1]} == dump ]] && words='text json' || words='folded html text pprof' ;;
+    --event) words='cpu wall alloc lock' ;;
     --scale) words='time total none' ;;
     --by) words='service pid thread tid host unit container pod runtime endpoint trace span' ;;
     --stacks) words='logical physical' ;;

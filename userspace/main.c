@@ -18,6 +18,7 @@ static const struct command {
     const char *purpose;
 } commands[] = {
     {"profile", command_profile, "sample running processes, or a command, and write their stacks"},
+    {"dump", command_dump, "show what a process is doing now: threads, locks, deadlocks and awaits"},
     {"heap", command_heap, "count the live objects of a process, and show what holds them"},
     {"report", command_report, "merge and convert profiles"},
     {"diff", command_diff, "show what changed between two profiles"},

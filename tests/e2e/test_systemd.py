@@ -86,7 +86,7 @@ def test_portable_program_pushes_from_the_unit(guest):
     assert any("Workloads.Recurse" in push.strings for push in pushes)
 
 
-@pytest.mark.parametrize("command", ["profile", "heap", "report", "diff", "daemon", "query", "ps", "doctor"])
+@pytest.mark.parametrize("command", ["profile", "dump", "heap", "report", "diff", "daemon", "query", "ps", "doctor"])
 def test_manual_and_completion_know_every_option(job, command):
     program = job / "package/usr/bin/dnprof"
     options = set(re.findall(r"^  (?:-., )?(--[a-z-]+)", builds.run(program, command, "--help"), re.M))

@@ -2,6 +2,7 @@
 #pragma once
 
 int command_profile(int argc, char **argv);
+int command_dump(int argc, char **argv);
 int command_heap(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_diff(int argc, char **argv);
