@@ -95,11 +95,9 @@ struct chased_process {
 /* What was found to be running on a thread. Captures hold these numbers. */
 enum chain_root {
     ROOT_NONE,
-    ROOT_MACHINE, /* a box, by the pointer to its machine that the method itself has */
-    ROOT_BOX,     /* a box, by a pointer to it */
-    ROOT_TASK,    /* a task that runs a delegate */
-    ROOT_DISPATCHER,
-    ROOT_COUNT,
+    ROOT_BOX,        /* its word points to the machine */
+    ROOT_TASK,       /* that runs a delegate; its word points to the thread's variable for the current task */
+    ROOT_DISPATCHER, /* of runtime-async methods; its word is the address of its record, on the stack */
 };
 
 /* The ways to a request's connection. */
@@ -117,8 +115,8 @@ struct route_record {
 };
 
 struct chain_record {
-    __u64 root_slot;        /* where on the stack the root was found */
-    __u64 stack_connection; /* the outermost one below that */
+    __u64 root_word;        /* by which the frame that runs the root can be checked */
+    __u64 stack_connection; /* the outermost one on the stack, up to the root */
     __u64 unknown_type;     /* at which the chain has ended, or 0 */
     __u32 link_count;
     __u8 root;

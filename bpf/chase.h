@@ -148,7 +148,7 @@ CHASE_STEP void chase_begin(struct chase *chase)
     struct chain_record *record = &chase->record;
     chase->object = chase->continuation = chase->connection = chase->continuation_count = chase->searched_count = 0;
     chase->searched_bytes = sizeof(chase->words);
-    record->root_slot = record->stack_connection = record->unknown_type = 0;
+    record->root_word = record->stack_connection = record->unknown_type = 0;
     record->link_count = record->root = record->is_cut = record->has_ids = 0;
     for (unsigned source = 0; source < ROUTE_SOURCE_COUNT; source++)
         record->route_places[source] = 0;

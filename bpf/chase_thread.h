@@ -94,8 +94,9 @@ CHASE_STEP bool is_running(const struct chase_memory *memory, const struct chase
            chase_is_unfinished(memory, process, chase, type);
 }
 
-CHASE_STEP bool take_root(struct chase *chase, enum chain_root root, __u64 object)
+CHASE_STEP bool take_root(struct chase *chase, enum chain_root root, __u64 word, __u64 object)
 {
+    chase->record.root_word = word;
     chase->record.root = root;
     chase->object = object;
     return true;
@@ -117,18 +118,18 @@ CHASE_STEP bool is_running_machine(const struct chase_memory *memory, const stru
     if (!type || type->kind != LINK_BOX || type->flags & BOX_HOLDS_POINTER || type->box.machine != back)
         return false;
     const __u64 box = pointer - type->box.machine;
-    return is_running(memory, process, &work->chase, type, box) && take_root(&work->chase, ROOT_MACHINE, box);
+    return is_running(memory, process, &work->chase, type, box) && take_root(&work->chase, ROOT_BOX, pointer, box);
 }
 
 /* Likewise, only the code that runs a task has a pointer to the thread's variable for the current task. */
 CHASE_STEP bool is_running_task(const struct chase_memory *memory, const struct chased_process *process,
-                                struct thread_chase *work, __u64 task)
+                                struct thread_chase *work, __u64 pointer, __u64 task)
 {
     const struct link_type *type = chase_find_object(memory, task);
     const __s32 wanted = CHASE_TASK_INVOKED | CHASE_TASK_COMPLETE;
     return type && type->kind == LINK_TASK &&
            (chase_number(memory, task + process->task_flags) & wanted) == CHASE_TASK_INVOKED &&
-           take_root(&work->chase, ROOT_TASK, task);
+           take_root(&work->chase, ROOT_TASK, pointer, task);
 }
 
 CHASE_STEP bool is_running_box(const struct chase_memory *memory, const struct chased_process *process,
@@ -140,7 +141,8 @@ CHASE_STEP bool is_running_box(const struct chase_memory *memory, const struct c
         work->chase.record.stack_connection = object;
     return type && type->kind == LINK_BOX &&
            (type->flags & BOX_HOLDS_POINTER || type->box.machine > CHAIN_MAX_MACHINE_OFFSET) &&
-           is_running(memory, process, &work->chase, type, object) && take_root(&work->chase, ROOT_BOX, object);
+           is_running(memory, process, &work->chase, type, object) &&
+           take_root(&work->chase, ROOT_BOX, chase_machine(memory, &work->chase, type), object);
 }
 
 /* A call costs more than the arithmetic for a whole chunk, and a branch for each word would burden the verifier. */
@@ -192,9 +194,8 @@ CHASE_STEP long scan_word(const struct chase_memory *memory, const struct chased
         return false;
     chase_read(memory, work->window, sizeof(work->window), pointer - CHAIN_MAX_MACHINE_OFFSET);
     const __u64 first_word = work->window[WINDOW_WORDS - 1];
-    work->chase.record.root_slot = slot;
     if (is_running_machine(memory, process, work, pointer) ||
-        (chase_is_in_heap(process, first_word) ? is_running_task(memory, process, work, first_word)
+        (chase_is_in_heap(process, first_word) ? is_running_task(memory, process, work, pointer, first_word)
                                                : is_running_box(memory, process, work, pointer)))
         return true;
     if (pointer != work->chase.record.stack_connection) /* of which the last sighting counts */
@@ -308,9 +309,8 @@ CHASE_STEP void find_root(const struct chase_memory *memory, struct chase_loop *
     const struct link_type *type = task ? chase_find_type(memory, chase_load(memory, &work->chase, task)) : NULL;
     if (!type || type->kind != LINK_ASYNC_TASK || !chase_is_unfinished(memory, process, &work->chase, type))
         return;
-    take_root(&work->chase, ROOT_DISPATCHER, chase_word(memory, &work->chase, task + process->task_next));
+    take_root(&work->chase, ROOT_DISPATCHER, dispatcher, chase_word(memory, &work->chase, task + process->task_next));
     work->chase.continuation = chase_follow(memory, dispatcher, process->dispatcher_continuation);
-    work->chase.record.root_slot = dispatcher;
 }
 
 /* Gives how many values the thread's execution context has, and notes where they are. */

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import MISSES, bpf_seconds, conclude, count_bpf_time, report
 
-from harness import awaits, builds, profiles, programs, store
+from harness import arm64, awaits, builds, profiles, programs, publishing, store
 from harness.targets import Targets
 
 MAX_CHASE_MICROSECONDS = 15
@@ -24,10 +24,36 @@ SETTINGS = {"server-gc": {"DOTNET_gcServer": "1"}, "no-wx": {"DOTNET_EnableWrite
 def judge_awaits(targets, _folder, version, variant):
     words = variant.split()
     flags = awaits.RUNTIME_ASYNC if "runtime-async" in words else ("-optimize-",) if "debug" in words else ()
-    service = awaits.Service(targets, [builds.dotnet(version), awaits.assembly(flags)], *words, env=SETTINGS.get(variant))
+    service = awaits.Service(targets, [builds.dotnet(version), awaits.assembly(flags)], *words,
+                             env=SETTINGS.get(variant), scheduling=awaits.BATCH)
     service.load(*words)
     result = service.profile(cpu_seconds=14, program=profiles.RELEASE)
     return awaits.assert_promise_holds(result.stacks, service.table, 8000)
+
+
+def judge_packed(targets, folder, platform):
+    if platform == "musl":
+        program, environment = publishing.on_musl(awaits.assembly(), "10", folder)
+    else:
+        web = builds.framework("10", name="Microsoft.AspNetCore.App").glob("*.dll")
+        program, environment = publishing.single_file(awaits.assembly(), "10", False, folder, web), {}
+    service = awaits.Service(targets, [program], env=environment, scheduling=awaits.BATCH)
+    service.load()
+    result = service.profile(cpu_seconds=14, program=profiles.RELEASE)
+    return awaits.assert_promise_holds(result.stacks, service.table, 8000)
+
+
+def judge_arm64(targets, _folder):
+    """The guest's one CPU runs the load too."""
+    table = awaits.Service(targets, [builds.dotnet("10"), awaits.assembly()]).table
+    guest = arm64.Guest()
+    guest.job.append("ifconfig lo up")
+    guest.start_managed(awaits.assembly(), "10", "serve", "8000")
+    guest.job.append(guest.job[-1].removeprefix("start ").replace("serve 8000", "load 8000 600 2 &"))
+    guest.job[-2] = guest.job[-2].replace("start ", "start chrt -f 1 ")
+    guest.job.append("sleep 9")
+    guest.profile("awaits", "cpu", 5, 2999, "--stacks logical --by thread,endpoint,trace")
+    return awaits.assert_promise_holds(guest.run().result("awaits").stacks, table)
 
 
 def chase_cost(target, hz, seconds):
@@ -45,7 +71,8 @@ def chase_cost(target, hz, seconds):
 def report_cost(name, target):
     for hz, seconds in ((99, 4), (999, 2)):
         plain, chased = chase_cost(target, hz, seconds)
-        report(f"{name} at {hz} Hz: the chase adds, to {plain:.1f} us in BPF", chased - plain, MAX_CHASE_MICROSECONDS, "us")
+        what = f"{name} at {hz} Hz: the chase adds, to {plain:.1f} us in BPF"
+        report(what, chased - plain, MAX_CHASE_MICROSECONDS, "us")
 
 
 def measure_shop(targets, _folder, version):
@@ -54,7 +81,7 @@ def measure_shop(targets, _folder, version):
 
 
 def measure_awaits(targets, _folder, version):
-    service = awaits.Service(targets, [builds.dotnet(version), awaits.assembly()])
+    service = awaits.Service(targets, [builds.dotnet(version), awaits.assembly()], scheduling=[])
     service.load()
     report_cost(f"Awaits.cs on .NET {version}", service.target)
     return "measured"
@@ -67,8 +94,8 @@ def logical(target, seconds):
 def judge_routes(targets, target, port, folder):
     """With one request at a time under load, the method that calls Work.Burn tells the route."""
     right, seen = Counter(), Counter()
-    for path, (endpoint, _) in store.ROUTES.items():
-        load = store.load(targets, port, [path], folder)
+    for path, endpoint in store.ROUTES.items():
+        load = programs.load(targets, port, [path], folder)
         time.sleep(0.5)
         for stack, count in logical(target, 4).stacks.items():
             if stack[-1] == "Store.Work.Burn":
@@ -77,12 +104,13 @@ def judge_routes(targets, target, port, folder):
                 right[wanted] += count * (stack[0] == wanted)
         load.process.kill()
     shares = {route: right[route] / count for route, count in seen.items()}
-    assert len(seen) == len(store.ROUTES) + 1 and min(seen.values()) > 100 and min(shares.values()) >= 0.99, (shares, seen)
-    return f"each of {len(seen)} routes right in at least {min(shares.values()):.2%} of Work.Burn ({seen.total()} samples)"
+    worst = min(shares.values())
+    assert len(seen) == len(store.ROUTES) + 1 and min(seen.values()) > 100 and worst >= 0.99, (shares, seen)
+    return f"each of {len(seen)} routes is right in at least {worst:.2%} of Work.Burn ({seen.total()} samples)"
 
 
 def largest_box(result, method):
-    """Its share of the method's samples in requests."""
+    """Its share of the method's samples."""
     boxes = Counter()
     for stack, count in result.stacks.items():
         if method in stack:
@@ -92,21 +120,23 @@ def largest_box(result, method):
 
 def judge_store(targets, folder, version):
     target, port = store.start(targets, version)
-    load = store.load(targets, port, store.ROUTES, folder)
+    load = programs.load(targets, port, store.ROUTES, folder)
     store.wait_until_warm(target)
     result = logical(target, 6)
     report_cost(f"Store on .NET {version}", target)
     load.process.kill()
     with_endpoint = result.count(lambda stack: stack[0] != "[no endpoint]") / result.total
     one_box = min(largest_box(result, handler) for handler in store.HANDLERS)
-    figures = f"{with_endpoint:.1%} of {result.total} samples have an endpoint; each handler has at least {one_box:.1%} in one box"
-    assert with_endpoint >= 0.8 and one_box >= 0.9, figures
+    figures = f"{with_endpoint:.1%} of {result.total} samples have an endpoint; " \
+              f"each handler has at least {one_box:.1%} in one box"
+    assert with_endpoint >= 0.8 and one_box >= 0.95, figures
     return f"{figures}; {judge_routes(targets, target, port, folder)}"
 
 
 def main():
     count_bpf_time()
     cases = [(judge_awaits, *variant) for variant in VARIANTS]
+    cases += [(judge_packed, "musl"), (judge_packed, "single file"), (judge_arm64,)]
     cases += [(judge, version) for judge in (measure_awaits, measure_shop, judge_store) for version in ("10", "11")]
     for judge, *arguments in cases:
         name = " ".join([judge.__name__, *arguments])

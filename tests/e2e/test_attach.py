@@ -8,13 +8,18 @@ import pytest
 from harness import builds, profiles
 from harness.profiles import (SWITCHED_ON, begin, begin_with_map, finish, interrupt, is_named, profile,
                               profile_with_map, reaches_entry)
-from harness.targets import RESUME_RUNTIME, wait_until
+from harness.targets import DISABLE_PERF_MAP, RESUME_RUNTIME, wait_until
 
 
 def assert_as_found(target):
     target.assert_responsive()
     assert not any(name.startswith("perf-") for name in target.open_name_files())
     assert target.name_files() == [] and target.notes() == []
+
+
+def is_buffered(version, file_name="perf-"):
+    """The newest lines of such a file come only with more, or when it is switched off."""
+    return version == "11" and file_name.startswith("perf-")
 
 
 def assert_right(result):
@@ -46,8 +51,11 @@ def test_users_map_is_untouched(targets, version, how):
     (name,) = target.open_name_files()
     before = Path("/tmp", name).read_bytes()
     result = profile(target, "--raw-names", seconds=0.5)
-    assert "read its own" in result.messages and result.matching(r"Workloads::Seventy\(int32\)\[")
+    assert "read its own" in result.messages
+    assert result.matching(r"Workloads::Seventy\(int32\)" + ("" if is_buffered(version, name) else r"\["))  # its tier
     target.assert_responsive()
+    if is_buffered(version, name):
+        target.command(DISABLE_PERF_MAP)
     after = Path("/tmp", name).read_bytes()
     assert after.startswith(before) and b"dynamicClass::Echo" in after[len(before):]
     assert after.count(b"Workloads::Start(") == 1 and target.notes() == []
@@ -83,7 +91,8 @@ def test_two_profiles_at_once(targets, version):
     target.wait_for_work(0.5)
     first = interrupt(short)
     assert target.open_name_files(), "the first to end switched the map off"
-    assert Path(f"/tmp/perf-{target.pid}.map").read_text().count("Workloads::Start(") == 1
+    listings = Path(f"/tmp/perf-{target.pid}.map").read_text().count("Workloads::Start(")
+    assert listings == 1 or (listings == 0 and is_buffered(version))
     for result in (first, interrupt(long)):
         assert SWITCHED_ON in result.messages
         assert_right(result)
@@ -129,7 +138,9 @@ def test_next_run_cleans_up_after_a_killed_one(targets):
 @pytest.mark.parametrize("how", ["exit", "kill"])
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_target_exits(targets, version, how):
-    target = targets.workload("split", version=version)
+    """A method that is compiled in the last moment has no name if its line is still in the runtime's buffer."""
+    settings = {"DOTNET_TieredCompilation": "0"} if is_buffered(version) and how == "kill" else {}
+    target = targets.workload("split", version=version, env=settings)
     process = begin(target, seconds=600)
     target.wait_for_map()
     target.wait_for_work(0.7)

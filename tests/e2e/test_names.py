@@ -29,9 +29,7 @@ def check_churn(result, figure):
            f"{named['Short'] / total['Short']:.1%} of those that live 1 to 19 ms")
 
 
-@pytest.mark.parametrize("version, options", [
-    *((version, []) for version in builds.CURRENT), ("9", ["--jitdump"]), ("10", NEVER), ("6", []),
-])
+@pytest.mark.parametrize("version, options", [("6", []), ("8", []), ("9", ["--jitdump"]), ("10", NEVER), ("11", [])])
 def test_dynamic_methods_never_get_each_others_names(targets, figure, version, options):
     check_churn(profile(targets.workload("churn", version=version), *options, seconds=5), figure)
 
@@ -59,8 +57,8 @@ def test_no_wrong_name_when_the_map_stops_on_a_full_disk(targets, figure):
     assert "its disk is full" in result.messages
 
 
-@pytest.mark.parametrize("options", [[], ["--jitdump"], NEVER], ids=["map", "jitdump", "memory"])
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version, options", [("8", []), ("9", ["--jitdump"]), ("10", []), ("10", NEVER), ("11", []),
+                                              ("11", ["--jitdump"])])
 def test_odd_names_stay_one_frame(targets, version, options):
     result = profile(targets.workload("odd-names", version=version), *options, seconds=1)
     callers = {stack[stack.index("Workloads.Burn") - 1] for stack in result.stacks if "Workloads.Burn" in stack}

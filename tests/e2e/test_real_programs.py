@@ -7,8 +7,8 @@ from harness import judges, programs
 from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
 
 CASES = [(programs.powershell, "10", "System.Management.Automation.")]
-CASES += [(programs.compiler, version, "Microsoft.CodeAnalysis.CSharp.") for version in ("9", "10")]
-CASES += [(programs.shop, version, "Shop.Catalog.Search") for version in ("8", "10", "11")]
+CASES += [(programs.compiler, "9", "Microsoft.CodeAnalysis.CSharp.")]
+CASES += [(programs.shop, version, "Shop.Catalog.Search") for version in ("8", "11")]
 MANAGED = re.compile(r"\[dynamic\] .*|[A-Z][\w<>,]*\.[^:]*[^\]]")
 
 

@@ -2,6 +2,7 @@
 import os
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ from harness import builds, seeds
 
 SECONDS = os.environ.get("DNPROF_FUZZ_SECONDS", "3")
 
+NAMES = sorted(path.stem for path in Path(__file__).parent.glob("*.c"))
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("*.c")))
-def test_fuzzer(slow_builds, name, figure):
+
+def fuzz(name):
     folder = builds.BUILD / "corpus" / name
     folder.mkdir(parents=True, exist_ok=True)
     inputs = getattr(seeds, name)()
@@ -20,11 +22,24 @@ def test_fuzzer(slow_builds, name, figure):
     for index, seed in enumerate(inputs):
         (folder / f"seed-{index}").write_bytes(seed)
     # A short run repeats its choices, so that a test does not fail by chance.
-    done = subprocess.run([builds.BUILD / "fuzz" / name, folder, f"-max_total_time={SECONDS}", "-timeout=20",
+    return subprocess.run([builds.BUILD / "fuzz" / name, folder, f"-max_total_time={SECONDS}", "-timeout=20",
                            f"-seed={int('DNPROF_FUZZ_SECONDS' not in os.environ)}",
                            f"-max_len={max(4096, *map(len, inputs))}",
                            f"-artifact_prefix={folder}-"], capture_output=True, text=True, errors="replace")
+
+
+@pytest.fixture(scope="module")
+def runs(slow_builds, request):
+    """Those that are selected, two at a time."""
+    names = [item.callspec.params["name"] for item in request.session.items if item.path == Path(__file__)]
+    with ThreadPoolExecutor(2) as pool:
+        yield {name: pool.submit(fuzz, name) for name in names}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_fuzzer(runs, name, figure):
+    done = runs[name].result()
     assert done.returncode == 0, done.stderr[-6000:]
-    runs, edges = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr)[-1]
+    count, edges = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr)[-1]
     assert int(edges) > 100
-    figure(f"{runs} runs, {edges} edges")
+    figure(f"{count} runs, {edges} edges")

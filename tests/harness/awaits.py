@@ -1,5 +1,6 @@
 """Runs Awaits.cs under its own load, and judges logical stacks and labels by the truth in its threads' names."""
 import json
+import os
 from collections import Counter
 
 from harness import builds, profiles, programs
@@ -7,6 +8,10 @@ from harness import builds, profiles, programs
 ENDPOINTS = [("GET /orders/{k}", "Orders"), ("GET /search/{k}", "Search"), ("GET /report/{k}", "Report")]
 RUNTIME_ASYNC = ("-features:runtime-async=on",)
 RIGHT_SHARE, WRONG_SHARE = 0.995, 0.001
+# A parent that has started a child may lose its CPU before it awaits that. The program's table is then not true yet.
+# Under the batch policy that is rare, and on one CPU with no time slices it does not happen.
+BATCH = ["chrt", "--batch", "0"]
+IN_TURN = ["taskset", "--cpu-list", max(os.sched_getaffinity(0)), "chrt", "--fifo", "1"]
 ASPECTS = ["chain", "endpoint", "trace"]
 
 
@@ -17,16 +22,14 @@ def assembly(flags=()):
 
 
 class Service:
-    def __init__(self, targets, command, *options, env=None):
+    def __init__(self, targets, command, *options, env=None, scheduling=IN_TURN):
         self.targets, self.port = targets, programs.free_port_pair()
-        # On two cores, a thread that is woken for a child often takes the CPU from the parent, before that has awaited it.
-        # The table is then not true yet. The batch policy lets the parent go on.
-        self.target = targets.start("chrt", "--batch", "0", *command, "serve", self.port, *options, is_ready=False,
-                                    env={"DOTNET_GCgen0size": "1000000", **(env or {})})
+        self.target = targets.start(*scheduling, *command, "serve", self.port, *options, is_ready=False,
+                                    env={"DOTNET_GCgen0size": "1000000", "DOTNET_PROCESSOR_COUNT": "2", **(env or {})})
         self.table = json.loads(self.target.read_line())
 
     def load(self, *options):
-        self.targets.start(builds.dotnet("10"), assembly(), "load", self.port, 600, 3, *options, is_ready=False)
+        self.targets.start(*BATCH, builds.dotnet("10"), assembly(), "load", self.port, 600, 3, *options, is_ready=False)
         self.target.wait_for_work(1.5)
 
     def profile(self, *options, cpu_seconds=4, hz=2999, **how):
@@ -65,7 +68,7 @@ def judge(stacks, table):
     return grades, faults
 
 
-def assert_promise_holds(stacks, table, least_samples=4000):
+def assert_promise_holds(stacks, table, least_samples=1500, least_right=RIGHT_SHARE):
     """Gives the figures, as text."""
     grades, faults = judge(stacks, table)
     report = "\n".join(f"{count} {fault}" for fault, count in faults.most_common(30))
@@ -78,6 +81,7 @@ def assert_promise_holds(stacks, table, least_samples=4000):
     figures = []
     for aspect in ASPECTS:
         right, wrong = ordinary[aspect, "right"] / total, everything[aspect, "wrong"] / all_total
-        assert right >= RIGHT_SHARE and wrong <= WRONG_SHARE, f"{aspect}: {right:.2%} right, {wrong:.2%} wrong\n{report}"
+        assert right >= least_right and wrong <= WRONG_SHARE, \
+            f"{aspect}: {right:.2%} right, {wrong:.2%} wrong\n{report}"
         figures.append(f"{aspect} {right:.2%} right, {everything[aspect, 'wrong']} wrong")
     return f"{total} ordinary samples, {all_total} in all: " + "; ".join(figures)

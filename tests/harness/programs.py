@@ -53,6 +53,16 @@ def serve(targets, command, env=None, warm_up=3):
     return target
 
 
+def load(targets, port, paths, folder, connections=16):
+    """The requests go round the paths."""
+    script = folder / "mix.lua"
+    listed = ", ".join(f'"{path.replace(" ", "%20")}"' for path in paths)
+    script.write_text(f"paths, turn = {{{listed}}}, 0\n"
+                      "function request() turn = turn + 1; return wrk.format(nil, paths[turn % #paths + 1]) end\n")
+    return targets.start("wrk", "-t1", f"-c{connections}", "-d1800s", "-s", script, f"http://127.0.0.1:{port}",
+                         is_ready=False)
+
+
 def powershell(targets, _version=None, env=None):
     program = builds.only(builds.PACKAGES, "powershell/*/tools/*/any/unix/pwsh.dll")
     target = targets.start(builds.dotnet("10"), program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT,

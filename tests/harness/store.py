@@ -3,17 +3,10 @@ import time
 
 from harness import builds, programs, publishing
 
-GRPC_CHECK = "POST /Stock/Check"
-# For each request: its endpoint, the methods that call Work.Burn for it, and the requests that it makes to the service.
-ROUTES = {
-    "/products/7": ("GET /products/{id}", ["Store.ShopController.Get"]),
-    "/search/get 1": ("GET /search/{text}", ["Store.SearchHandler.Handle"]),
-    "/price/7": ("GET /price/{id}", ["Store.Pricing.Price"]),
-    "/quote/7": ("GET /quote/{id}", ["Store.Quotes.GetAsync"]),
-    "/stock/7": ("GET /stock/{id}", ["Store.Warehouse.CountAsync"]),
-    "/checkout/7": ("GET /checkout/{id}", ["Store.Quotes.GetAsync", "Store.Warehouse.CountAsync", "Store.Pricing.Price"]),
-}
-INNER_ROUTES = {"Store.ShopController.Get": "GET /products/{id}", "Store.StockService.Check": GRPC_CHECK}
+ROUTES = {"/products/7": "GET /products/{id}", "/search/get 1": "GET /search/{text}", "/price/7": "GET /price/{id}",
+          "/quote/7": "GET /quote/{id}", "/stock/7": "GET /stock/{id}", "/checkout/7": "GET /checkout/{id}"}
+# Some of those make requests to the service itself, which end in these methods.
+INNER_ROUTES = {"Store.ShopController.Get": "GET /products/{id}", "Store.StockService.Check": "POST /Stock/Check"}
 HANDLERS = ["Store.ShopController.Get", "Store.ShopController.Checkout", "Store.SearchHandler.Handle",
             "Store.OrderHandler.Handle", "Store.StockService.Check"]
 
@@ -22,15 +15,6 @@ def start(targets, version):
     port = programs.free_port_pair()
     command = [builds.dotnet(version), publishing.by_sdk("Store") / "Store.dll", port]
     return targets.start(*command, env={"DOTNET_ROLL_FORWARD": "Major"}), port
-
-
-def load(targets, port, paths, folder):
-    """The requests go round the paths."""
-    script = folder / "mix.lua"
-    listed = ", ".join(f'"{path.replace(" ", "%20")}"' for path in paths)
-    script.write_text(f"paths, turn = {{{listed}}}, 0\n"
-                      "function request() turn = turn + 1; return wrk.format(nil, paths[turn % #paths + 1]) end\n")
-    return targets.start("wrk", "-t1", "-c16", "-d1800s", "-s", script, f"http://127.0.0.1:{port}", is_ready=False)
 
 
 def wait_until_warm(target, seconds=180):

@@ -22,6 +22,7 @@ int await_model_new(const struct live_process *process, struct process_model *mo
     awaits->types.reader = (struct type_reader){&awaits->target, &model->runtime.layout, &model->assemblies};
     awaits->types.process.wants_names = !sampler;
     awaits->scan_interval = FIRST_INTERVAL;
+    awaits->next_scan = clock_now() + FIRST_INTERVAL;
     *ret_awaits = awaits;
     return 0;
 }
@@ -191,14 +192,12 @@ const struct sample_chain *await_model_read_chain(struct await_model *awaits, co
 {
     if (await_model_obstacle(awaits))
         return NULL;
-    if (!awaits->next_scan)
-        awaits->next_scan = time + FIRST_INTERVAL;
     awaits->has_samples = true;
 
     struct sample_chain *chain = &awaits->chain;
     *chain = (struct sample_chain){
         .root = record->root,
-        .root_slot = record->root_slot,
+        .root_word = record->root_word,
         .links = awaits->links,
         .is_cut = has_ended_early(awaits, record->unknown_type) || record->is_cut,
     };

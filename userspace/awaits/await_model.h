@@ -18,8 +18,7 @@ struct await_model {
     int scan_error;
 
     struct hash_map misses; /* each has brought a scan forward once */
-    uint64_t next_scan;     /* 0 until the first sample */
-    uint64_t earliest_scan, scan_interval;
+    uint64_t next_scan, earliest_scan, scan_interval;
     bool has_samples; /* since the last scan */
 
     struct sample_chain chain;

@@ -296,6 +296,10 @@ static int run(const struct request *request)
         return FAIL(-ESRCH, "no %s ran during the profile%s",
                     request->wants_all ? ".NET process" : "process of that service",
                     request->wants_all ? "" : ": `dnprof ps` lists those that run");
+    if (sources_lack_awaits(&session.sources) && aggregator_total(&session.intake.aggregator).taken == 0) {
+        summary_report_subjects(&session);
+        return FAIL(-ENOTSUP, "no pending awaits could be read");
+    }
     if (lacks_events(&session)) {
         summary_report_subjects(&session);
         return FAIL(-ENODATA, "no runtime sent its %s",

@@ -34,7 +34,7 @@ static void write_chain(const struct sample_chain *chain, struct text *fields)
 {
     text_add_uint(fields, chain->root, 1);
     text_add_uint(fields, chain->is_cut, 1);
-    text_add_uint(fields, chain->root_slot, 8);
+    text_add_uint(fields, chain->root_word, 8);
     text_add_uint(fields, chain->stack_connection, 8);
     for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
         write_string(fields, chain->endpoints[i]);
@@ -116,7 +116,7 @@ static void read_chain(struct cursor *in, struct decoded_sample *decoded)
     struct sample_chain *chain = &decoded->chain;
     *chain = (struct sample_chain){.root = cursor_u8(in), .links = decoded->links};
     chain->is_cut = cursor_u8(in);
-    chain->root_slot = cursor_u64(in);
+    chain->root_word = cursor_u64(in);
     chain->stack_connection = cursor_u64(in);
     for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
         chain->endpoints[i] = read_optional_string(in);

@@ -276,6 +276,14 @@ void sources_finish_events(struct sources *sources)
         (void)event_stream_finish(&sources->run.processes.items[i]->events.stream, -1);
 }
 
+bool sources_lack_awaits(const struct sources *sources)
+{
+    ARRAY_FOREACH(process, &sources->run.processes)
+        if ((*process)->awaits && !await_model_obstacle((*process)->awaits))
+            return false;
+    return sources->run.kinds == EVENT_BIT(EVENT_AWAIT);
+}
+
 void sources_describe(const struct sources *sources, struct text *lines)
 {
     if (sources->run.follows_awaits && !sampler_follows_awaits(sources->run.sampler))

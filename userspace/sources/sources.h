@@ -46,6 +46,8 @@ void sources_drain_events(struct sources *sources);
 void sources_pause_events(struct sources *sources);
 void sources_finish_events(struct sources *sources);
 
+/* Whether the only samples asked for are pending awaits, and those can be read in none of the processes. */
+bool sources_lack_awaits(const struct sources *sources);
 /* Both append lines that the user should see. */
 void sources_describe(const struct sources *sources, struct text *lines);
 void sources_describe_process(const struct source_process *process, struct text *lines);

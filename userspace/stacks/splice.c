@@ -158,40 +158,36 @@ static uint64_t bottom_of(const struct walk *walk, size_t frame)
     return frame < walk->bottoms.count ? walk->bottoms.items[frame] : UINT64_MAX;
 }
 
-/* The root must be of the right kind, and must have been found no higher than the frames that can hold it. */
-static bool fits(struct splicer *splicer, const struct sample_chain *chain, const struct walk *walk,
-                 const struct resumption *resumption)
-{
-    size_t above = resumption->method + 1;
-    if (resumption->role == ROLE_DISPATCHER)
-        return chain->root == ROOT_DISPATCHER && chain->root_slot >= bottom_of(walk, resumption->method) &&
-               chain->root_slot < bottom_of(walk, above);
-    if (resumption->role == ROLE_RUNNER)
-        return chain->root == ROOT_TASK && chain->root_slot < bottom_of(walk, above);
-    if ((chain->root != ROOT_MACHINE && chain->root != ROOT_BOX) || chain->link_count == 0 || !chain->links[0].machine)
-        return false;
-    while (chain->root == ROOT_BOX && above < walk->frames.count &&
-           traits_of(splicer, walk->frames.items[above]).role <= ROLE_RESUMER &&
-           traits_of(splicer, walk->frames.items[above]).role != ROLE_OTHER)
-        above++;
-    const struct frame *machine = frame_of_link(splicer, NULL, 0, &chain->links[0]);
-    return machine && chain->root_slot < bottom_of(walk, above) &&
-           traits_of(splicer, machine).name_hash ==
-               traits_of(splicer, walk->frames.items[resumption->method]).name_hash;
-}
-
-/* Whether the connection that was found on the stack is the one that the request's loop works for. */
-static bool holds_connection(const struct sample *sample, const struct walk *walk, size_t request_loop)
+/* Whether one of the frames from `first` up to `end` has that word. */
+static bool frames_hold(const struct sample *sample, const struct walk *walk, size_t first, size_t end, uint64_t word)
 {
     const struct sample_record *record = sample->record;
-    const uint64_t start = bottom_of(walk, request_loop) - record->stack_start;
-    const uint64_t end = bottom_of(walk, request_loop + FRAMES_WITH_MACHINE) - record->stack_start;
-    struct cursor words =
-        cursor_at(cursor_over(sample->stack_bytes + record->signal_stack_size, record->stack_size), start);
-    for (words = cursor_split(&words, MIN(words.left, end - start)); words.left >= sizeof(uint64_t);)
-        if (cursor_u64(&words) == sample->chain->stack_connection)
+    struct cursor words = cursor_over(sample->stack_bytes + record->signal_stack_size, record->stack_size);
+    cursor_skip(&words, bottom_of(walk, first) - record->stack_start);
+    words = cursor_split(&words, MIN(words.left, bottom_of(walk, end) - bottom_of(walk, first)));
+    while (words.left >= sizeof(word))
+        if (cursor_u64(&words) == word)
             return true;
     return false;
+}
+
+/* The root must be of the right kind, and the frame that runs it must have its word. Lower frames have old words too,
+ * which may have led the chase to the same method in another request. */
+static bool fits(struct splicer *splicer, const struct sample *sample, const struct walk *walk,
+                 const struct resumption *resumption)
+{
+    const struct sample_chain *chain = sample->chain;
+    const size_t frame = resumption->method;
+    if (resumption->role == ROLE_DISPATCHER)
+        return chain->root == ROOT_DISPATCHER && chain->root_word >= bottom_of(walk, frame) &&
+               chain->root_word < bottom_of(walk, frame + 1);
+    if (!frames_hold(sample, walk, frame, frame + 1, chain->root_word))
+        return false;
+    if (resumption->role == ROLE_RUNNER)
+        return chain->root == ROOT_TASK;
+    const bool has_box = chain->root == ROOT_BOX && chain->link_count > 0 && chain->links[0].machine;
+    const struct frame *machine = has_box ? frame_of_link(splicer, NULL, 0, &chain->links[0]) : NULL;
+    return machine && traits_of(splicer, machine).name_hash == traits_of(splicer, walk->frames.items[frame]).name_hash;
 }
 
 static bool has_resumed_request_loop(struct splicer *splicer, const struct walk *walk,
@@ -211,9 +207,11 @@ static const char *find_endpoint(struct splicer *splicer, const struct sample *s
         return endpoints[is_of_request ? ROUTE_BY_CHAIN : ROUTE_BY_ACTIVITY];
     if (has_chain && endpoints[ROUTE_BY_CHAIN] && has_resumed_request_loop(splicer, walk, resumption))
         return endpoints[ROUTE_BY_CHAIN];
-    return endpoints[endpoints[ROUTE_BY_STACK] && holds_connection(sample, walk, resumption->request_loop)
-                         ? ROUTE_BY_STACK
-                         : ROUTE_BY_ACTIVITY];
+    const size_t loop = resumption->request_loop;
+    if (endpoints[ROUTE_BY_STACK] &&
+        frames_hold(sample, walk, loop, loop + FRAMES_WITH_MACHINE, sample->chain->stack_connection))
+        return endpoints[ROUTE_BY_STACK];
+    return endpoints[ROUTE_BY_ACTIVITY];
 }
 
 static int insert_awaiting(struct splicer *splicer, struct walk *walk, size_t place, const struct callers *callers)
@@ -239,7 +237,7 @@ int splice_into_walk(struct splicer *splicer, struct process_model *model, const
     const struct sample_chain *chain = sample->chain;
     const struct resumption resumption = find_resumption(splicer, walk);
     const bool was_resumed = resumption.resumer != NO_FRAME;
-    const bool has_chain = was_resumed && fits(splicer, chain, walk, &resumption);
+    const bool has_chain = was_resumed && fits(splicer, sample, walk, &resumption);
     struct callers callers;
     callers.frames[0] = marker(splicer, FRAME_RESUMED);
     callers.count = 1;
