@@ -1,5 +1,6 @@
 """Logical stacks, the labels of requests, and `--event await`. tests/bench/awaits.py has the whole matrix."""
 import contextlib
+import json
 import re
 import socket
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness import awaits, builds, platforms, profiles, programs, publishing
 from harness.await_chains import AwaitChains
-from harness.incidents import Incidents
+from harness.locks import Orders
 
 LOGICAL = ("--stacks", "logical")
 SECOND = 10**9
@@ -41,6 +42,8 @@ def parked_requests(port):
             connection = connections.enter_context(socket.create_connection(("127.0.0.1", port)))
             connection.sendall(b"%s /park/%d?secret=1 HTTP/1.1\r\nHost: x\r\nContent-Length: 0\r\n\r\n"
                                % ((b"GET", b"POST", b"PUT")[kind], kind))
+        connections.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(
+            b"GET /old/shelf/wait HTTP/1.1\r\nHost: x\r\n\r\n")
         yield
 
 
@@ -60,6 +63,7 @@ def test_chains_endpoints_and_traces_are_those_of_the_programs_table(targets, ca
                                  ("POST", r"ParkSemaphore;.*\[await\] SemaphoreSlim", 15)]:
         pattern = rf"^{method} /park/\{{kind\}};[\w.]+\.ProcessRequests;.*Flows\.Park;Awaits\.Flows\.{chain}$"
         assert 0.6 * count < waiting.average(pattern) < 1.1 * count, waiting.stacks  # collections may hide some
+    assert waiting.matching(r"^GET /old/\{controller\}/\{action\} \(ShelfController\.Wait\);.*ShelfController\.Wait;")
     assert waiting.matching(r"Flows\.Park;") == waiting.matching(r"^\w+ /park/\{kind\};.*Flows\.Park;")
     assert re.search(r"looked for pending awaits \d+ times?, every \d+ ms", waiting.messages)
     assert "secret" not in str(waiting.stacks)
@@ -185,15 +189,20 @@ def test_without_chains_the_stacks_are_physical_and_a_line_says_why(targets, pla
     assert status == 1 and reason in messages
 
 
+def sign_ticks(service):
+    """The time that each caller has spent in the shared helper, by the program's own clock."""
+    return json.loads(service.get("/admin/truth"))["signTicks"]
+
+
 def test_which_endpoint_causes_a_hot_helper_and_what_a_slow_one_waits_for(targets, tmp_path, figure):
-    service = Incidents(targets, "11")
+    service = Orders(targets, "11", has_downstream=True)
     paths = ["/api/orders/1", "/api/customers/1", "/api/invoices/1", "/cart", "/search", "/stock"]
     load = programs.load(targets, service.port, paths, tmp_path, connections=4)
     service.target.wait_for_work(1.5)
-    before = service.truth()["signTicks"]
+    before = sign_ticks(service)
     result = logical(service.target, "--by", "endpoint", "--focus", r"Signer\.Digest", cpu_seconds=2,
                      kind=profiles.Stacks)
-    ticks = {who: count - before.get(who, 0) for who, count in service.truth()["signTicks"].items()}
+    ticks = {who: count - before.get(who, 0) for who, count in sign_ticks(service).items()}
     load.process.kill()
     blamed = result.matching(r"^GET /api/invoices/\{id\};.*InvoicesController\.Get;Acme\.Signer\.SignAsync;")
     blamed /= result.total

@@ -39,6 +39,7 @@ static const char help[] =
     "  --event KIND[,KIND]   cpu: threads that are on a CPU (default)\n"
     "                        wall: every thread, by elapsed time, with the reason for each wait\n"
     "                        alloc: allocated bytes by type, from the runtime's events\n"
+    "                        await: time that pending requests and tasks spend awaiting\n"
     "                        lock: time blocked on locks, with the holder's stack behind [held by]\n"
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
@@ -172,6 +173,9 @@ static int settle_request(struct request *request)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
     if (request->session.kinds == EVENT_BIT(EVENT_ALLOC) && request->session.hz)
         return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
+    if (request->session.kinds & EVENT_BIT(EVENT_AWAIT) && request->session.hz &&
+        !(request->session.kinds & ~(EVENT_BIT(EVENT_AWAIT) | EVENT_BIT(EVENT_ALLOC))))
+        return FAIL(-EINVAL, "pending awaits are looked for as often as a tenth of a core allows: drop --hz");
     if (request->session.capture_path &&
         output_file_is_same(recorder_file_path(request->session.capture_path), request->presentation.path))
         return FAIL(-EINVAL, "--record and -o name the same file: give each its own");

@@ -297,8 +297,7 @@ static int drop_go_betweens(const struct draft *draft, const struct awaits *awai
 bool logical_stacks_differ(const struct profile *profile)
 {
     /* The first has only chains, which are not marked, and the second has two stacks in one. */
-    return profile_has_awaiting_frames(profile) || profile->event == EVENT_AWAIT ||
-           strcmp(event_kinds[profile->event].name, "lock") == 0;
+    return profile_has_awaiting_frames(profile) || profile->event == EVENT_AWAIT || profile->event == EVENT_LOCK;
 }
 
 int logical_stacks_init(struct logical_stacks *stacks, const struct profile *profile, const struct profile *peer)

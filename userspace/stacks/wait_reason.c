@@ -117,7 +117,7 @@ static enum wait_reason ask_user(struct frame *const *frames, size_t depth, stru
             reason = sign->reason;
         else if (name->kind == FRAME_NATIVE)
             callee = frames[i];
-        else if (is_managed && !string_after(text, "System.Threading."))
+        else if (is_managed && !string_after(text, "System.Threading.") && !string_after(text, "Interop.Sys.LowLevel"))
             return reason == UNDECIDED && callee ? ask_callee(callee) : MIN(reason, WAIT_OTHER);
     }
     return reason == UNDECIDED ? WAIT_EVENT : reason;
