@@ -225,6 +225,6 @@ static int visit_assembly(struct member_visit *visit, uint32_t offset, unsigned 
 int aot_metadata_visit_members(const struct aot_metadata *metadata, aot_member_visitor_fn *visit, void *context)
 {
     struct member_visit members = {metadata, visit, context, .steps_left = metadata->bytes.left};
-    struct cursor in = open_record(metadata, sizeof(MAGIC));
+    struct cursor in = open_record(metadata, sizeof(uint32_t)); /* behind the magic number */
     return visit_list(&members, &in, visit_assembly, 0);
 }

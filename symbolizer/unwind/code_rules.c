@@ -276,6 +276,7 @@ static int list_runs(const struct analysis *analysis, struct code_rules *rules)
         const struct code_run *last = rules->runs.count > 0 ? &rules->runs.items[rules->runs.count - 1] : NULL;
         const bool goes_on =
             last && last->is_known == run.is_known && (!run.is_known || frame_state_equals(&last->state, &run.state));
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it does not see that reserving sets the items
         if (!goes_on && ARRAY_PUSH(&rules->runs, run) < 0)
             return -ENOMEM;
     }

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import arm64, builds, guests, profiles
+from harness.await_chains import AwaitChains
 from harness.call_graph import CallGraph
 
 KERNELS = ["6.1", "6.12"]
@@ -45,6 +46,9 @@ def run_on_arm64():
         guest.profile_graph(CallGraph(int(version)), version, event)
     for version, event in ARM64_LIBRARIES.items():
         guest.profile_library(version, event)
+    guest.start_managed(AwaitChains().assembly(), "11")
+    guest.profile("chains", "cpu", 0.8, 4999, "--stacks logical")
+    guest.stop()
     guest.start_managed(builds.csharp("Strained"), "10", "collect")
     guest.profile("collections", "cpu", 0.4, 9999)
     return guest.run()
@@ -65,6 +69,7 @@ def test_the_main_job(sections, version, figure):
     assert "perf map switched on" in cpu.messages
     wall = profile_in(guest, "wall")
     assert wall.matching(r"^sleeper;.*futex.*_\[k\];.*\[wait\] sleep$") == wall.matching("^sleeper;") > 30
+    assert "have awaiting callers" in cpu.messages and "no awaiting callers" not in cpu.messages + wall.messages
     assert profile_in(guest, "launch").under("[busybox]") > 0
     figure(f"{cpu.total} samples on {guest['release'].strip()}")
 
@@ -115,6 +120,10 @@ def test_framework_code_on_arm64(sections, version, event, figure):
         for method, reason in {"Sleeps": "sleep", "Locks": "lock", "Waits": ".*"}.items():
             assert result.matching(rf";Library\.{method};.*;\[wait\] {reason}$") > 100
     figure(f"{share:.2%} of {result.total} stacks whole and named")
+
+
+def test_await_chains_on_arm64(sections, figure):
+    figure(AwaitChains().assert_promise_holds(sections["arm64"].result().result("chains").stacks, 1000))
 
 
 def test_return_addresses_that_a_collection_has_replaced_on_arm64(sections, figure):

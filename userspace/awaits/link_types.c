@@ -352,7 +352,11 @@ static bool describe(struct link_types *types, const struct managed_type *type, 
 
 static bool is_same(const struct known_link *known, const struct description *found)
 {
-    return memcmp(&known->type, &found->link.type, sizeof(known->type)) == 0 &&
+    const struct link_type *one = &known->type;
+    const struct link_type *other = &found->link.type;
+    /* A box has the largest of the alternatives. */
+    return one->kind == other->kind && one->flags == other->flags && one->next == other->next &&
+           memcmp(&one->box, &other->box, sizeof(one->box)) == 0 &&
            strcmp(known->machine ? known->machine : "", text_string(&found->machine)) == 0;
 }
 

@@ -48,7 +48,7 @@ static void list_range(void *context, const struct mapping *mapping)
 struct block_scan {
     struct link_types *types;
     size_t page_bytes;
-    uint64_t now, deadline;
+    uint64_t now;
     uint64_t full_pages;
 };
 
@@ -77,7 +77,8 @@ static void take_run(void *context, uint64_t address, struct cursor bytes)
         for (size_t offset = page; offset < end; offset += sizeof(uint64_t))
             if (type_may_start_with(*(const uint64_t *)(bytes.at + offset)))
                 is_full &= take_candidate(block, address + offset, cursor_at(bytes, offset));
-        block->full_pages |= (uint64_t)is_full << (address + page) / block->page_bytes % RESIDENT_BLOCK_PAGES;
+        const uint64_t number = (address + page) >> __builtin_ctzl(block->page_bytes);
+        block->full_pages |= (uint64_t)is_full << number % RESIDENT_BLOCK_PAGES;
     }
 }
 
@@ -92,8 +93,7 @@ int type_scan_run(struct type_scan *scan, const struct live_process *process, co
     while (result == 0 && scan->left.count > 0) {
         struct memory_range *range = &scan->left.items[scan->left.count - 1];
         const uint64_t key = range->start / resident_memory_block_bytes(&memory);
-        struct block_scan block = {types, memory.page_bytes, clock_now(), deadline,
-                                   hash_map_number(&scan->full_pages, key)};
+        struct block_scan block = {types, memory.page_bytes, clock_now(), hash_map_number(&scan->full_pages, key)};
         if (block.now >= deadline)
             return 1;
         resident_memory_visit(&memory, range, block.full_pages, take_run, &block);
