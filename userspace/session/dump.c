@@ -366,6 +366,8 @@ int dump_take(struct dump *dump, struct subject *subject, struct unwinder *unwin
         return -ENOMEM;
     add_pool(dump, subject, taking.look);
     thread_look_describe_gaps(taking.look, &dump->gaps);
+    if (live_heap_obstacle(subject->model))
+        text_add(&dump->gaps, "without the holders, no deadlock can be found\n");
     return add_pending(&taking, subject->sampled.awaits);
 }
 
