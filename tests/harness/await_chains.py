@@ -33,11 +33,13 @@ PROGRAM = """
 using System;
 using System.Collections.Generic;
 using System.Runtime.CompilerServices;
+using System.Threading;
 using System.Threading.Tasks;
 
 static class Chains
 {{
     static object sink;
+    static readonly CountdownEvent firstRounds = new CountdownEvent({count});
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int Burn(int x)
@@ -52,6 +54,7 @@ static class Chains
     static void Main()
     {{
         {starts}
+        firstRounds.Wait(); // until then types are loaded, and a chain may have one that dnprof has not seen
         Console.WriteLine("ready");
         Console.ReadLine();
     }}
@@ -69,7 +72,8 @@ class AwaitChains:
             body = "await Task.Delay(2); y = Burn(x);"
             for name in reversed(names):
                 body = self.add_method(name, body)
-            self.methods.append(f"static async void Loop{index}(int x) {{ for (int y = 0; ; x += y) {{ {body} }} }}")
+            self.methods.append(f"static async void Loop{index}(int x) {{ for (int y = 0, round = 0; ; x += y)"
+                                f" {{ {body} if (round++ == 0) firstRounds.Signal(); }} }}")
 
     def add_method(self, name, body):
         """Gives the statements by which its caller awaits it."""
@@ -88,7 +92,7 @@ class AwaitChains:
         return self.random.choice(AWAITS).format(task=task.format(name=name))
 
     def assembly(self, is_runtime_async=False):
-        source = PROGRAM.format(methods="\n".join(f"    {method}" for method in self.methods),
+        source = PROGRAM.format(methods="\n".join(f"    {method}" for method in self.methods), count=CHAINS,
                                 starts=" ".join(f"Loop{index}(1);" for index in range(CHAINS)))
         if is_runtime_async:
             return builds.csharp("Chains", source, against="11", flags=awaits.RUNTIME_ASYNC)
