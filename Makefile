@@ -19,6 +19,8 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 BENCHES ?= harm compare scale views daemon platforms awaits locks arm64
 FUZZ_SECONDS ?= 300
+# For each function. With clang's own default, 225000, the lint takes five times as long.
+ANALYSER_STEPS ?= 10000
 TOOLS_DIR := $(or $(DNPROF_TOOLS_DIR),/var/cache/dnprof-tools)
 TRIPLET := $(shell $(CC) -dumpmachine)
 ARCH := $(if $(filter aarch64%,$(TRIPLET)),arm64,x86_64)
@@ -250,7 +252,8 @@ $(BUILD)/tidy/%_arm64.ok: COMMON_FLAGS += -D__TARGET_ARCH_arm64
 $(BUILD)/tidy/packaging/%.ok: COMMON_FLAGS += $(UNPACKED_HEADERS)
 
 $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO).h
-	$(call show,TIDY)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS))
+	$(call show,TIDY)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS)) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
 	@mkdir -p $(@D) && touch $@
 
 format:

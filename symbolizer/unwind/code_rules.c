@@ -290,10 +290,9 @@ int code_rules_derive(const struct code_stretch *stretch, struct allowance *allo
         return -EFBIG;
     AUTO(analysis_done) struct analysis analysis = {stretch, .allowance = allowance};
     int result = decode(&analysis);
-    if (result == 0 && !analysis.instructions.items)
-        result = -EBADMSG;
-    if (result == 0)
-        result = find_starts(&analysis);
+    if (result < 0 || !analysis.instructions.items)
+        return result;
+    result = find_starts(&analysis);
     if (result == 0) {
         follow_all(&analysis);
         result = list_runs(&analysis, ret_rules);

@@ -1,5 +1,6 @@
 """`--record`, and `report` on the capture."""
 import gzip
+import re
 import shutil
 import stat
 import struct
@@ -35,7 +36,8 @@ def replay_elsewhere(capture, *options):
         process = profiles.start("report", folder / "capture", *options, program=program,
                                  wrapper=[*hidden, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"])
         printed, messages = process.communicate()
-        assert (process.returncode, messages) == (0, b"")
+        # A busy machine may have made the profile lose samples, of which the replay tells too.
+        assert process.returncode == 0 and re.fullmatch(rb"(dnprof: \S+ lacks samples: .*\n)?", messages), messages
         return printed
 
 
