@@ -26,6 +26,14 @@ static void describe_unreadable(const struct frame *frame, struct frame_name *na
     text_add(&name->module, name->kind == FRAME_MANAGED ? file : "");
 }
 
+/* In an on-stack replacement of .NET 11, the frame pointer leads to the method's own entry, as if that were a caller.
+ */
+static bool is_entry_of_replacement(const struct site_query *query)
+{
+    const struct name_entry *entry = listed_names_newest(&query->model->listed, query->code.pc);
+    return !query->is_interrupted && entry && entry->start == query->code.pc;
+}
+
 /* Code of another JIT, such as Mono's, or of a runtime whose memory has gone. */
 static void set_listed(const struct site_query *query, struct site *site)
 {
@@ -39,6 +47,7 @@ static void set_listed(const struct site_query *query, struct site *site)
     site->unwind.frame = entry ? listed_names_entry_frame(&model->listed, entry)
                                : listed_names_address_frame(&model->listed, query->address, false);
     site->unwind.is_guess = true;
+    site->unwind.is_hidden = !entry && is_entry_of_replacement(query);
     if (!entry || model->runtime_module)
         return;
 
