@@ -17,7 +17,7 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= harm compare scale views daemon platforms awaits locks arm64
+BENCHES ?= matrix harm compare scale views daemon platforms awaits locks arm64
 FUZZ_SECONDS ?= 300
 # For each function. With clang's own default, 225000, the lint takes five times as long.
 ANALYSER_STEPS ?= 10000
@@ -229,7 +229,7 @@ fuzz: test-set-up
 bench: test-set-up
 	$(Q)scripts/install-packages bench
 	$(Q)scripts/install-dotnet bench
-	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/replay_speed arm64
+	$(Q)$(MAKE) -j$(JOBS) test-programs $(BUILD)/replay_speed arm64
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:
@@ -241,7 +241,7 @@ lint:
 	$(Q)$(NODE_TOOLS)/prettier --print-width 120 --log-level warn --check $(PAGE)
 	$(Q)NODE_PATH=$(NODE_TOOLS)/.. $(NODE_TOOLS)/eslint --config tests/eslint.config.js $(filter %.js,$(PAGE))
 	$(Q)$(PYTHON) -m flake8 tests
-	$(Q)$(MAKE) -j$(JOBS) -Otarget layers tidy
+	$(Q)$(MAKE) -j$(JOBS) -Otarget --keep-going layers tidy
 
 layers: $(OBJECTS)
 	$(Q)scripts/check-layers $(BUILD)/release $(filter-out %/$(PROTO).o,$^)

@@ -19,12 +19,17 @@ def lane_of(item):
 
 def pytest_addoption(parser):
     parser.addoption("--lane", choices=LANES, help="run only the tests of this lane")
+    parser.addoption("--matrix", action="store_true", help="of the lane, run the tests that `make test` leaves out")
 
 
 def pytest_collection_modifyitems(config, items):
+    """A whole lane is either its part of the matrix or all the rest. Tests that are asked for by name all run."""
+    def is_wanted(item):
+        return lane_of(item) == lane and bool(item.get_closest_marker("matrix")) == config.getoption("matrix")
+
     if lane := config.getoption("lane"):
-        config.hook.pytest_deselected(items=[item for item in items if lane_of(item) != lane])
-        items[:] = [item for item in items if lane_of(item) == lane]
+        config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+        items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(autouse=True)

@@ -48,9 +48,8 @@ def judge_arm64(targets, _folder):
     table = awaits.Service(targets, [builds.dotnet("10"), awaits.assembly()]).table
     guest = arm64.Guest()
     guest.job.append("ifconfig lo up")
-    guest.start_managed(awaits.assembly(), "10", "serve", "8000")
+    guest.start_managed(awaits.assembly(), "10", "serve", "8000", env=awaits.ONE_WORKER)
     guest.job.append(guest.job[-1].removeprefix("start ").replace("serve 8000", "load 8000 600 2 &"))
-    guest.job[-2] = guest.job[-2].replace("start ", "start chrt -f 1 ")
     guest.job.append("sleep 9")
     guest.profile("awaits", "cpu", 5, 2999, "--stacks logical --by thread,endpoint,trace")
     return awaits.assert_promise_holds(guest.run().result("awaits").stacks, table)

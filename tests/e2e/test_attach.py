@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, matrix, profiles
 from harness.profiles import (SWITCHED_ON, begin, begin_with_map, finish, interrupt, is_named, profile,
                               profile_with_map, reaches_entry)
 from harness.targets import DISABLE_PERF_MAP, RESUME_RUNTIME, wait_until
@@ -27,8 +27,9 @@ def assert_right(result):
     result.assert_share(is_named, 0.995)
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("options", [[], ["--jitdump"]], ids=["map", "jitdump"])
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "11"))
 def test_map_is_on_for_the_profile_only(targets, version, options):
     target = targets.workload("split", version=version)
     process = begin_with_map(target, *options)
@@ -41,8 +42,9 @@ def test_map_is_on_for_the_profile_only(targets, version, options):
     assert_as_found(target)
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("how", ["environment", "socket", "jitdump only"])
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "9", "11"))
 def test_users_map_is_untouched(targets, version, how):
     env = {"DOTNET_PerfMapEnabled": "3"} if how == "environment" else {}
     target = targets.workload("split", version=version, env=env)
@@ -61,7 +63,8 @@ def test_users_map_is_untouched(targets, version, how):
     assert after.count(b"Workloads::Start(") == 1 and target.notes() == []
 
 
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.side_by_side
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "10"))
 def test_target_paused_at_start_up_survives(targets, version):
     target = targets.workload("split", version=version, is_ready=False,
                               env={"DOTNET_DefaultDiagnosticPortSuspend": "1"})
@@ -82,7 +85,8 @@ def test_target_paused_at_start_up_survives(targets, version):
     assert_as_found(target)
 
 
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.side_by_side
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "9", "11"))
 def test_two_profiles_at_once(targets, version):
     target = targets.workload("split", version=version)
     short, long = begin(target, seconds=600), begin(target, seconds=600)
@@ -111,6 +115,7 @@ def test_profiles_that_end_together(targets):
     assert_as_found(target)
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
 def test_signal_ends_the_profile_and_keeps_it(targets, number):
     target = targets.workload("split")
@@ -136,7 +141,7 @@ def test_next_run_cleans_up_after_a_killed_one(targets):
 
 
 @pytest.mark.parametrize("how", ["exit", "kill"])
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "10", "11"))
 def test_target_exits(targets, version, how):
     """A method that is compiled in the last moment has no name if its line is still in the runtime's buffer."""
     settings = {"DOTNET_TieredCompilation": "0"} if is_buffered(version) and how == "kill" else {}
@@ -151,6 +156,22 @@ def test_target_exits(targets, version, how):
     assert target.name_files() == [] and target.notes() == []
 
 
+@pytest.mark.parametrize("version", ["10", "11"])
+def test_a_loop_that_is_replaced_just_before_the_exit_is_named(targets, version):
+    """By the time that dnprof meets the on-stack replacement, only the perf map is left to tell of it."""
+    target = targets.workload("split", version=version)
+    process = begin_with_map(target, "--raw-names")
+    target.wait_for_work(0.1)
+    with profiles.starved(process):
+        target.wait_for_work(1.5)
+        target.tell("exit")
+        target.process.wait()
+    result = finish(process)
+    assert result.matching(r"<Repeat>b__0\(\)\[OptimizedTier1OSR\]") > 100
+    assert result.summary["unnamed"] < 0.005 * result.total
+
+
+@pytest.mark.side_by_side
 def test_files_are_given_up_past_64_mb(targets):
     target = targets.workload("flood", version="10")  # .NET 8 and 9 are not asked for a map under this load
     process = begin(target, seconds=600, hz=99)
@@ -196,7 +217,8 @@ def test_dnprof_inside_a_pid_namespace(targets, tmp_path):
 
 @pytest.mark.parametrize("hazard, version, reason", [
     ("stubs", "10.0.0", "can hang"), ("stubs", "8", "no perf map"),
-    *(("unload", version, "collectible assemblies") for version in builds.CURRENT),
+    ("unload", "11", "collectible assemblies"),
+    *matrix.rest(*(("unload", version, "collectible assemblies") for version in ("8", "9", "10"))),
 ])
 def test_hazardous_load_survives_20_profiles(targets, figure, hazard, version, reason):
     target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), hazard)

@@ -87,7 +87,7 @@ def test_generated_chains(targets, platform, is_runtime_async, tmp_path, figure)
         command = [program]
     elif platform.startswith("file"):
         command = [publishing.single_file(assembly, version, True, tmp_path)]
-    target = targets.start(*awaits.BATCH, *command, env=environment)
+    target = targets.start(*command, env={**environment, **awaits.ONE_WORKER})
     target.wait_for_work(0.5)
     figure(chains.assert_promise_holds(logical(target, cpu_seconds=1.2, hz=2999).stacks))
     waiting = pending(target, seconds=0.3)
@@ -146,9 +146,9 @@ def test_a_chain_past_the_limit_says_so(targets):
     assert result.stacks[wanted] > 0.95 * result.under("Suspended.Burn") > 100
 
 
-@pytest.mark.side_by_side
 def test_a_hostile_heap_costs_only_its_own_chains(targets):
-    target = suspended(targets, "hostile", "10")
+    """Its threads take turns, since any box that runs at the same time may cost a chain, whether hostile or not."""
+    target = targets.start(*awaits.IN_TURN, builds.dotnet("10"), builds.csharp("Suspended"), "hostile")
     process = profiles.start("profile", "--pid", target.pid, "--event", "cpu,await", "--seconds", 3, "--hz", 499,
                              *LOGICAL, program=profiles.RELEASE)
     status, folded, messages = profiles.wait(process)

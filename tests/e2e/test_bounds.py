@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds, greedy, profiles
+from harness import builds, greedy, matrix, profiles
 from harness.profiles import begin_with_map, interrupt
 from harness.targets import wait_until
 
@@ -58,6 +58,7 @@ def is_whole(stack):
     return "work" not in stack or {"main", "inside_plugin"} <= set(stack)
 
 
+@pytest.mark.side_by_side
 def test_the_daemon_closes_unloaded_libraries(targets, daemon, tmp_path):
     daemon.start()
     target = start_greedy(targets, daemon, "host")
@@ -70,6 +71,7 @@ def test_the_daemon_closes_unloaded_libraries(targets, daemon, tmp_path):
     result.assert_share(is_whole, 0.99)
 
 
+@pytest.mark.side_by_side
 def test_a_profile_closes_unloaded_libraries_and_replays_alike(targets, tmp_path):
     target = targets.start(greedy.program())
     process = begin_with_map(target, "--record", tmp_path / "capture")
@@ -115,6 +117,7 @@ def test_a_recorded_command_forgets_its_ended_children(tmp_path):
     assert profiles.Stacks(profiles.output("report", tmp_path / "capture"), "").stacks == live.stacks
 
 
+@pytest.mark.side_by_side
 def test_names_at_a_reused_address_do_not_pile_up(targets, figure):
     target = targets.start(greedy.program(is_runtime=False))
     process = begin_with_map(target, program=profiles.RELEASE)
@@ -174,7 +177,7 @@ def test_a_file_that_could_not_be_kept_open_is_tried_again(targets, daemon, tmp_
     assert daemon.query().under("descend", "plugin", "inside_plugin")
 
 
-@pytest.mark.parametrize("choice", ["--pid", "--service"])
+@pytest.mark.parametrize("choice", ["--pid", *matrix.rest("--service")])
 def test_at_any_limit_a_profile_is_whole_or_says_why_not(targets, daemon, choice):
     target = targets.workload("split", env=daemon.env("a"))
     value = target.pid if choice == "--pid" else daemon.prefix + "a"
@@ -211,6 +214,7 @@ def bystander(targets, daemon):
     result.assert_share(lambda stack: profiles.is_named(stack) and profiles.reaches_entry(stack), 0.99)
 
 
+@pytest.mark.side_by_side
 def test_the_costliest_process_is_let_go(targets, daemon, bystander, tmp_path, figure):
     target = start_greedy(targets, daemon, "greedy")
     before = peak_megabytes(daemon.process)
@@ -230,6 +234,7 @@ def test_the_costliest_process_is_let_go(targets, daemon, bystander, tmp_path, f
     wait_until(lambda: daemon.metrics()["processes_skipped"] == 0, "it is forgotten")
 
 
+@pytest.mark.side_by_side
 def test_a_runtime_that_is_let_go_is_left_as_it_was_found(targets, daemon, tmp_path):
     """It costs more than any one of the crowd that fills the budget. Before .NET 10 one so large gets no map."""
     target = targets.start(builds.dotnet("10"), builds.csharp("Crowd"), "methods", 25000, env=daemon.env("large"))
@@ -254,6 +259,7 @@ def test_a_runtime_that_is_let_go_is_left_as_it_was_found(targets, daemon, tmp_p
     daemon.query("--pid", target.pid).assert_share(profiles.is_named, 0.99)
 
 
+@pytest.mark.side_by_side
 def test_one_stack_through_many_large_files(targets, daemon, bystander, tmp_path):
     target = targets.start(greedy.program(), env=daemon.env("greedy"))
     for number in range(40):
@@ -264,6 +270,7 @@ def test_one_stack_through_many_large_files(targets, daemon, bystander, tmp_path
     assert peak_megabytes(daemon.process) - before < 2 * 64
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("source", ["libplugin.so", "its perf map"])
 def test_names_that_are_too_large_cost_only_themselves(targets, daemon, bystander, tmp_path, source):
     target = start_greedy(targets, daemon, "greedy")

@@ -21,6 +21,7 @@ def services_since(daemon, moment):
     return {root.removeprefix(daemon.prefix) for root in daemon.query("--since", moment).roots()}
 
 
+@pytest.mark.side_by_side
 def test_finds_processes_that_run_already_or_start_later(targets, daemon):
     early = targets.workload("split", env=daemon.env("early"))
     targets.workload("part-time", env={"OTEL_SERVICE_NAME": "not-included"})
@@ -45,6 +46,7 @@ def test_finds_processes_that_run_already_or_start_later(targets, daemon):
     assert early.name_files() == early.open_name_files() == early.notes() == []
 
 
+@pytest.mark.side_by_side
 def test_two_containers_whose_apps_are_both_pid_1(targets, daemon):
     daemon.start()
     first = targets.in_container("split", env=daemon.env("first"))
@@ -58,6 +60,7 @@ def test_two_containers_whose_apps_are_both_pid_1(targets, daemon):
     assert not [*(first.proc / "root/tmp").glob("perf*"), *(second.proc / "root/tmp").glob("perf*")]
 
 
+@pytest.mark.side_by_side
 def test_process_in_a_user_namespace(targets, daemon):
     daemon.start()
     target = targets.start("unshare", "-Ur", builds.dotnet("9"), builds.csharp("Workloads"), "split",
@@ -129,6 +132,7 @@ def test_next_start_cleans_up_where_it_will_not_profile(targets, daemon):
     excluded.assert_responsive()
 
 
+@pytest.mark.side_by_side
 def test_one_shot_profiles_while_the_daemon_runs(targets, daemon):
     target = targets.workload("split", env=daemon.env("a"))
     targets.workload("deep", 20, env=daemon.env("b"))
@@ -208,6 +212,7 @@ def test_second_daemon_on_a_store_is_refused(daemon):
     assert status == 1 and "another daemon" in messages
 
 
+@pytest.mark.side_by_side
 def test_store_is_for_root_and_one_group(targets, daemon):
     targets.workload("split", env=daemon.env("a"))
     daemon.store.mkdir()
@@ -221,6 +226,7 @@ def test_store_is_for_root_and_one_group(targets, daemon):
     assert "cpu/nanoseconds" in raw and re.search(r"Workloads\.Seventy .*Workloads::Seventy\(int32\)", raw)
 
 
+@pytest.mark.side_by_side
 def test_store_is_kept_by_age_and_by_size(targets, daemon):
     targets.workload("split", env=daemon.env("a"))
     daemon.start("--max-size", "16K")
@@ -237,6 +243,7 @@ def test_store_is_kept_by_age_and_by_size(targets, daemon):
     assert newest.exists() and (daemon.store / "v1/notes.txt").exists()
 
 
+@pytest.mark.side_by_side
 def test_full_disk_loses_nothing_and_is_logged_once(targets, daemon):
     targets.workload("split", env=daemon.env("a"))
     daemon.store.mkdir()

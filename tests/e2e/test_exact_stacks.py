@@ -1,11 +1,12 @@
 """Stacks are compared, frame by frame, with the call graph of a generated program."""
+import itertools
 import os
 import re
 import shutil
 
 import pytest
 
-from harness import builds, call_graph, platforms, profiles, publishing
+from harness import builds, call_graph, matrix, platforms, profiles, publishing
 from harness.call_graph import CallGraph
 from harness.profiles import begin, begin_with_map, finish, interrupt, profile
 
@@ -39,8 +40,9 @@ def assert_exact(graph, target, figure, *options, has_map=False):
     return result
 
 
-@pytest.mark.parametrize("version, tiering", [("8", "tiered"), ("8", "unpromoted"), ("9", "optimised"),
-                                              ("10", "tiered"), *(("11", tiering) for tiering in TIERING)])
+@pytest.mark.parametrize("version, tiering", matrix.spread(
+    itertools.product(builds.CURRENT, TIERING),
+    ("8", "unpromoted"), ("9", "optimised"), ("10", "tiered"), ("11", "tiered"), ("11", "unpromoted")))
 def test_current_runtimes(targets, figure, version, tiering):
     graph = CallGraph(FIRST_SEED + builds.CURRENT.index(version) * len(TIERING) + list(TIERING).index(tiering))
     target = start(targets, graph, version, TIERING[tiering])
@@ -53,10 +55,10 @@ def test_current_runtimes(targets, figure, version, tiering):
 
 @pytest.mark.parametrize("version, env, options, reason", [
     ("6", {}, [], "before .NET 8"),
-    ("7", {}, [], "before .NET 8"),
+    *matrix.rest(("7", {}, [], "before .NET 8")),
     ("10.0.0", {}, [], "can hang"),
     ("8", {"DOTNET_EnableDiagnostics": "0"}, [], "no diagnostics socket"),
-    ("9", {}, ["--perf-map", "never"], "--perf-map never"),
+    *matrix.rest(("9", {}, ["--perf-map", "never"], "--perf-map never")),
     ("10", {"DOTNET_EnableWriteXorExecute": "0"}, ["--perf-map", "never"], "--perf-map never"),
 ], ids=["6", "7", "10.0.0", "no diagnostics", "never", "never, without W^X"])
 def test_without_a_perf_map(targets, figure, version, env, options, reason):
@@ -65,13 +67,15 @@ def test_without_a_perf_map(targets, figure, version, env, options, reason):
     assert re.search(f"no perf map: .*{reason}", result.messages)
 
 
-@pytest.mark.parametrize("version, is_compressed", [("6", False), ("8", True), ("11", False)])
+@pytest.mark.parametrize("version, is_compressed", [("8", True), ("11", False), *matrix.rest(("6", False))])
 def test_single_file(targets, figure, tmp_path, version, is_compressed):
     graph = CallGraph(FIRST_SEED)
     program = publishing.single_file(graph.assembly(), version, is_compressed, tmp_path)
     target = targets.start(program, env={**graph.environment(), **TIERING["unpromoted"]})
     program.unlink()
-    assert assert_exact(graph, target, figure, "--perf-map", "never").summary["unnamed"] == 0
+    result = assert_exact(graph, target, figure, "--perf-map", "never")
+    result.assert_share(profiles.is_named, 1)
+    assert result.summary["unnamed"] == 0
 
 
 def test_names_outlive_a_compressed_single_file(targets, tmp_path):
@@ -157,7 +161,7 @@ def test_the_judge_of_stacks_notices_any_lost_or_repeated_frame(targets):
 
 @pytest.mark.parametrize("version, options", [
     ("6", []), ("8", ["--event", "wall"]), ("10", []), ("11", []), ("single file", []), ("musl 10", []),
-    ("AOT 9", []), ("AOT 11", ["--event", "wall"])])
+    ("AOT 11", ["--event", "wall"]), *matrix.rest(("AOT 9", []))])
 def test_return_addresses_that_a_collection_has_replaced(targets, tmp_path, figure, version, options):
     if version == "single file":
         target = targets.start(publishing.single_file(builds.csharp("Strained"), "8", False, tmp_path), "collect")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, matrix, profiles
 from harness.profiles import begin, begin_with_map, interrupt, is_named, profile, profile_with_map
 from harness.targets import PROCESS_INFO, in_mount_namespace, wait_until
 
@@ -163,7 +163,7 @@ def test_socket_of_another_process_is_sent_nothing(targets):
 
 
 @pytest.mark.parametrize("options", [[], ["--jitdump"]], ids=["map", "jitdump"])
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "11"))
 def test_full_tmp(targets, version, options):
     wrapper = in_mount_namespace(f"mount --bind {builds.csharp('Workloads').parent} /mnt && "
                                  "mount -t tmpfs -o size=4k none /tmp && echo > /tmp/filler")

@@ -1,10 +1,11 @@
 """`--lines`: source lines from portable PDBs."""
+import itertools
 import re
 import shutil
 
 import pytest
 
-from harness import builds, profiles, publishing
+from harness import builds, matrix, profiles, publishing
 from harness.daemons import go_pprof
 
 pytestmark = pytest.mark.side_by_side
@@ -37,8 +38,10 @@ def run(targets, assembly, *options, version="8", arguments=(), env=None):
     return result
 
 
-@pytest.mark.parametrize("version", ["6", "7", *builds.CURRENT])
-@pytest.mark.parametrize("tiers", TIERS)
+@pytest.mark.parametrize("tiers, version", matrix.spread(
+    itertools.product(TIERS, ["6", "7", *builds.CURRENT]),
+    ("untiered", "6"), ("untiered", "10"), ("tiered", "8"), ("tiered", "11"), ("tier 0", "7"), ("tier 0", "9"),
+    ("tier 0", "10"), ("tier 0", "11")))
 def test_the_hot_line_is_the_right_one(targets, app, version, tiers, figure):
     share = hot_share(run(targets, app, version=version, env=TIERS[tiers]))
     assert share >= 0.9

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import builds, profiles, seeds
+from harness import builds, matrix, profiles, seeds
 from harness.daemons import go_pprof
 from harness.targets import PROCESS_INFO, wait_until
 
@@ -173,7 +173,7 @@ def test_a_process_that_unloads_assemblies_survives_both(targets):
     assert target.process.poll() is None
 
 
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "11"))
 def test_dropped_allocation_events_are_counted_as_missing(targets, version, tmp_path, figure):
     target = targets.start(builds.dotnet(version), builds.csharp("Extremes"))
     process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",

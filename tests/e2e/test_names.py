@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds
+from harness import builds, matrix
 from harness.profiles import is_named, profile, reaches_entry
 from harness.targets import in_mount_namespace
 
@@ -29,7 +29,8 @@ def check_churn(result, figure):
            f"{named['Short'] / total['Short']:.1%} of those that live 1 to 19 ms")
 
 
-@pytest.mark.parametrize("version, options", [("6", []), ("8", []), ("9", ["--jitdump"]), ("10", NEVER), ("11", [])])
+@pytest.mark.parametrize("version, options", [("9", ["--jitdump"]), ("10", NEVER), ("11", []),
+                                              *matrix.rest(("6", []), ("8", []))])
 def test_dynamic_methods_never_get_each_others_names(targets, figure, version, options):
     check_churn(profile(targets.workload("churn", version=version), *options, seconds=5), figure)
 
@@ -41,7 +42,8 @@ def test_the_churn_does_reuse_addresses(targets, figure):
     assert len(set(starts)) < len(starts) / 4
 
 
-@pytest.mark.parametrize("load, version", [("assembly-churn", "6"), ("assembly-churn", "10"), ("heap-churn", "8")])
+@pytest.mark.parametrize("load, version", [("assembly-churn", "10"), ("heap-churn", "8"),
+                                           *matrix.rest(("assembly-churn", "6"))])
 def test_no_wrong_name_when_whole_heaps_are_freed(targets, figure, load, version):
     check_churn(profile(targets.workload(load, version=version), *NEVER, seconds=5), figure)
 
@@ -57,6 +59,7 @@ def test_no_wrong_name_when_the_map_stops_on_a_full_disk(targets, figure):
     assert "its disk is full" in result.messages
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("version, options", [("8", []), ("9", ["--jitdump"]), ("10", []), ("10", NEVER), ("11", []),
                                               ("11", ["--jitdump"])])
 def test_odd_names_stay_one_frame(targets, version, options):
@@ -70,7 +73,7 @@ def test_odd_names_stay_one_frame(targets, version, options):
     (["emitted", 0], "Made.Outer.Inner.Work"), (["emitted", 4000], "Made.Outer.Inner.Work"),
     (["bytes"], "Workloads.Plugin"), (["collectible"], "Workloads.Plugin"),
 ], ids=["emitted", "large emitted", "bytes", "collectible"])
-@pytest.mark.parametrize("version", builds.ALL)
+@pytest.mark.parametrize("version", matrix.spread(builds.ALL, "6", "9", "11"))
 def test_assemblies_without_a_file(targets, version, load, caller):
     result = profile(targets.workload(*load, version=version), *NEVER, seconds=0.4)
     assert result.under(caller, "Workloads.Burn") == result.under("Workloads.Burn") > 100

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import builds, judges, platforms, profiles, programs, publishing
+from harness import builds, judges, matrix, platforms, profiles, programs, publishing
 from harness.profiles import profile
 
 pytestmark = pytest.mark.side_by_side
@@ -15,13 +15,13 @@ COUNT_LINE = SOURCE[:SOURCE.index("return Count(")].count("\n") + 1
 
 @pytest.mark.parametrize("platform, event", [
     ("musl 8", "cpu"), ("musl 11", "wall"), ("composite folder 10", "cpu"), ("composite compressed 10", "wall"),
-    ("AOT 8", "cpu"), ("AOT 11", "wall")])
+    ("AOT 8", "cpu")])
 def test_a_call_graph_is_exact(targets, tmp_path, figure, platform, event):
     figure(platforms.judge_graph(targets, platform, event, tmp_path))
 
 
 @pytest.mark.parametrize("platform, event", [
-    ("musl 10", "wall"), ("composite file 10", "cpu"), ("AOT 9", "cpu"), ("AOT 10", "wall")])
+    ("musl 10", "wall"), ("composite file 10", "cpu"), ("AOT 10", "wall"), ("AOT 11", "cpu")])
 def test_framework_code_is_whole_and_named(targets, tmp_path, figure, platform, event):
     figure(platforms.judge_library(targets, platform, event, tmp_path))
 
@@ -77,7 +77,7 @@ def test_an_image_that_cannot_be_named_is_counted_and_named_itself(targets, tmp_
     assert re.search(r"^warning +names: .*App\.r2r\.dll has \d+ precompiled methods that", doctor(target), re.M)
 
 
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "10", "11"))
 def test_the_compiler_agrees_with_every_name_of_native_aot(targets, tmp_path, version, figure):
     built = publishing.aot(platforms.library(), version)
     counts = judges.by_symbols(targets.start(shutil.copy(built, tmp_path)), built)

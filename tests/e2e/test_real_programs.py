@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import judges, programs
+from harness import judges, matrix, programs
 from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
 
 CASES = [(programs.powershell, "10", "System.Management.Automation.")]
@@ -44,7 +44,7 @@ def test_stacks_are_whole_and_names_are_the_runtimes(targets, figure, start, ver
     judge(target, figure)
 
 
-@pytest.mark.parametrize("start, prefix", [(programs.shop, "Shop."), (programs.compiler, "Microsoft.")],
+@pytest.mark.parametrize("start, prefix", [(programs.shop, "Shop."), *matrix.rest((programs.compiler, "Microsoft."))],
                          ids=["shop", "compiler"])
 def test_net_6(targets, figure, start, prefix):
     assert_whole_and_named(profile(start(targets, "6"), seconds=4, hz=799), prefix, figure)

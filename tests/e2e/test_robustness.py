@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import builds, call_graph, profiles
+from harness import builds, call_graph, matrix, profiles
 from harness.call_graph import CallGraph
 from harness.targets import wait_until
 
@@ -30,6 +30,7 @@ def plant(kind, place, secret):
         os.lchown(place, 4321, 4321)
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("kind", ["link", "hard link", "fifo", "sparse file"])
 @pytest.mark.parametrize("moment", ["before", "during"])
 def test_a_target_that_replaces_its_map_and_socket(targets, kind, moment):
@@ -63,6 +64,7 @@ def test_a_target_that_replaces_its_map_and_socket(targets, kind, moment):
     target.assert_responsive()
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("name, options", [("perf-1.map", []), ("jit-1.dump", ["--jitdump"])])
 def test_a_target_that_makes_its_open_file_huge(targets, name, options):
     target = targets.in_container("split")
@@ -80,7 +82,8 @@ def descriptors(target):
     return sorted(re.sub(r":\[\d+\]", "", os.readlink(path)) for path in (target.proc / "fd").iterdir())
 
 
-def test_200_attach_cycles_on_each_runtime(targets):
+@pytest.mark.parametrize("versions", ["8 11", *matrix.rest("6 7 9 10.0.0 10")])
+def test_200_attach_cycles_on_each_runtime(targets, versions):
     def attach(target, version):
         if version in builds.CURRENT:  # forced, or most of the time would go to watching .NET 8 and 9 first
             return profiles.profile_with_map(target, "--perf-map=force", cpu_seconds=0, hz=99, program=profiles.RELEASE)
@@ -98,10 +101,11 @@ def test_200_attach_cycles_on_each_runtime(targets):
 
     builds.csharp("Workloads")
     with ThreadPoolExecutor(3) as pool:
-        counts = dict(zip(builds.ALL, pool.map(cycle, builds.ALL)))
-    assert counts == {version: 200 if version in builds.CURRENT else 0 for version in builds.ALL}
+        counts = dict(zip(versions.split(), pool.map(cycle, versions.split())))
+    assert counts == {version: 200 if version in builds.CURRENT else 0 for version in versions.split()}
 
 
+@pytest.mark.side_by_side
 def test_a_daemon_that_attaches_again_and_again_keeps_its_descriptors(targets, daemon):
     target = targets.workload("idle", env=daemon.env("a"))
     wait_until(lambda: target.age_seconds() > 2, "it is old enough for a map")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import profiles
+from harness import matrix, profiles
 from harness.profiles import Profile, begin, finish, profile, reaches_entry
 
 
@@ -17,7 +17,7 @@ def stolen_seconds():
         return int(times.readline().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
-@pytest.mark.parametrize("version", ["8", "11"])
+@pytest.mark.parametrize("version", ["11", *matrix.rest("8")])
 def test_samples_are_cpu_time_times_rate(targets, figure, version):
     target = targets.workload("part-time", version=version)
     process = begin(target, seconds=5, hz=499)
@@ -30,7 +30,7 @@ def test_samples_are_cpu_time_times_rate(targets, figure, version):
     figure(f"{result.total} samples for {expected:.0f} expected; the hypervisor took the time of {stolen:.0f}")
 
 
-@pytest.mark.parametrize("version", ["9", "10"])
+@pytest.mark.parametrize("version", ["9", *matrix.rest("10")])
 def test_split_of_70_to_30_and_sleepers(targets, figure, version):
     result = profile(targets.workload("split", version=version), "--by", "thread", seconds=3, hz=1999)
     seventy, thirty = result.under("Workloads.Seventy"), result.under("Workloads.Thirty")

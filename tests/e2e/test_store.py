@@ -43,6 +43,7 @@ def test_a_window_of_deep_stacks_is_cut_into_parts(targets, daemon, figure):
     assert "is incomplete" in messages and "left out in whole or in part: 1" in messages
 
 
+@pytest.mark.side_by_side
 @pytest.mark.parametrize("removed", ["v1", "."])
 def test_a_store_that_has_been_emptied_fills_again(targets, daemon, tmp_path, removed):
     targets.workload("split", env=daemon.env("a"))
@@ -76,6 +77,7 @@ def test_lost_and_truncated_samples_reach_query(targets, daemon, tmp_path):
     assert quality[0] in go_pprof("-comments", tmp_path / "all.pb.gz")
 
 
+@pytest.mark.side_by_side
 def test_dropped_windows_reach_query(targets, daemon):
     targets.workload("split", env=daemon.env("a"))
     daemon.store.mkdir()
@@ -98,6 +100,7 @@ def test_dropped_windows_reach_query(targets, daemon):
     assert result.total == go_total(*daemon.windows())
 
 
+@pytest.mark.side_by_side
 def test_a_pid_has_only_its_own_windows(targets, daemon):
     targets.workload("split", env=daemon.env("steady"))
     daemon.start()
@@ -109,6 +112,7 @@ def test_a_pid_has_only_its_own_windows(targets, daemon):
     assert f" in {own} window" in daemon.query("--pid", late.pid).messages and own < len(daemon.windows())
 
 
+@pytest.mark.side_by_side
 def test_a_process_has_its_own_length_and_not_its_windows(targets, daemon):
     targets.workload("split", env=daemon.env("steady"))
     assembly = builds.csharp("Workloads")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import builds, captures, profiles
+from harness import builds, captures, matrix, profiles
 from harness.daemons import go_pprof
 
 WAYS = {"sleep": ("Waits.Sleep", "sleep"), "event": ("Waits.WaitForEvent", "event"),
@@ -25,7 +25,7 @@ def wall(target, *options, seconds=1, hz=99):
     return result
 
 
-@pytest.mark.parametrize("version", builds.CURRENT)
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "10", "11"))
 def test_each_wait_has_its_stack_its_reason_and_its_time(targets, version, figure):
     result = wall(waits(targets, "all", version=version), seconds=3, hz=499)
     for thread, (method, reason) in WAYS.items():

@@ -32,15 +32,16 @@ class Guest:
             shutil.copy(CROSS_LIBRARIES / name, self.root / "lib")
         shutil.copy(builds.native("shapes.c", "libshapes.so", "-shared", "-fPIC", platform=PLATFORM), self.root / "lib")
 
-    def start_managed(self, assembly, version, *arguments):
+    def start_managed(self, assembly, version, *arguments, env=None):
         """The JIT signs return addresses if it can, which is from .NET 11 on."""
         if not (self.root / version).exists():
             shutil.copytree(builds.home(version, PLATFORM), self.root / version)
         folder = self.root / assembly.parent.name
         shutil.copytree(assembly.parent, folder, dirs_exist_ok=True)
         program = publishing.bind_host(publishing.host("apphost", "10", PLATFORM), assembly, folder)
-        self.job.append(f"start env DOTNET_ROOT=/{version} DOTNET_JitPacEnabled=1 /{program.relative_to(self.root)} "
-                        + " ".join(arguments))
+        settings = " ".join(f"{name}={value}" for name, value in (env or {}).items())
+        self.job.append(f"start env DOTNET_ROOT=/{version} DOTNET_JitPacEnabled=1 {settings} "
+                        f"/{program.relative_to(self.root)} {' '.join(arguments)}")
 
     def profile(self, name, event, seconds, hz, *options):
         self.job.append(f"profile '{name}' --event {event} --seconds {seconds} --hz {hz} {' '.join(options)}")

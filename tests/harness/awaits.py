@@ -12,6 +12,8 @@ RIGHT_SHARE, WRONG_SHARE = 0.995, 0.001
 # Under the batch policy that is rare, and on one CPU with no time slices it does not happen.
 BATCH = ["chrt", "--batch", "0"]
 IN_TURN = ["taskset", "--cpu-list", max(os.sched_getaffinity(0)), "chrt", "--fifo", "1"]
+# Nor does it where the pool has one thread. That is for programs that are never idle, and so cannot take turns.
+ONE_WORKER = {"DOTNET_ThreadPool_ForceMaxWorkerThreads": "1"}
 ASPECTS = ["chain", "endpoint", "trace"]
 
 

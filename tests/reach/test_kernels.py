@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import arm64, builds, guests, profiles
+from harness import arm64, awaits, builds, guests, profiles
 from harness.await_chains import AwaitChains
 from harness.call_graph import CallGraph
 
@@ -14,9 +14,9 @@ KERNELS = ["6.1", "6.12"]
 ARM64_PROGRAMS = {"with-tables": ["-mbranch-protection=standard"],
                   "with-frame-records": ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-g0"]}
 CHAIN = re.compile(r"thread_start;start_thread;work(;sized_frame(;short_calls)?(;leaf)?|;ask_kernel(;[^;]+)*)?")
-# tests/bench/arm64.py has the other half of the combinations.
-ARM64_GRAPHS = {"10": "wall", "11": "cpu"}
-ARM64_LIBRARIES = {"10": "cpu", "11": "wall"}
+# tests/bench/arm64.py has the other combinations.
+ARM64_GRAPHS = {"11": "cpu"}
+ARM64_LIBRARIES = {"10": "wall"}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def run_on_arm64():
         guest.profile_graph(CallGraph(int(version)), version, event)
     for version, event in ARM64_LIBRARIES.items():
         guest.profile_library(version, event)
-    guest.start_managed(AwaitChains().assembly(), "11")
+    guest.start_managed(AwaitChains().assembly(), "11", env=awaits.ONE_WORKER)
     guest.profile("chains", "cpu", 0.8, 4999, "--stacks logical")
     guest.stop()
     guest.start_managed(builds.csharp("Strained"), "10", "collect")

@@ -13,10 +13,14 @@ char __libc_single_threaded;
 unsigned __cpu_model[4];
 
 int __cpu_indicator_init(void);
+#ifndef __GLIBC__
 uint32_t arc4random(void);
+#endif
 size_t __strftime_l(char *out, size_t size, const char *format, const struct tm *time, locale_t locale);
-int __vsnprintf_chk(char *out, size_t size, int flag, size_t room, const char *format, va_list arguments);
-int __snprintf_chk(char *out, size_t size, int flag, size_t room, const char *format, ...);
+__attribute__((format(printf, 5, 0))) int __vsnprintf_chk(char *out, size_t size, int flag, size_t room,
+                                                          const char *format, va_list arguments);
+__attribute__((format(printf, 5, 6))) int __snprintf_chk(char *out, size_t size, int flag, size_t room,
+                                                         const char *format, ...);
 int __cxa_thread_atexit_impl(void (*destroy)(void *), void *object, void *library);
 
 int __cpu_indicator_init(void)

@@ -99,7 +99,8 @@ bool sampler_is_filling(const struct sampler *sampler) { return false; }
 bool sampler_misses_cpus(const struct sampler *sampler) { return false; }
 bool sampler_follows_awaits(const struct sampler *sampler) { return false; }
 int sampler_set_chased(struct sampler *sampler, pid_t pid, const struct chased_process *process) { return 0; }
-int sampler_set_link_type(struct sampler *sampler, pid_t pid, uint64_t at, const struct link_type *type) { return 0; }
+int sampler_set_link_type(struct sampler *sampler, pid_t pid, uint64_t address, const struct link_type *type)
+{ return 0; }
 void sampler_set_log(sampler_log_fn *log) {}
 int sampler_open_look(const struct sampler *sampler, pid_t pid) { return eventfd(0, 0); }
 void sampler_look(struct sampler *sampler, int fd, bool copies_stacks, repeat_handler_fn *handle, void *context) {}
