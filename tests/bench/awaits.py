@@ -127,9 +127,9 @@ def judge_store(targets, folder, version):
     with_endpoint = result.count(lambda stack: stack[0] != "[no endpoint]") / result.total
     one_box = min(largest_box(result, handler) for handler in store.HANDLERS)
     figures = f"{with_endpoint:.1%} of {result.total} samples have an endpoint; " \
-              f"each handler has at least {one_box:.1%} in one box"
+              f"each handler has at least {one_box:.1%} in one box; {judge_routes(targets, target, port, folder)}"
     assert with_endpoint >= 0.8 and one_box >= 0.95, figures
-    return f"{figures}; {judge_routes(targets, target, port, folder)}"
+    return figures
 
 
 def main():
