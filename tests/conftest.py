@@ -29,7 +29,8 @@ def pytest_collection_modifyitems(config, items):
 
     if lane := config.getoption("lane"):
         config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-        items[:] = filter(is_wanted, items)
+        # A guest takes long, so the other worker would be left idle if it came last.
+        items[:] = sorted(filter(is_wanted, items), key=lambda item: "guest" not in item.fixturenames)
 
 
 @pytest.fixture(autouse=True)
