@@ -26,8 +26,7 @@ static void describe_unreadable(const struct frame *frame, struct frame_name *na
     text_add(&name->module, name->kind == FRAME_MANAGED ? file : "");
 }
 
-/* In an on-stack replacement of .NET 11, the frame pointer leads to the method's own entry, as if that were a caller.
- */
+/* The frame pointer of an on-stack replacement on .NET 11 gives the method's own entry as its return address. */
 static bool is_entry_of_replacement(const struct site_query *query)
 {
     const struct name_entry *entry = listed_names_newest(&query->model->listed, query->code.pc);

@@ -19,13 +19,12 @@ def lane_of(item):
 
 def pytest_addoption(parser):
     parser.addoption("--lane", choices=LANES, help="run only the tests of this lane")
-    parser.addoption("--matrix", action="store_true", help="of the lane, run the tests that `make test` leaves out")
 
 
 def pytest_collection_modifyitems(config, items):
-    """A whole lane is either its part of the matrix or all the rest. Tests that are asked for by name all run."""
+    """A lane leaves out the rest of the matrix."""
     def is_wanted(item):
-        return lane_of(item) == lane and bool(item.get_closest_marker("matrix")) == config.getoption("matrix")
+        return lane_of(item) == lane and not item.get_closest_marker("matrix")
 
     if lane := config.getoption("lane"):
         config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])

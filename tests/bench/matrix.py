@@ -5,4 +5,4 @@ import sys
 from harness import builds
 
 if __name__ == "__main__":
-    sys.exit(subprocess.run([builds.REPOSITORY / "scripts/run-tests", "--matrix"]).returncode)
+    sys.exit(subprocess.run([builds.REPOSITORY / "scripts/run-tests", "-m", "matrix"]).returncode)

@@ -217,8 +217,8 @@ def test_dnprof_inside_a_pid_namespace(targets, tmp_path):
 
 @pytest.mark.parametrize("hazard, version, reason", [
     ("stubs", "10.0.0", "can hang"), ("stubs", "8", "no perf map"),
-    ("unload", "11", "collectible assemblies"),
-    *matrix.rest(*(("unload", version, "collectible assemblies") for version in ("8", "9", "10"))),
+    *matrix.spread((("unload", version, "collectible assemblies") for version in builds.CURRENT),
+                   ("unload", "11", "collectible assemblies")),
 ])
 def test_hazardous_load_survives_20_profiles(targets, figure, hazard, version, reason):
     target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), hazard)

@@ -82,7 +82,7 @@ def descriptors(target):
     return sorted(re.sub(r":\[\d+\]", "", os.readlink(path)) for path in (target.proc / "fd").iterdir())
 
 
-@pytest.mark.parametrize("versions", ["8 11", *matrix.rest("6 7 9 10.0.0 10")])
+@pytest.mark.parametrize("versions", [["8", "11"], *matrix.rest(builds.ALL)], ids=" ".join)
 def test_200_attach_cycles_on_each_runtime(targets, versions):
     def attach(target, version):
         if version in builds.CURRENT:  # forced, or most of the time would go to watching .NET 8 and 9 first
@@ -101,8 +101,8 @@ def test_200_attach_cycles_on_each_runtime(targets, versions):
 
     builds.csharp("Workloads")
     with ThreadPoolExecutor(3) as pool:
-        counts = dict(zip(versions.split(), pool.map(cycle, versions.split())))
-    assert counts == {version: 200 if version in builds.CURRENT else 0 for version in versions.split()}
+        counts = dict(zip(versions, pool.map(cycle, versions)))
+    assert counts == {version: 200 if version in builds.CURRENT else 0 for version in versions}
 
 
 @pytest.mark.side_by_side

@@ -3,7 +3,7 @@ import pytest
 
 
 def rest(*cases):
-    """Parameters that run only with `--matrix`."""
+    """Parameters that `make test` leaves out."""
     return [pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.matrix) for case in cases]
 
 
