@@ -8,19 +8,17 @@ import pytest
 
 from harness import builds, greedy, matrix, profiles
 from harness.profiles import begin_with_map, interrupt
-from harness.targets import wait_until
+from harness.targets import open_paths, wait_until
 
 OUT_OF_DESCRIPTORS = "dnprof is out of file descriptors"
 
 
 def open_files(process):
-    """The paths, by descriptor."""
-    links = Path(f"/proc/{process.pid}/fd").iterdir()
-    return {int(link.name): os.path.realpath(link) for link in links}
+    return open_paths(f"/proc/{process.pid}")
 
 
 def count_plugins(process):
-    return sum("libplugin" in path for path in open_files(process).values())
+    return sum("libplugin" in path for path in open_files(process))
 
 
 def peak_megabytes(process):
@@ -49,7 +47,7 @@ def visit_plugins(target, profiler, folder, count):
     for number in range(count):
         greedy.ask(target, "visit", greedy.library(folder / f"libplugin{number}.so"))
     greedy.ask(target, "hold", greedy.library(folder / "libplugin-kept.so"))
-    wait_until(lambda: str(folder / "libplugin-kept.so") in open_files(profiler).values(), "the last library is open")
+    wait_until(lambda: str(folder / "libplugin-kept.so") in open_files(profiler), "the last library is open")
     for path in folder.glob("libplugin*"):
         path.unlink()
 
@@ -245,7 +243,7 @@ def test_a_runtime_that_is_let_go_is_left_as_it_was_found(targets, daemon, tmp_p
     for number in range(40):
         member = targets.start(greedy.program(), env=daemon.env("crowd"))
         greedy.ask(member, "hold", path := greedy.library(tmp_path / f"libplugin{number}.so", megabytes=1))
-        wait_until(lambda: str(path) in open_files(daemon.process).values() or "no longer" in daemon.log(), "it joins")
+        wait_until(lambda: str(path) in open_files(daemon.process) or "no longer" in daemon.log(), "it joins")
         if "no longer" in daemon.log():
             break
         greedy.ask(member, "nest")

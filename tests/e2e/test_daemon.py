@@ -14,7 +14,7 @@ import pytest
 from harness import builds, profiles
 from harness.daemons import Daemon, go_pprof, go_total
 from harness.profiles import is_named
-from harness.targets import NOTES, in_mount_namespace, wait_until
+from harness.targets import NOTES, in_mount_namespace, open_paths, wait_until
 
 
 def services_since(daemon, moment):
@@ -278,7 +278,7 @@ def test_health(targets, daemon, tmp_path):
                                  capture_output=True, text=True)
     assert (checked.returncode, checked.stderr) == (0, "")
     assert all(daemon.metrics()[name] > 0 for name in ("samples_total", "cpu_seconds_total", "resident_memory_bytes"))
-    sockets = [link for path in Path(f"/proc/{daemon.process.pid}/fd").iterdir()
-               if (link := os.path.realpath(path).rpartition("socket:[")[2].rstrip("]")).isdigit()]
+    sockets = [link for path in open_paths(f"/proc/{daemon.process.pid}")
+               if (link := path.rpartition("socket:[")[2].rstrip("]")).isdigit()]
     ports = "".join(Path("/proc/net", kind).read_text() for kind in ("tcp", "udp"))
     assert not [inode for inode in sockets if f" {inode} " in ports]

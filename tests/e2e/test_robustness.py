@@ -9,7 +9,7 @@ import pytest
 
 from harness import builds, call_graph, matrix, profiles
 from harness.call_graph import CallGraph
-from harness.targets import wait_until
+from harness.targets import open_paths, wait_until
 
 SECRET = "0x1 ffffffffffff Secret::Text()\n"
 
@@ -79,7 +79,7 @@ def test_a_target_that_makes_its_open_file_huge(targets, name, options):
 
 
 def descriptors(target):
-    return sorted(re.sub(r":\[\d+\]", "", os.readlink(path)) for path in (target.proc / "fd").iterdir())
+    return sorted(re.sub(r":\[\d+\]", "", path) for path in open_paths(target.proc))
 
 
 @pytest.mark.parametrize("versions", [["8", "11"], *matrix.rest(builds.ALL)], ids=" ".join)

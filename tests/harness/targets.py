@@ -1,4 +1,5 @@
 """Programs to profile, and a client of their diagnostics socket that owes nothing to dnprof's."""
+import contextlib
 import os
 import select
 import signal
@@ -20,6 +21,15 @@ def wait_until(condition, what, seconds=60):
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
         time.sleep(0.02)
     return value
+
+
+def open_paths(proc):
+    """What the descriptors under a folder of /proc lead to, less those that are closed while they are listed."""
+    paths = []
+    for descriptor in Path(proc, "fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            paths.append(os.readlink(descriptor))
+    return paths
 
 
 def state_of(pid):
@@ -82,14 +92,8 @@ class Target:
         return texts
 
     def open_files(self):
-        names = []
         thread = next((thread for thread in (self.proc / "task").iterdir() if (thread / "exe").exists()), self.proc)
-        for descriptor in (thread / "fd").iterdir():
-            try:
-                names.append(Path(os.readlink(descriptor)).name)
-            except FileNotFoundError:
-                pass
-        return names
+        return [Path(path).name for path in open_paths(thread)]
 
     def open_name_files(self):
         return sorted(name for name in self.open_files() if name.startswith(("perf-", "jit-")))
