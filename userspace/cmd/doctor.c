@@ -131,7 +131,7 @@ static enum verdict check_socket(struct subject *subject)
 {
     if (diagnostics_check(&subject->diagnostics, IPC_COLLECT_TRACING) == 0)
         return VERDICT_OK;
-    return FAIL(VERDICT_WARNING, "`heap` and `--event alloc` cannot work: %s",
+    return FAIL(VERDICT_WARNING, "`heap`, `--event alloc` and `--event exception` cannot work: %s",
                 text_string(&subject->diagnostics.trouble));
 }
 

@@ -55,9 +55,18 @@ bool label_hints_check_filter(const struct view_options *view, const struct prof
     return false;
 }
 
-static bool is_of_allocations(const struct profile *profile, const char *name)
+#define TOO_LATE " have no endpoint, trace or span, as the runtime reports them after the request has moved on: "
+
+const char *label_hints_lack_of_requests(enum event_kind kind)
 {
-    return profile->event == EVENT_ALLOC &&
+    if (kind == EVENT_ALLOC)
+        return "allocations" TOO_LATE "use --focus on the handler";
+    return "exceptions" TOO_LATE "for their cost by endpoint, use --event cpu --by endpoint --focus 'runtime. exception'";
+}
+
+static bool is_too_late(const struct profile *profile, const char *name)
+{
+    return EVENT_BIT(profile->event) & EVENT_KINDS_OF_RUNTIME &&
            find_examples(name, &profile, 1).count == 0; /* another tool's may have it */
 }
 
@@ -68,8 +77,8 @@ void label_hints_tell_of_requests(const struct view_options *view, const struct 
         if (!label_is_of_request(name) || !view_needs_label(view, name))
             continue;
         for (size_t i = 0; i < count; i++) {
-            if (is_of_allocations(profiles[i], name)) {
-                message(LABEL_HINTS_ALLOCATIONS);
+            if (is_too_late(profiles[i], name)) {
+                message("%s", label_hints_lack_of_requests(profiles[i]->event));
                 return;
             }
         }

@@ -3,9 +3,8 @@
 
 #include "userspace/profile/view.h"
 
-#define LABEL_HINTS_ALLOCATIONS                                                                                        \
-    "allocations have no endpoint, trace or span, as the runtime reports them after the request has moved on"
-
+/* Why the samples of one of EVENT_KINDS_OF_RUNTIME have no labels of requests, and what to do instead. */
+const char *label_hints_lack_of_requests(enum event_kind kind);
 /* Whether --where leaves a sample of any of the profiles. If not, it says so, with some of the values that exist. */
 bool label_hints_check_filter(const struct view_options *view, const struct profile *const *profiles, size_t count);
 /* Says so if the view needs labels of requests that one of the profiles cannot have, or that none has. */

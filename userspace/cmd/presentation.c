@@ -326,7 +326,7 @@ static void tell_units(const struct bundle *bundle)
     EVENT_FOREACH(kind, bundle->kinds) {
         const char *amounts = profile_is_in_bytes(&bundle->profiles[kind]) ? "bytes" : "nanoseconds";
         text_printf(&roots, "%s[%s] in %s", roots.length > 0 ? ", " : "", event_kinds[kind].name,
-                    profile_is_in_amounts(&bundle->profiles[kind]) ? amounts : "samples");
+                    profile_is_in_amounts(&bundle->profiles[kind]) ? amounts : event_kind_counted(kind));
     }
     message("each kind of event has its own root, and the units differ (%s): for one kind alone, give --event only "
             "that one; a .pb.gz file keeps all for `dnprof report --event KIND`",

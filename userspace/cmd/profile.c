@@ -41,6 +41,7 @@ static const char help[] =
     "                        alloc: allocated bytes by type, from the runtime's events\n"
     "                        await: time that pending requests and tasks spend awaiting\n"
     "                        lock: time blocked on locks, with the holder's stack behind [held by]\n"
+    "                        exception: every throw, by type, from the runtime's events\n"
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
@@ -151,9 +152,10 @@ static int check_labels(const struct request *request)
     for (size_t i = 0; i < view->filter.count; i++)
         if (arguments_choice("--where", view->filter.conditions[i].name, label_own_names, LABEL_OWN_COUNT) < 0)
             return -EINVAL;
-    for (size_t i = 0; request->session.kinds == EVENT_BIT(EVENT_ALLOC) && i < LABEL_OWN_COUNT; i++)
+    const unsigned kinds = request->session.kinds;
+    for (size_t i = 0; !(kinds & ~EVENT_KINDS_OF_RUNTIME) && i < LABEL_OWN_COUNT; i++)
         if (label_is_of_request(label_own_names[i]) && view_needs_label(view, label_own_names[i]))
-            return FAIL(-EINVAL, LABEL_HINTS_ALLOCATIONS ": use --focus on the handler");
+            return FAIL(-EINVAL, "%s", label_hints_lack_of_requests((enum event_kind)__builtin_ctz(kinds)));
     return 0;
 }
 
@@ -173,8 +175,10 @@ static int settle_request(struct request *request)
         return FAIL(-EINVAL, "--jitdump asks the runtime for a file, which --perf-map never forbids: drop one of them");
     if (request->session.kinds == EVENT_BIT(EVENT_ALLOC) && request->session.hz)
         return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
+    if (!(request->session.kinds & ~EVENT_KINDS_OF_RUNTIME) && request->session.hz)
+        return FAIL(-EINVAL, "every exception is counted: drop --hz");
     if (request->session.kinds & EVENT_BIT(EVENT_AWAIT) && request->session.hz &&
-        !(request->session.kinds & ~(EVENT_BIT(EVENT_AWAIT) | EVENT_BIT(EVENT_ALLOC))))
+        !(request->session.kinds & ~(EVENT_BIT(EVENT_AWAIT) | EVENT_KINDS_OF_RUNTIME)))
         return FAIL(-EINVAL, "pending awaits are looked for as often as a tenth of a core allows: drop --hz");
     if (request->session.capture_path &&
         output_file_is_same(recorder_file_path(request->session.capture_path), request->presentation.path))
@@ -343,7 +347,7 @@ int command_profile(int argc, char **argv)
     request.session.keeps_times = request.presentation.view.keeps_times;
     request.session.keeps_traces = presentation_uses_label(&request.presentation, LABEL_TRACE) ||
                                    presentation_uses_label(&request.presentation, LABEL_SPAN);
-    request.session.follows_awaits = request.session.kinds != EVENT_BIT(EVENT_ALLOC) &&
+    request.session.follows_awaits = request.session.kinds & ~EVENT_KINDS_OF_RUNTIME &&
                                      (request.session.capture_path || presentation_uses_awaits(&request.presentation));
     if (request.command)
         return run_command(&request);

@@ -56,12 +56,15 @@ static void print_counts(const struct session *session, const struct profile *pr
         amount += sample->amount;
     if (names_kind)
         text_printf(&line, "%s: ", event_kinds[profile->event].name);
-    text_printf(&line, "%" PRIu64 " samples in %.1f s", profile_count_samples(profile),
-                clock_in_seconds(session->stopped_at - session->started_at));
+    const uint64_t count = profile_count_samples(profile);
+    const double seconds = clock_in_seconds(session->stopped_at - session->started_at);
+    text_printf(&line, "%" PRIu64 " %s in %.1f s", count, event_kind_counted(profile->event), seconds);
     if (profile_is_in_bytes(profile))
         text_printf(&line, " for %.1f MB", (double)amount / MIB);
     else if (profile->period)
         text_printf(&line, " at %u Hz", session->options.hz);
+    else if (event_kinds[profile->event].unit == UNIT_COUNT)
+        text_printf(&line, ", %.1f a second", (double)count / seconds);
     text_printf(&line, "%s: ", session->is_interrupted ? " (interrupted)" : "");
     quality_describe(&profile->quality, &line);
     message("%s", text_string(&line));
@@ -70,7 +73,7 @@ static void print_counts(const struct session *session, const struct profile *pr
 static void print_requests(const struct profile *profile, bool names_kind)
 {
     const uint64_t count = profile_count_samples(profile);
-    if (profile->event == EVENT_ALLOC || count == 0)
+    if (EVENT_BIT(profile->event) & EVENT_KINDS_OF_RUNTIME || count == 0)
         return;
     AUTO_TEXT struct text line = {0};
     if (names_kind)

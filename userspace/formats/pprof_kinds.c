@@ -9,6 +9,8 @@ void pprof_kinds_add_count_type(enum event_kind kind, struct text *out)
 
 const char *pprof_kinds_unit(enum event_kind kind)
 {
+    if (event_kinds[kind].unit == UNIT_COUNT)
+        return "count";
     return event_kinds[kind].unit == UNIT_BYTES ? "bytes" : "nanoseconds";
 }
 

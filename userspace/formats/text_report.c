@@ -238,13 +238,14 @@ static int rank(const struct report *report, enum measure measure, int direction
 static const char *weight_heading(const struct report *report)
 {
     if (!profile_is_in_amounts(report->stacks))
-        return "samples";
+        return event_kind_counted(report->stacks->event);
     return profile_is_in_bytes(report->stacks) ? "bytes" : "time";
 }
 
 static void print_heading(const struct report *report, enum measure measure, int direction, bool has_app_code)
 {
-    const char *what = profile_is_in_bytes(report->stacks) ? "bytes" : "time";
+    const bool is_counted = event_kinds[report->stacks->event].unit == UNIT_COUNT;
+    const char *what = is_counted ? "count" : profile_is_in_bytes(report->stacks) ? "bytes" : "time";
     const bool is_comparison = exhibit_is_comparison(report->exhibit);
     const char *verb = direction > 0 ? "Grew" : "Shrank";
     if (report->stacks->event == EVENT_HEAP)

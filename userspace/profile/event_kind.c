@@ -11,3 +11,8 @@ bool event_kinds_have_rate(unsigned kinds)
             return true;
     return false;
 }
+
+const char *event_kind_counted(enum event_kind kind)
+{
+    return event_kinds[kind].unit == UNIT_COUNT ? event_kinds[kind].pprof_amount : "samples";
+}

@@ -11,7 +11,8 @@
     ROW(EVENT_WALL, wall, "Elapsed time", UNIT_PERIODS, "samples", "wall")                                             \
     ROW(EVENT_ALLOC, alloc, "Allocations", UNIT_BYTES, "samples", "alloc_space")                                       \
     ROW(EVENT_AWAIT, await, "Pending awaits", UNIT_NANOSECONDS, "samples", "await")                                    \
-    ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock")
+    ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock") \
+    ROW(EVENT_EXCEPTION, exception, "Exceptions", UNIT_COUNT, "samples", "exceptions")
 
 /* The same for those that only come from a heap snapshot or another tool's file. */
 #define OTHER_EVENT_KINDS(ROW)                                                                                         \
@@ -36,11 +37,15 @@ enum {
     for (enum event_kind kind = 0; (kind) < EVENT_KIND_COUNT; (kind)++)                                                \
         if ((kinds)&EVENT_BIT(kind))
 
+/* Those whose samples are a runtime's events: they come at no chosen rate, and too late to tell their request. */
+#define EVENT_KINDS_OF_RUNTIME (EVENT_BIT(EVENT_ALLOC) | EVENT_BIT(EVENT_EXCEPTION))
+
 /* What the amount of a sample is. */
 enum event_unit {
     UNIT_PERIODS,     /* nanoseconds, in proportion to the count: the kind is sampled at a rate */
     UNIT_NANOSECONDS, /* of any length */
     UNIT_BYTES,
+    UNIT_COUNT, /* the count itself: every event is a sample, and the name of the amount says what is counted */
     UNIT_NONE, /* there are only bare counts, as in folded text */
 };
 
@@ -54,3 +59,5 @@ extern const struct event_kind_facts event_kinds[EVENT_KIND_COUNT];
 
 /* Whether one of them is sampled at a rate. */
 bool event_kinds_have_rate(unsigned kinds);
+/* What the count of a sample counts: `samples`, or a word such as `exceptions`. */
+const char *event_kind_counted(enum event_kind kind);

@@ -63,6 +63,7 @@ static int add_differences(struct exhibit *exhibit)
     struct profile *joined = &exhibit->joined;
     const struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
     const bool is_in_amounts = profile_is_in_amounts(joined);
+    const uint64_t amount_of_one = is_in_amounts || event_kinds[joined->event].unit == UNIT_COUNT ? 1 : joined->period;
     uint32_t labels;
     int result = profile_add_labels(joined, NULL, 0, &labels);
     for (uint32_t node = 1; node <= joined->tree.nodes.count && result == 0; node++) {
@@ -71,7 +72,7 @@ static int add_differences(struct exhibit *exhibit)
         if (change)
             result =
                 ARRAY_PUSH(&joined->samples, (struct profile_sample){labels, node, is_in_amounts ? 0 : change,
-                                                                     is_in_amounts ? change : change * joined->period});
+                                                                     change * amount_of_one});
     }
     return result;
 }
@@ -169,7 +170,7 @@ static void add_extent(const struct exhibit *exhibit, const struct exhibit_colum
     const struct profile *shown = column->shown;
     exhibit_add_weight(exhibit, (double)column->total, out);
     if (!profile_is_in_amounts(exhibit->stacks))
-        text_add(out, " samples");
+        text_printf(out, " %s", event_kind_counted(shown->event));
     else if (shown->event != EVENT_UNKNOWN && column->count > 0)
         text_printf(out, " in %" PRIu64 " %s", column->count,
                     shown->event == EVENT_HEAP ? "objects" : event_kinds[shown->event].pprof_count);
@@ -180,6 +181,8 @@ static void add_extent(const struct exhibit *exhibit, const struct exhibit_colum
                     clock_in_seconds(shown->period) * (double)column->total);
     if (shown->end > shown->start)
         text_printf(out, " over %.1f s", clock_in_seconds(shown->end - shown->start));
+    if (shown->end > shown->start && event_kinds[shown->event].unit == UNIT_COUNT)
+        text_printf(out, " (%.1f a second)", (double)column->total / clock_in_seconds(shown->end - shown->start));
 
     const time_t start = (time_t)(shown->start / SECONDS(1));
     struct tm parts;

@@ -145,7 +145,9 @@ static void add_to_kind(struct aggregator *aggregator, enum event_kind kind, uin
         return;
     }
     struct aggregate *aggregate = &of_kind->aggregates.items[found - 1];
-    const uint64_t amount = sample->amount + sample->count * period_of(aggregator, kind);
+    const uint64_t amount = event_kinds[kind].unit == UNIT_COUNT
+                                ? sample->count
+                                : sample->amount + sample->count * period_of(aggregator, kind);
     aggregate->count += sample->count;
     aggregate->amount += amount;
     aggregate->inexact_count += aggregate->last.is_inexact ? sample->count : 0;

@@ -49,7 +49,7 @@ struct sample {
     pid_t pid, tid; /* as dnprof sees them; 0 if not known */
     const char *thread_name;
     uint64_t count;
-    uint64_t amount; /* in the kind's unit. A kind that is sampled at a rate needs none */
+    uint64_t amount; /* in the kind's unit. A kind that is sampled at a rate, or only counted, needs none */
 
     const struct sample_chain *chain; /* NULL unless awaits are followed */
 

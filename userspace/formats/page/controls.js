@@ -21,7 +21,7 @@ function swatch(variable) {
 }
 
 function describe({ frame, values, awaiting }) {
-  const unit = model.unit ? "" : " samples";
+  const unit = model.unit ? "" : ` ${model.counted}`;
   let numbers = `${model.formatWeight(values[0])}${unit}, ${model.formatShare(values[0])}`;
   if (model.isComparison) numbers += `; before ${model.formatShare(values[1])}, ${model.formatChange(values)}`;
   const note = awaiting > 0 ? ` (${Math.round((100 * awaiting) / values[0])}% of it as an awaiting caller)` : "";
