@@ -1,6 +1,7 @@
 #include "symbolizer/site_native.h"
 
 #include "symbolizer/aot/exception_helpers.h"
+#include "symbolizer/clr/work.h"
 #include "symbolizer/source_lines.h"
 
 /* `address` is in the file's own address space. */
@@ -33,6 +34,8 @@ static void set_native(const struct site_query *query, struct place place, struc
     struct unwind_site *unwind = &site->unwind;
     const struct module *module = query->region->module;
     unwind->is_in_runtime = module == query->model->runtime_module || module->runtime_kind == RUNTIME_NATIVE_AOT;
+    if (unwind->is_in_runtime)
+        work_find_functions(place.image);
     const bool has_table = native_image_rule(place.image, place.address, &unwind->rule) == 0;
     if (has_table && module == query->model->runtime_module)
         hijack_correct_rule(query->model->target,

@@ -33,6 +33,7 @@ void native_image_free(struct native_image *image)
     line_table_done(&image->lines);
     symbol_table_done(&image->symbols);
     frame_set_done(&image->frames);
+    hash_map_done(&image->work_by_function);
     elf_file_done(&image->debug_file);
     elf_file_done(&image->file);
     blob_free(debug_bytes);

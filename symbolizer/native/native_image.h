@@ -20,6 +20,8 @@ struct native_image {
     struct line_table lines;
     struct symbol_table symbols;
     struct frame_set frames;
+    bool is_runtime; /* it has been searched for the next */
+    struct hash_map work_by_function;
     bool has_tried_cfi, has_tried_debug_frames, has_tried_lines, has_tried_symbols, has_tried_local_debug_files;
 };
 

@@ -3,7 +3,7 @@
 
 #include "symbolizer/clr/entry_points.h"
 #include "symbolizer/clr/runtime.h"
-#include "symbolizer/native/native_image.h"
+#include "symbolizer/clr/work.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -15,6 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         (void)clr_file_recognise(&image->file, &runtime);
         (void)elf_file_debug_link(&image->file, &crc);
         (void)elf_file_build_id(&image->file);
+        work_find_functions(image);
         for (uint64_t offset = 4 * KIB; offset < 6 * KIB; offset += 29) { /* where the seeds have their code */
             struct unwind_rule rule;
             uint64_t address = offset;

@@ -15,7 +15,7 @@ HZ, CPU_SECONDS, LEAST_SAMPLES = 2999, 4, 10000
 
 FRAME = r"[^;]+"
 NOT_A_NODE = r"(?!Graph\.N\d+(?:;|$))[^;]+"
-RUNTIME = r"(?:\[(?:libcoreclr\.so|Graph)\])"
+RUNTIME = r"(?:\[(?:libcoreclr\.so|Graph)\]|\[runtime\] [^;]+)"
 LIBC = r"\[libc\.so(?:\.6)?\]"  # glibc's or musl's
 STUB = r"\[stub\][^;]*"
 LIBRARY = r"(?:System|Interop)\.[^;]+"

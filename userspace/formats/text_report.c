@@ -324,7 +324,7 @@ static int print_endpoints(const struct report *report)
     return 0;
 }
 
-/* A sample counts for the code at its leaf. Native code that the JIT compiler has called counts for the compiler. */
+/* A sample counts for the code at its leaf. */
 static int add_up_categories(const struct report *report, double shares[CATEGORY_COUNT], bool *ret_has_app_code)
 {
     const struct profile *stacks = report->stacks;
@@ -341,10 +341,7 @@ static int add_up_categories(const struct report *report, double shares[CATEGORY
     by_node[0] = CATEGORY_OTHER;
     for (uint32_t node = 1; node <= stacks->tree.nodes.count; node++) {
         const struct stack_node edge = stack_tree_node(&stacks->tree, node);
-        const uint8_t own = by_function[edge.frame];
-        const bool serves_jit =
-            by_node[edge.parent] == CATEGORY_JIT && (own == CATEGORY_RUNTIME || own == CATEGORY_NATIVE);
-        by_node[node] = own == CATEGORY_OTHER || serves_jit ? by_node[edge.parent] : own;
+        by_node[node] = (uint8_t)category_under(by_node[edge.parent], by_function[edge.frame]);
         shares[by_node[node]] += (double)report->exhibit->sides[SIDE_AFTER].self[node];
     }
     return 0;

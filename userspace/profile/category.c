@@ -1,5 +1,7 @@
 #include "userspace/profile/category.h"
 
+#include "symbolizer/clr/work.h"
+
 static bool starts_with_any(const char *text, const char *const *prefixes)
 {
     for (; *prefixes; prefixes++)
@@ -31,9 +33,11 @@ enum category category_of(const struct profile *profile, const struct profile_fu
     case FRAME_STUB:
         return CATEGORY_RUNTIME;
     case FRAME_NATIVE:
-        if (string_after(module, "libclrjit"))
+        if (string_after(module, "libclrjit") || strcmp(name, work_name(WORK_JIT)) == 0)
             return CATEGORY_JIT;
-        return STARTS_WITH_ANY(module, "libcoreclr", "libclrgc", "libhostfxr", "libhostpolicy", "libSystem.",
+        if (STARTS_WITH_ANY(name, work_name(WORK_GC), work_name(WORK_SUSPENSION)))
+            return CATEGORY_GC;
+        return string_after(name, WORK_PREFIX) || STARTS_WITH_ANY(module, "libcoreclr", "libclrgc", "libhostfxr", "libhostpolicy", "libSystem.",
                                "mono-") ||
                        strcmp(module, "dotnet") == 0
                    ? CATEGORY_RUNTIME
@@ -45,9 +49,16 @@ enum category category_of(const struct profile *profile, const struct profile_fu
     }
 }
 
+enum category category_under(enum category of_caller, enum category own)
+{
+    const bool serves_caller =
+        (of_caller == CATEGORY_JIT || of_caller == CATEGORY_GC) && (own == CATEGORY_RUNTIME || own == CATEGORY_NATIVE);
+    return own == CATEGORY_OTHER || serves_caller ? of_caller : own;
+}
+
 const char *category_name(enum category category)
 {
-    static const char *const names[CATEGORY_COUNT] = {"app",    "framework", "runtime", "JIT compiler",
+    static const char *const names[CATEGORY_COUNT] = {"app",    "framework", "runtime", "GC", "JIT compiler",
                                                       "native", "kernel",    "other"};
     return names[category];
 }
@@ -148,6 +159,9 @@ void category_guess_kind(struct frame_name *name)
     } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]", "[" FRAME_UNNAMED_AOT) || string_ends_with(text, ".dll]")) {
         name->kind = FRAME_MANAGED;
         name->is_placeholder = is_bracketed;
+    } else if (string_after(text, WORK_PREFIX)) {
+        name->kind = FRAME_NATIVE;
+        name->is_placeholder = true;
     } else if (is_bracketed) {
         name->kind = FRAME_NATIVE;
         name->is_placeholder = true;

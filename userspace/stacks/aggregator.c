@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "userspace/stacks/stack_namer.h"
 
 static void describe_truncated(const struct frame *frame, struct frame_name *name)
 {
@@ -172,27 +173,6 @@ void aggregator_add(struct aggregator *aggregator, uint32_t process, const struc
         add_to_kind(aggregator, kind, process, sample, stack);
 }
 
-/* Gives each node of `tree` its node in the profile's. Only the frames that this kind has become its functions. */
-static int name_nodes(const struct aggregator *aggregator, const struct stack_tree *tree, struct profile *profile,
-                      uint32_t *nodes)
-{
-    AUTO_FREE uint32_t *functions = calloc(aggregator->frames.count + 1, sizeof(*functions));
-    AUTO(frame_name_done) struct frame_name name = {0};
-    if (!functions)
-        return -ENOMEM;
-    ARRAY_FOREACH(node, &tree->nodes)
-        functions[node->frame] = 1;
-    ARRAY_FOREACH(frame, &aggregator->frames) {
-        uint32_t *function = &functions[(*frame)->mark];
-        if (!*function)
-            continue;
-        frame_describe(*frame, &name);
-        if (profile_add_function(profile, &name, function) < 0)
-            return -ENOMEM;
-    }
-    return stack_tree_graft(&profile->tree, tree, functions, nodes);
-}
-
 struct labeller {
     aggregator_labels_fn *list_labels;
     void *context;
@@ -219,7 +199,7 @@ static int name_kind(const struct aggregator *aggregator, const struct kind_aggr
 {
     AUTO_FREE uint32_t *nodes = calloc(of_kind->tree.nodes.count + 1, sizeof(*nodes));
     AUTO_FREE uint32_t *label_sets = calloc(aggregator->origins.count + 1, sizeof(*label_sets)); /* id + 1 */
-    if (!nodes || !label_sets || name_nodes(aggregator, &of_kind->tree, profile, nodes) < 0)
+    if (!nodes || !label_sets || stack_namer_graft(profile, &of_kind->tree, aggregator->frames.items, aggregator->frames.count, nodes) < 0)
         return -ENOMEM;
     const bool has_times = of_kind->moments.count > 0;
     ARRAY_FOREACH(aggregate, &of_kind->aggregates) {

@@ -54,8 +54,9 @@ static void walk_copy(struct process_model *model, const struct sample_record *r
     process_walk_copy(model, &thread, walk);
 }
 
-static struct frame *find_wait(struct unwinder *unwinder, enum thread_activity activity)
+static struct frame *find_wait(struct unwinder *unwinder, const struct sample *sample)
 {
+    const enum thread_activity activity = sample->record->state;
     const struct stack *stack = &unwinder->stack;
     if (activity == THREAD_RUNNING)
         return NULL;
@@ -63,7 +64,8 @@ static struct frame *find_wait(struct unwinder *unwinder, enum thread_activity a
                              activity == THREAD_QUEUED
                                  ? WAIT_CPU
                                  : wait_reason_find(&unwinder->waits, stack->kernel, stack->kernel_depth,
-                                                    stack->user.frames.items, stack->user.frames.count));
+                                                    stack->user.frames.items, stack->user.frames.count,
+ stack->user.cut ? NULL : sample->thread_name));
 }
 
 static const struct stack *take_splice(struct unwinder *unwinder, const struct splice *splice)
@@ -91,7 +93,7 @@ static const struct stack *unwind_copied(struct unwinder *unwinder, struct proce
         stack->kernel[i] = frame_set_get(&unwinder->kernel_frames, describe_kernel, unwinder,
                                          record->kernel_stack[i] - is_return_address);
     }
-    stack->leaf = find_wait(unwinder, record->state);
+    stack->leaf = find_wait(unwinder, sample);
     struct splice splice = {0};
     if (model && record->has_user_stack && sample->chain &&
         splice_into_walk(&unwinder->splicer, model, sample, &stack->user, &splice) < 0)

@@ -1,9 +1,10 @@
 #include "userspace/stacks/wait_reason.h"
 
 #include "symbolizer/clr/entry_points.h"
-#include "symbolizer/native/native_image.h"
+#include "symbolizer/clr/work.h"
 
 #define MAX_USER_FRAMES 32
+#define NAME_OF_OWN_THREADS ".NET "
 #define UNDECIDED WAIT_REASON_COUNT
 
 struct sign {
@@ -123,17 +124,41 @@ static enum wait_reason ask_user(struct frame *const *frames, size_t depth, stru
     return reason == UNDECIDED ? WAIT_EVENT : reason;
 }
 
+/* What the runtime's own frames at the leaf say. A collection holds up a thread that it has stopped, one that needs
+ * memory, and one that has asked for it. */
+static enum wait_reason ask_runtime(struct frame *const *frames, size_t depth, bool is_own_thread,
+                                    struct frame_name *name)
+{
+    bool has_work = false, is_collector = false, needs_collector = false;
+    for (size_t i = 0; i < depth; i++) {
+        frame_describe(frames[i], name);
+        if (name->kind == FRAME_MANAGED)
+            return needs_collector || is_collector ? WAIT_GC : UNDECIDED;
+        const enum work work = work_of_frame(frames[i], name);
+        needs_collector |= !has_work && (work == WORK_SUSPENSION || work == WORK_ALLOCATION);
+        is_collector |= work == WORK_GC || work == WORK_BACKGROUND_GC;
+        has_work |= work != WORK_NONE;
+    }
+    if (needs_collector)
+        return WAIT_GC;
+    return is_collector || (is_own_thread && !has_work && depth < MAX_USER_FRAMES) ? WAIT_IDLE : UNDECIDED;
+}
+
 enum wait_reason wait_reason_find(struct wait_reasons *reasons, struct frame *const *kernel, size_t kernel_depth,
-                                  struct frame *const *user, size_t user_depth)
+                                  struct frame *const *user, size_t user_depth, const char *thread_name)
 {
     user_depth = MIN(user_depth, MAX_USER_FRAMES);
+    const bool is_own_thread = thread_name && string_after(thread_name, NAME_OF_OWN_THREADS);
     const uint64_t key =
-        hash_bytes(user, user_depth * sizeof(void *), hash_bytes(kernel, kernel_depth * sizeof(void *), 0));
+        hash_bytes(user, user_depth * sizeof(void *), hash_bytes(kernel, kernel_depth * sizeof(void *), is_own_thread));
     const uint64_t known = hash_map_number(&reasons->by_frames, key);
     if (known)
         return (enum wait_reason)(known - 1);
     AUTO(frame_name_done) struct frame_name name = {0};
     enum wait_reason reason = ask_kernel(kernel, kernel_depth, &name);
+    const enum wait_reason of_runtime = ask_runtime(user, user_depth, is_own_thread, &name);
+    if (of_runtime == WAIT_IDLE ? reason != WAIT_STOPPED : of_runtime == WAIT_GC && (reason == UNDECIDED || reason == WAIT_SLEEP))
+        reason = of_runtime;
     if (reason == UNDECIDED)
         reason = ask_user(user, user_depth, &name);
     (void)hash_map_set_number(&reasons->by_frames, key, reason + 1);
@@ -143,7 +168,7 @@ enum wait_reason wait_reason_find(struct wait_reasons *reasons, struct frame *co
 static void describe(const struct frame *frame, struct frame_name *name)
 {
     static const char *const words[WAIT_REASON_COUNT] = {"CPU",   "lock", "sleep",   "I/O",
-                                                         "event", "idle", "stopped", "other"};
+                                                         "event", "idle", "stopped", "GC", "other"};
     name->kind = FRAME_MARKER;
     text_printf(&name->display, "[wait] %s", words[frame->key]);
 }

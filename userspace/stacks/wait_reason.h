@@ -12,6 +12,7 @@ enum wait_reason {
     WAIT_EVENT,
     WAIT_IDLE,
     WAIT_STOPPED,
+    WAIT_GC,
     WAIT_OTHER,
     WAIT_REASON_COUNT,
 };
@@ -22,9 +23,9 @@ struct wait_reasons {
     struct frame leaves[WAIT_REASON_COUNT];
 };
 
-/* Both lists of frames are leaf first. */
+/* Both lists of frames are leaf first. `thread_name` is NULL unless the stack is whole. */
 enum wait_reason wait_reason_find(struct wait_reasons *reasons, struct frame *const *kernel, size_t kernel_depth,
-                                  struct frame *const *user, size_t user_depth);
+                                  struct frame *const *user, size_t user_depth, const char *thread_name);
 /* The frame `[wait] lock`, and so on. */
 struct frame *wait_reason_frame(struct wait_reasons *reasons, enum wait_reason reason);
 /* For when frames may be freed. */

@@ -7,6 +7,7 @@ const CATEGORIES = [
   ["--app", "app"],
   ["--framework", "framework"],
   ["--runtime", "runtime"],
+  ["--gc", "GC"],
   ["--jit", "JIT compiler"],
   ["--native", "native"],
   ["--kernel", "kernel"],
