@@ -10,7 +10,9 @@ enum {
     EVENT_RESTART_END = 3,
     EVENT_SUSPEND_BEGIN = 9,
     EVENT_ALLOCATION_TICK = 10,
+    EVENT_TRIGGERED = 35,
     EVENT_ALLOCATION_SAMPLED = 303,
+    TYPE_BACKGROUND = 1,
     SUSPEND_FOR_GC = 1,
     SUSPEND_FOR_BACKGROUND_GC = 6,
 };
@@ -21,8 +23,9 @@ enum {
 
 int gc_summary_add(struct gc_summary *summary, const struct nettrace_event *event)
 {
-    if (event->id == EVENT_GC_START)
-        summary->collections[MIN(cursor_field(event->payload, 4, 4), GC_GENERATIONS - 1)]++;
+    struct gc_start start;
+    if (gc_event_read_start(event, &start))
+        summary->collections[start.generation]++;
     if (event->id != EVENT_SUSPEND_BEGIN && event->id != EVENT_RESTART_END)
         return 0;
 
@@ -50,6 +53,33 @@ void gc_summary_describe(const struct gc_summary *summary, struct text *out)
 void gc_summary_done(struct gc_summary *summary)
 {
     hash_map_done(&summary->suspended_at);
+}
+
+bool gc_event_is_trigger(const struct nettrace_event *event)
+{
+    return event->id == EVENT_TRIGGERED;
+}
+
+bool gc_event_read_start(const struct nettrace_event *event, struct gc_start *ret_start)
+{
+    static const char *const reasons[] = {
+        [0] = "small allocations", [1] = "induced", [2] = "low memory", [4] = "large allocations",
+        [5] = "no room for small objects", [6] = "no room for large objects", [7] = "induced", [9] = "low memory",
+        [10] = "induced", [11] = "low memory", [12] = "high memory load", [13] = "low memory", [17] = "induced"};
+    if (event->id != EVENT_GC_START)
+        return false;
+    const uint64_t reason = cursor_field(event->payload, 8, 4);
+    *ret_start = (struct gc_start){(unsigned)MIN(cursor_field(event->payload, 4, 4), GC_GENERATIONS - 1),
+                                   cursor_field(event->payload, 12, 4) == TYPE_BACKGROUND,
+                                   reason < COUNT_OF(reasons) && reasons[reason] ? reasons[reason] : "other reason"};
+    return true;
+}
+
+const char *gc_event_read_heap(const struct nettrace_event *event)
+{
+    static const char *const heaps[] = {NULL, "large", "pinned"};
+    const uint64_t heap = cursor_field(event->payload, event->id == EVENT_ALLOCATION_TICK ? 4 : 0, 4);
+    return heap < COUNT_OF(heaps) ? heaps[heap] : NULL;
 }
 
 uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type, uint64_t *ret_type_id)

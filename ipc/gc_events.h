@@ -28,5 +28,17 @@ int gc_summary_add(struct gc_summary *summary, const struct nettrace_event *even
 void gc_summary_describe(const struct gc_summary *summary, struct text *out);
 void gc_summary_done(struct gc_summary *summary);
 
+struct gc_start {
+    unsigned generation;
+    bool is_background;
+    const char *reason;
+};
+
+/* That event comes from the thread that has caused the next collection, with its stack. */
+bool gc_event_is_trigger(const struct nettrace_event *event);
+/* False for any other event. */
+bool gc_event_read_start(const struct nettrace_event *event, struct gc_start *ret_start);
 /* The bytes that an allocation event stands for, and its type, appended. 0 for any other event, or a damaged one. */
 uint64_t gc_event_read_allocation(const struct nettrace_event *event, struct text *type, uint64_t *ret_type_id);
+/* Of such an event: `large`, `pinned`, or NULL for the ordinary heap. */
+const char *gc_event_read_heap(const struct nettrace_event *event);

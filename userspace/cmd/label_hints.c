@@ -61,6 +61,8 @@ const char *label_hints_lack_of_requests(enum event_kind kind)
 {
     if (kind == EVENT_ALLOC)
         return "allocations" TOO_LATE "use --focus on the handler";
+    if (kind == EVENT_GC)
+        return "collections" TOO_LATE "use --focus on the handler";
     return "exceptions" TOO_LATE "for their cost by endpoint, use --event cpu --by endpoint --focus 'runtime. exception'";
 }
 

@@ -42,6 +42,7 @@ static const char help[] =
     "                        await: time that pending requests and tasks spend awaiting\n"
     "                        lock: time blocked on locks, with the holder's stack behind [held by]\n"
     "                        exception: every throw, by type, from the runtime's events\n"
+    "                        gc: the pauses of collections, by the stack that triggered each\n"
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
@@ -176,7 +177,7 @@ static int settle_request(struct request *request)
     if (request->session.kinds == EVENT_BIT(EVENT_ALLOC) && request->session.hz)
         return FAIL(-EINVAL, "the runtime samples allocations at its own rate, about every 100 KB: drop --hz");
     if (!(request->session.kinds & ~EVENT_KINDS_OF_RUNTIME) && request->session.hz)
-        return FAIL(-EINVAL, "every exception is counted: drop --hz");
+        return FAIL(-EINVAL, "the runtime reports every such event, at no rate: drop --hz");
     if (request->session.kinds & EVENT_BIT(EVENT_AWAIT) && request->session.hz &&
         !(request->session.kinds & ~(EVENT_BIT(EVENT_AWAIT) | EVENT_KINDS_OF_RUNTIME)))
         return FAIL(-EINVAL, "pending awaits are looked for as often as a tenth of a core allows: drop --hz");

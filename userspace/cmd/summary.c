@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "userspace/profile/gc_causes.h"
 #include "userspace/session/report.h"
 #include "userspace/support/message.h"
 
@@ -114,6 +115,13 @@ static void report_unnamed_images(const struct bundle *bundle)
                 list.bytes);
 }
 
+static void print_causes_of_collections(const struct profile *profile)
+{
+    ARRAY_FOREACH(comment, &profile->comments)
+        if (string_after(profile_string(profile, *comment), GC_CAUSES_COMMENT))
+            message("%s", profile_string(profile, *comment));
+}
+
 void summary_print(const struct session *session, const struct bundle *bundle)
 {
     summary_report_subjects(session);
@@ -122,6 +130,7 @@ void summary_print(const struct session *session, const struct bundle *bundle)
     bool lacks_times = false;
     EVENT_FOREACH(kind, bundle->kinds) {
         const struct profile *profile = &bundle->profiles[kind];
+        print_causes_of_collections(profile);
         is_rate_too_high |= profile->period && profile->quality.lost > 0;
         lacks_times |= session->options.keeps_times && profile->samples.count > 0 && profile->moments.count == 0;
     }

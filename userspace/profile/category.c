@@ -153,7 +153,7 @@ void category_guess_kind(struct frame_name *name)
         name->kind = FRAME_KERNEL;
     } else if (string_after(text, "[stub]")) {
         name->kind = FRAME_STUB;
-    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[await] ",
+    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[await] ", "[collection] ",
                                "[no endpoint]", "[no trace]", "[no span]", FRAME_RESUMED, FRAME_HELD_BY)) {
         name->kind = FRAME_MARKER;
     } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]", "[" FRAME_UNNAMED_AOT) || string_ends_with(text, ".dll]")) {

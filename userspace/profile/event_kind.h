@@ -12,7 +12,8 @@
     ROW(EVENT_ALLOC, alloc, "Allocations", UNIT_BYTES, "samples", "alloc_space")                                       \
     ROW(EVENT_AWAIT, await, "Pending awaits", UNIT_NANOSECONDS, "samples", "await")                                    \
     ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock") \
-    ROW(EVENT_EXCEPTION, exception, "Exceptions", UNIT_COUNT, "samples", "exceptions")
+    ROW(EVENT_EXCEPTION, exception, "Exceptions", UNIT_COUNT, "samples", "exceptions") \
+    ROW(EVENT_GC, gc, "Pauses for collections", UNIT_NANOSECONDS, "collections", "gc_pause")
 
 /* The same for those that only come from a heap snapshot or another tool's file. */
 #define OTHER_EVENT_KINDS(ROW)                                                                                         \
@@ -38,7 +39,7 @@ enum {
         if ((kinds)&EVENT_BIT(kind))
 
 /* Those whose samples are a runtime's events: they come at no chosen rate, and too late to tell their request. */
-#define EVENT_KINDS_OF_RUNTIME (EVENT_BIT(EVENT_ALLOC) | EVENT_BIT(EVENT_EXCEPTION))
+#define EVENT_KINDS_OF_RUNTIME (EVENT_BIT(EVENT_ALLOC) | EVENT_BIT(EVENT_EXCEPTION) | EVENT_BIT(EVENT_GC))
 
 /* What the amount of a sample is. */
 enum event_unit {

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "userspace/profile/gc_causes.h"
 
 /* Among hundreds of methods, two standard deviations would flag dozens by chance. */
 #define NOISE_DEVIATIONS 3.0
@@ -213,9 +214,10 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
     size_t listed = 0;
     for (size_t i = 0; !exhibit_is_comparison(exhibit) && i < after->comments.count; i++) {
         const char *comment = profile_string(after, after->comments.items[i]);
+        const char *cause = string_after(comment, GC_CAUSES_COMMENT);
         if (comment[0] != '#' && listed++ < MAX_LISTED_VALUES) /* pprof's mark for those that are for programs */
-            text_add(&value, comment);
-        add_fact(list, "quality", &value);
+            text_add(&value, cause ? cause : comment);
+        add_fact(list, cause ? "GC" : "quality", &value);
     }
 }
 

@@ -1,23 +1,29 @@
-/* Allocated bytes, from the events with which the runtime samples them. It counts the collections too. */
+/* Allocated bytes, from the events with which the runtime samples them. It makes the samples of collections
+ * too, unless their own source runs. */
 #include <inttypes.h>
 
-#include "ipc/gc_events.h"
 #include "userspace/process/type_names.h"
-#include "userspace/sources/source.h"
+#include "userspace/sources/collections.h"
 
 #define FIRST_MAJOR_WITH_SAMPLING 10
 #define NOMINAL_BYTES_PER_EVENT (100 * KIB)
 
 struct allocations {
-    struct gc_summary collections;
+    struct collections collections;
     uint64_t reported_bytes, missing_bytes;
 };
 
 static void subscribe(struct clr_version version, struct ipc_tracing *tracing)
 {
     const bool has_sampling = version.major >= FIRST_MAJOR_WITH_SAMPLING;
-    tracing->keywords |= KEYWORD_GC | (has_sampling ? KEYWORD_ALLOCATION_SAMPLING : 0);
+    collections_subscribe(tracing);
+    tracing->keywords |= has_sampling ? KEYWORD_ALLOCATION_SAMPLING : 0;
     tracing->level = MAX(tracing->level, has_sampling ? LEVEL_INFORMATION : LEVEL_VERBOSE);
+}
+
+static bool has_collections(const struct source_process *process)
+{
+    return !(process->run->kinds & EVENT_BIT(EVENT_GC));
 }
 
 static int take_event(struct source_process *process, void *state, const struct nettrace_event *event)
@@ -28,11 +34,13 @@ static int take_event(struct source_process *process, void *state, const struct 
     struct sample sample = {.kinds = EVENT_BIT(EVENT_ALLOC),
                             .amount = gc_event_read_allocation(event, &type, &type_id)};
     if (sample.amount == 0)
-        return gc_summary_add(&allocations->collections, event);
+        return has_collections(process) ? collections_take_event(&allocations->collections, process, event) : 0;
     const int result = runtime_events_fill_sample(&process->events, event, &sample);
     if (result < 0)
         return result;
     type_names_complete(process->diagnostics->process, process->model, type_id, &type);
+    if (gc_event_read_heap(event))
+        text_printf(&type, "%c%s", SAMPLE_TYPE_NOTE, gc_event_read_heap(event));
     sample.type = text_string(&type);
     allocations->reported_bytes += sample.amount;
     source_emit(process, &sample);
@@ -46,6 +54,7 @@ static void take_loss(struct source_process *process, void *state, uint64_t coun
     struct allocations *allocations = state;
     const uint64_t each = allocations->reported_bytes > 0 ? allocations->reported_bytes / process->events.taken_count
                                                           : NOMINAL_BYTES_PER_EVENT;
+    collections_forget(&allocations->collections);
     allocations->missing_bytes += count * each;
     source_emit(process, &(struct sample){SAMPLE_LOST, EVENT_BIT(EVENT_ALLOC), .count = count, .amount = count * each});
 }
@@ -53,10 +62,8 @@ static void take_loss(struct source_process *process, void *state, uint64_t coun
 static void describe_process(const struct source_process *process, const void *state, struct text *lines)
 {
     const struct allocations *allocations = state;
-    if (runtime_events_have_answered(&process->events)) {
-        gc_summary_describe(&allocations->collections, lines);
-        text_add_char(lines, '\n');
-    }
+    if (has_collections(process))
+        collections_describe(&allocations->collections, process, lines);
     if (runtime_events_have_answered(&process->events) && process->diagnostics->aot_major)
         text_add(lines,
                  "Native AOT tells the types of allocations, but not their stacks: for those, publish it without "
@@ -68,7 +75,7 @@ static void describe_process(const struct source_process *process, const void *s
 
 static void free_process(void *state)
 {
-    gc_summary_done(&((struct allocations *)state)->collections);
+    collections_done(&((struct allocations *)state)->collections);
 }
 
 const struct source alloc_source = {

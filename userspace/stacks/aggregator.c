@@ -3,7 +3,14 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "userspace/profile/gc_causes.h"
 #include "userspace/stacks/stack_namer.h"
+
+/* A profile of allocations tells of the collections too. */
+static unsigned counted_kinds(const struct aggregator *aggregator)
+{
+    return aggregator->options.kinds | (aggregator->options.kinds & EVENT_BIT(EVENT_ALLOC) ? EVENT_BIT(EVENT_GC) : 0);
+}
 
 static void describe_truncated(const struct frame *frame, struct frame_name *name)
 {
@@ -169,7 +176,7 @@ static void add_to_kind(struct aggregator *aggregator, enum event_kind kind, uin
 void aggregator_add(struct aggregator *aggregator, uint32_t process, const struct sample *sample,
                     const struct stack *stack)
 {
-    EVENT_FOREACH(kind, sample->kinds & aggregator->options.kinds)
+    EVENT_FOREACH(kind, sample->kinds & counted_kinds(aggregator))
         add_to_kind(aggregator, kind, process, sample, stack);
 }
 
@@ -233,7 +240,7 @@ static void forget_unnamed(struct aggregator *aggregator)
     string_table_done(&aggregator->thread_names);
     ARRAY_DONE(&aggregator->origins);
     hash_map_done(&aggregator->origin_by_hash);
-    EVENT_FOREACH(kind, aggregator->options.kinds) {
+    EVENT_FOREACH(kind, counted_kinds(aggregator)) {
         struct kind_aggregates *of_kind = &aggregator->unnamed[kind];
         stack_tree_done(&of_kind->tree);
         ARRAY_DONE(&of_kind->aggregates);
@@ -246,7 +253,7 @@ static void forget_unnamed(struct aggregator *aggregator)
 int aggregator_name(struct aggregator *aggregator, aggregator_labels_fn *list_labels, void *context)
 {
     int result = 0;
-    EVENT_FOREACH(kind, aggregator->options.kinds) {
+    EVENT_FOREACH(kind, counted_kinds(aggregator)) {
         struct profile *profile = &aggregator->named.profiles[kind];
         profile->event = kind;
         profile->period = period_of(aggregator, kind);
@@ -298,6 +305,11 @@ void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t 
             profile->quality.missing_bytes = counts->missing_amount - earlier->missing_amount;
         (void)profile_count_unnamed(profile, &profile->quality.unnamed);
         aggregator->collected[kind] = *counts;
+    }
+    (void)gc_causes_add_comments(&bundle->profiles[EVENT_GC], &bundle->profiles[bundle->kinds & EVENT_BIT(EVENT_ALLOC) ? EVENT_ALLOC : EVENT_GC]);
+    if (!(bundle->kinds & EVENT_BIT(EVENT_GC))) {
+        profile_done(&bundle->profiles[EVENT_GC]);
+        bundle->profiles[EVENT_GC] = (struct profile){0};
     }
 }
 

@@ -9,6 +9,9 @@
 #include "bpf/records.h"
 #include "userspace/profile/event_kind.h"
 
+/* In a sample's type, a word may follow this: `large` or `pinned`. */
+#define SAMPLE_TYPE_NOTE '\x1f'
+
 /* How a sample gives its stack. Captures hold these numbers. */
 enum sample_form {
     SAMPLE_COPIED,   /* as a copy of the thread's registers and stack, which is yet to be unwound */
@@ -65,5 +68,6 @@ struct sample {
     pid_t inner_tid;         /* in the thread's own pid namespace. It is not in a capture */
     struct cursor addresses; /* leaf first */
     bool is_cut;             /* the runtime gave up before the thread's entry */
-    const char *type; /* of the object that it is about, which becomes its leaf; of a pending sample, what it awaits */
+    /* Its leaf: the type of the object that it is about, the cause of a collection, or what a pending chain awaits. */
+    const char *type;
 };

@@ -1,6 +1,7 @@
 #include "userspace/stacks/unwinder.h"
 
 #include "symbolizer/names/display_name.h"
+#include "userspace/profile/gc_causes.h"
 
 #define CACHE_LINE_BYTES 64
 #define PREFETCHED_BYTES (16 * KIB)
@@ -18,8 +19,21 @@ static void describe_kernel(const struct frame *frame, struct frame_name *name)
 
 static void describe_type(const struct frame *frame, struct frame_name *name)
 {
-    display_name_set_type(name, frame->owner);
+    const char *note = strchrnul(frame->owner, SAMPLE_TYPE_NOTE);
+    AUTO_TEXT struct text type = {0};
+    text_append(&type, frame->owner, (size_t)(note - (const char *)frame->owner));
+    display_name_set_type(name, text_string(&type));
     name->kind = FRAME_MARKER;
+    if (!note[0])
+        return;
+    text_printf(&name->display, " (%s)", note + 1);
+    text_printf(&name->raw, " (%s)", note + 1);
+}
+
+static void describe_collection(const struct frame *frame, struct frame_name *name)
+{
+    name->kind = FRAME_MARKER;
+    text_printf(&name->display, GC_CAUSES_LEAF "%s", (const char *)frame->owner);
 }
 
 static void describe_awaited(const struct frame *frame, struct frame_name *name)
@@ -112,7 +126,7 @@ static const struct stack *unwind_walked(struct unwinder *unwinder, struct proce
     if (sample->is_cut && !stack->user.cut)
         stack->user.cut = CUT_BY_RUNTIME;
     stack->kernel_depth = 0;
-    stack->leaf = frame_set_get_text(&unwinder->type_frames, describe_type, sample->type);
+    stack->leaf = sample->kinds == EVENT_BIT(EVENT_GC) ? frame_set_get_text(&unwinder->collection_frames, describe_collection, sample->type) : frame_set_get_text(&unwinder->type_frames, describe_type, sample->type);
     return stack->leaf ? take_splice(unwinder, &(struct splice){0}) : NULL;
 }
 
@@ -152,5 +166,6 @@ void unwinder_done(struct unwinder *unwinder)
     ARRAY_DONE(&unwinder->stack.user.bottoms);
     frame_set_done(&unwinder->kernel_frames);
     frame_set_done(&unwinder->type_frames);
+    frame_set_done(&unwinder->collection_frames);
     frame_set_done(&unwinder->awaited_frames);
 }

@@ -25,7 +25,7 @@ struct unwinder {
     void *kernel_context;
 
     struct stack stack;
-    struct frame_set kernel_frames, type_frames, awaited_frames;
+    struct frame_set kernel_frames, type_frames, collection_frames, awaited_frames;
     struct wait_reasons waits;
     struct splicer splicer;
     const struct frame *misfit; /* the resumed method of the last stack, if that lacks its chain */
