@@ -23,7 +23,7 @@ def launch(*command, options=(), env=None, **how):
 @pytest.mark.parametrize("version", builds.CURRENT)
 def test_first_instruction_to_exit(version, figure):
     result = profiles.finish(launch(builds.dotnet(version), builds.csharp("Workloads"), "last-moments"))
-    assert result.under("[libhostpolicy.so]") > 0 and result.matching("libclrjit") > 0
+    assert result.under("[libhostpolicy.so]") > 0 and result.under("[runtime] JIT") > 0
     assert result.under("Workloads.Farewell", "Workloads.Burn") >= 10
     whole = result.assert_share(lambda stack: stack[0] != "[truncated]", 0.97)
     result.assert_share(profiles.is_named, 1)
