@@ -62,10 +62,19 @@ bool gc_event_is_trigger(const struct nettrace_event *event)
 
 bool gc_event_read_start(const struct nettrace_event *event, struct gc_start *ret_start)
 {
-    static const char *const reasons[] = {
-        [0] = "small allocations", [1] = "induced", [2] = "low memory", [4] = "large allocations",
-        [5] = "no room for small objects", [6] = "no room for large objects", [7] = "induced", [9] = "low memory",
-        [10] = "induced", [11] = "low memory", [12] = "high memory load", [13] = "low memory", [17] = "induced"};
+    static const char *const reasons[] = {[0] = "small allocations",
+                                          [1] = "induced",
+                                          [2] = "low memory",
+                                          [4] = "large allocations",
+                                          [5] = "no room for small objects",
+                                          [6] = "no room for large objects",
+                                          [7] = "induced",
+                                          [9] = "low memory",
+                                          [10] = "induced",
+                                          [11] = "low memory",
+                                          [12] = "high memory load",
+                                          [13] = "low memory",
+                                          [17] = "induced"};
     if (event->id != EVENT_GC_START)
         return false;
     const uint64_t reason = cursor_field(event->payload, 8, 4);

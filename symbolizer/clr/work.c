@@ -7,8 +7,12 @@
 #define MAX_MARKS 512
 #define ARGUMENT_BYTES 48 /* the arguments of one call are loaded within this much code */
 #define MAX_HELPER_BYTES (4 * KIB)
+#define MAX_INSTALLER_BYTES KIB
 #define MAX_HELPER_GAP 24
 #define POINTER_BYTES 8
+#define MIN_VARIANTS 3
+#define MANAGED_EXCEPTION_CODE 0xe0434352
+#define MANAGED_EXCEPTION_FLAGS 0x81
 
 /* A function that loads the text does that work, and so do its callers up to `depth`. */
 static const struct logged_text {
@@ -42,10 +46,13 @@ static const struct named_work entry_points[] = {
     {"_Collect", WORK_GC},
     {"AllocateNewArray", WORK_ALLOCATION},
     {"GCInterface_AllocateNewArray", WORK_ALLOCATION},
-    {"FastAllocateString", WORK_ALLOCATION},
     {"ReliableEnter", WORK_LOCK},
     {"ReliableEnterTimeout", WORK_LOCK},
     {"Enter", WORK_LOCK},
+    {"Exit", WORK_LOCK},
+    {"TryEnter_FastPath", WORK_LOCK},
+    {"Exit_FastPath", WORK_LOCK},
+    {"Monitor_Exit_Slowpath", WORK_LOCK},
     {"TryEnter_FastPath_WithTimeout", WORK_LOCK},
     {"Monitor_Enter_Slowpath", WORK_LOCK},
     {"Monitor_TryEnter_Slowpath", WORK_LOCK},
@@ -92,7 +99,8 @@ static struct addresses find_sites(const struct search *search, uint64_t target,
 }
 
 /* The functions that a range of code refers to in that way. */
-static struct addresses find_targets(const struct search *search, uint64_t start, uint64_t end, enum reference_kind kind)
+static struct addresses find_targets(const struct search *search, uint64_t start, uint64_t end,
+                                     enum reference_kind kind)
 {
     AUTO(references_done) struct references found = {0};
     const struct cursor code = elf_file_read(&search->image->file, start, MIN(end - start, MAX_HELPER_BYTES));
@@ -106,7 +114,8 @@ static struct addresses find_targets(const struct search *search, uint64_t start
 
 /* With it, the functions that lead to it in that way, up to `depth`. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static void mark(const struct search *search, uint64_t function, enum work work, enum reference_kind kind, unsigned depth)
+static void mark(const struct search *search, uint64_t function, enum work work, enum reference_kind kind,
+                 unsigned depth)
 {
     struct hash_map *marks = &search->image->work_by_function;
     if (!function || marks->count >= MAX_MARKS || hash_map_number(marks, function) ||
@@ -140,30 +149,54 @@ static void mark_thread(const struct search *search, const struct named_work *th
     for (size_t i = 0; i < sites.count; i++) {
         const struct addresses bodies =
             find_targets(search, sites.items[i] - ARGUMENT_BYTES, sites.items[i] + ARGUMENT_BYTES, REFERENCE_ADDRESS);
-        if (bodies.count == 1)
-            mark(search, bodies.items[0], thread->work, REFERENCE_CALL, 0);
+        struct eh_function body;
+        if (bodies.count != 1 || !native_image_find_function(search->image, bodies.items[0], &body))
+            continue;
+        mark(search, body.start, thread->work, REFERENCE_CALL, 0);
+        const struct addresses exits = find_targets(search, body.start, body.end, REFERENCE_JUMP);
+        if (exits.count == 1) /* the body only hands over, and leaves the stack */
+            mark(search, exits.items[0], thread->work, REFERENCE_CALL, 0);
     }
 }
 
+/* From .NET 9 on a throw logs nothing. It fills in a record, whose code and flags are one constant. */
+static void mark_throwers(const struct search *search)
+{
+    const struct addresses sites = find_sites(search, MANAGED_EXCEPTION_CODE ^ MANAGED_EXCEPTION_FLAGS, REFERENCE_CONSTANT);
+    for (size_t i = 0; i < sites.count; i++)
+        mark(search, function_at(search, sites.items[i]), WORK_EXCEPTION, REFERENCE_CALL, 2);
+}
+
 /* A helper may have quick variants, which the runtime puts in its place as it starts. They all jump to a slow one. */
-static void mark_helper(const struct search *search, uint64_t start, enum work work)
+static void mark_allocator(const struct search *search, uint64_t start)
 {
     struct eh_function function;
     if (!native_image_find_function(search->image, start, &function) || function.start != start ||
         hash_map_number(&search->image->work_by_function, start))
         return;
-    mark(search, start, work, REFERENCE_JUMP, 2);
+    mark(search, start, WORK_ALLOCATION, REFERENCE_JUMP, 2);
     const struct addresses exits = find_targets(search, start, function.end, REFERENCE_JUMP);
     for (size_t i = 0; i < exits.count; i++)
         if (find_sites(search, exits.items[i], REFERENCE_JUMP).count > 0)
-            mark(search, exits.items[i], work, REFERENCE_JUMP, 2);
+            mark(search, exits.items[i], WORK_ALLOCATION, REFERENCE_JUMP, 2);
+}
+
+/* One short function puts all the quick variants in place, those of strings and boxes too. */
+static struct addresses find_installed_with(const struct search *search, uint64_t quick_variant)
+{
+    const struct addresses sites = find_sites(search, quick_variant, REFERENCE_ADDRESS);
+    struct eh_function installer;
+    if (sites.count != 1 || !native_image_find_function(search->image, sites.items[0], &installer) ||
+        installer.end - installer.start > MAX_INSTALLER_BYTES)
+        return (struct addresses){0};
+    return find_targets(search, installer.start, installer.end, REFERENCE_ADDRESS);
 }
 
 static void mark_entry_point(void *context, const char *name, uint64_t function)
 {
     for (size_t i = 0; i < COUNT_OF(entry_points); i++)
-        if (strcmp(name, entry_points[i].name) == 0)
-            mark_helper(context, function, entry_points[i].work);
+        if (strcmp(name, entry_points[i].name) == 0 && function_at(context, function) == function)
+            mark(context, function, entry_points[i].work, REFERENCE_JUMP, 1);
 }
 
 /* Neighbouring slots of a table that hold one pointer. */
@@ -192,10 +225,14 @@ static void mark_allocators(const struct search *search)
             objects.end - objects.start - 2 * POINTER_BYTES > POINTER_BYTES || !pointer)
             continue;
         tries++;
-        if (find_sites(search, pointer, REFERENCE_JUMP).count == 0)
+        const struct addresses jumps = find_sites(search, pointer, REFERENCE_JUMP);
+        const struct addresses variants = find_installed_with(search, function_at(search, jumps.items[0]));
+        if (variants.count < MIN_VARIANTS) /* such as a table of virtual functions, of which several are empty */
             continue;
-        mark_helper(search, objects.pointer, WORK_ALLOCATION);
-        mark_helper(search, pointer, WORK_ALLOCATION);
+        mark_allocator(search, objects.pointer);
+        mark_allocator(search, pointer);
+        for (size_t i = 0; i < variants.count; i++)
+            mark_allocator(search, variants.items[i]);
     }
 }
 
@@ -204,12 +241,13 @@ void work_find_functions(struct native_image *image)
     if (image->is_runtime)
         return;
     image->is_runtime = true;
-    struct search search = {image};
+    struct search search = {.image = image};
     if (references_add_all(&search.references, &image->file) == 0) {
         for (size_t i = 0; i < COUNT_OF(threads); i++)
             mark_thread(&search, &threads[i]);
         for (size_t i = 0; i < COUNT_OF(logged_texts); i++)
             mark_by_text(&search, &logged_texts[i]);
+        mark_throwers(&search);
         entry_points_list(&image->file, mark_entry_point, &search);
         mark_allocators(&search);
     }

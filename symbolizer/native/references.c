@@ -27,7 +27,7 @@ int references_add_all(struct references *references, const struct elf_file *fil
         const size_t size = MIN(CHUNK_BYTES - skipped, end - offset);
         read_chunk(file->bytes, offset - skipped, chunk, CHUNK_BYTES + PAGE_BYTES);
         result = references_add(references, cursor_over(chunk + skipped, size + REFERENCE_BYTES), size,
-                                         text.sh_addr + offset - text.sh_offset);
+                                text.sh_addr + offset - text.sh_offset);
         offset += size;
     }
     return result;

@@ -4,6 +4,7 @@
 
 #include <wchar.h>
 
+#include "base/macros.h"
 #include "symbolizer/native/elf_file.h"
 
 #define REFERENCES_MAX_CODE_BYTES (32 * MIB)
@@ -13,6 +14,7 @@ enum reference_kind {
     REFERENCE_CALL,
     REFERENCE_JUMP,
     REFERENCE_ADDRESS,
+    REFERENCE_CONSTANT, /* x86-64 only: one of 64 bits, as the exclusive or of its halves */
     REFERENCE_KIND_COUNT,
 };
 

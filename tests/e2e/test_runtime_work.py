@@ -25,7 +25,7 @@ def test_each_kind_of_work_has_its_name(targets, tmp_path, figure, platform):
     figure(machinery.judge_work(target))
 
 
-@pytest.mark.parametrize("version, env", [("9", machinery.SERVER), ("10", {})], ids=["9 server", "10"])
+@pytest.mark.parametrize("version, env", [("9", machinery.SERVER), ("11", {})], ids=["9 server", "11"])
 def test_threads_wait_for_the_collector_and_its_own_are_idle(targets, tmp_path, version, env):
     target, capture = machinery.start(targets, version, env), tmp_path / "capture"
     output, messages, _ = machinery.while_asked(target, ["collect 700"], "--event", "wall", "--by", "thread", "--hz",
@@ -34,7 +34,7 @@ def test_threads_wait_for_the_collector_and_its_own_are_idle(targets, tmp_path, 
     assert result.matching(r"^Compute;.*\[runtime\] suspension;.*\[wait\] GC$") > 20
     assert not result.matching(r"^(Compute|Plant);.*Machinery\.(Compute|Plant).*\[wait\] (event|sleep|idle)$")
     assert result.matching(r"^(Compute|Plant);.*\[wait\] lock$") < 0.05 * result.matching(r"\[wait\] GC$")
-    for thread in ("Finalizer", "SynchManage", "Debugger", *["Server GC"] * bool(env)):
+    for thread in ("Finalizer", "Debugger", *["Server GC"] * bool(env)):
         blocked = result.matching(rf"^\.NET {thread}.*\[wait\] (?!CPU|GC)")
         assert result.matching(rf"^\.NET {thread}.*\[wait\] idle$") > 0.95 * blocked, thread
     assert profiles.output("report", capture, "--by", "thread") == output

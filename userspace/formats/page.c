@@ -126,9 +126,10 @@ static int write_kind(const struct exhibit *exhibit, FILE *out)
 {
     AUTO(exhibit_facts_done) struct exhibit_facts list = {0};
     exhibit_list_facts(exhibit, &list);
-    (void)fprintf(out, "{\"title\":\"%s\",\"unit\":\"%s\",\"counted\":\"%s\",\"hasEqualTotals\":%d,\"total\":%ju,\"facts\":[",
-                  event_kinds[exhibit->stacks->event].title, unit_of(exhibit->stacks), event_kind_counted(exhibit->stacks->event), exhibit->scale == SCALE_TOTAL,
-                  (uintmax_t)exhibit->sides[SIDE_AFTER].whole);
+    (void)fprintf(
+        out, "{\"title\":\"%s\",\"unit\":\"%s\",\"counted\":\"%s\",\"hasEqualTotals\":%d,\"total\":%ju,\"facts\":[",
+        event_kinds[exhibit->stacks->event].title, unit_of(exhibit->stacks), event_kind_counted(exhibit->stacks->event),
+        exhibit->scale == SCALE_TOTAL, (uintmax_t)exhibit->sides[SIDE_AFTER].whole);
     ARRAY_FOREACH(fact, &list.facts) {
         (void)fprintf(out, "%s[\"%s\",", fact > list.facts.items ? "," : "", fact->name);
         write_string(text_string(&fact->value), out);

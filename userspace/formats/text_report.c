@@ -360,7 +360,7 @@ static void print_top(const struct report *report, const double shares[CATEGORY_
         return;
     (void)fputs("  shares    ", report->out);
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (category != CATEGORY_OTHER || shares[category] > 0)
+        if ((category != CATEGORY_OTHER && category != CATEGORY_GC) || shares[category] > 0)
             (void)fprintf(report->out, "%s%s %.1f%%", category > 0 ? ", " : "", category_name(category),
                           percent(report, shares[category]));
     (void)fputc('\n', report->out);

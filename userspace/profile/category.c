@@ -37,8 +37,9 @@ enum category category_of(const struct profile *profile, const struct profile_fu
             return CATEGORY_JIT;
         if (STARTS_WITH_ANY(name, work_name(WORK_GC), work_name(WORK_SUSPENSION)))
             return CATEGORY_GC;
-        return string_after(name, WORK_PREFIX) || STARTS_WITH_ANY(module, "libcoreclr", "libclrgc", "libhostfxr", "libhostpolicy", "libSystem.",
-                               "mono-") ||
+        return string_after(name, WORK_PREFIX) ||
+                       STARTS_WITH_ANY(module, "libcoreclr", "libclrgc", "libhostfxr", "libhostpolicy", "libSystem.",
+                                       "mono-") ||
                        strcmp(module, "dotnet") == 0
                    ? CATEGORY_RUNTIME
                    : CATEGORY_NATIVE;
@@ -58,8 +59,8 @@ enum category category_under(enum category of_caller, enum category own)
 
 const char *category_name(enum category category)
 {
-    static const char *const names[CATEGORY_COUNT] = {"app",    "framework", "runtime", "GC", "JIT compiler",
-                                                      "native", "kernel",    "other"};
+    static const char *const names[CATEGORY_COUNT] = {"app",          "framework", "runtime", "GC",
+                                                      "JIT compiler", "native",    "kernel",  "other"};
     return names[category];
 }
 
@@ -153,8 +154,9 @@ void category_guess_kind(struct frame_name *name)
         name->kind = FRAME_KERNEL;
     } else if (string_after(text, "[stub]")) {
         name->kind = FRAME_STUB;
-    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[await] ", "[collection] ",
-                               "[no endpoint]", "[no trace]", "[no span]", FRAME_RESUMED, FRAME_HELD_BY)) {
+    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[await] ",
+                               "[collection] ", "[no endpoint]", "[no trace]", "[no span]", FRAME_RESUMED,
+                               FRAME_HELD_BY)) {
         name->kind = FRAME_MARKER;
     } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]", "[" FRAME_UNNAMED_AOT) || string_ends_with(text, ".dll]")) {
         name->kind = FRAME_MANAGED;

@@ -27,7 +27,8 @@ enum plumbing {
 };
 
 enum category category_of(const struct profile *profile, const struct profile_function *function);
-/* What a frame counts as under its caller: the collector and the JIT compiler answer for the native code that they call. */
+/* What a frame counts as under its caller: the collector and the JIT compiler answer for the native code that they
+ * call. */
 enum category category_under(enum category of_caller, enum category own);
 const char *category_name(enum category category);
 /* Whether it only starts threads, runs the thread pool, or passes control between async methods. */

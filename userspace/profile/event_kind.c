@@ -14,5 +14,7 @@ bool event_kinds_have_rate(unsigned kinds)
 
 const char *event_kind_counted(enum event_kind kind)
 {
-    return event_kinds[kind].unit == UNIT_COUNT ? event_kinds[kind].pprof_amount : kind == EVENT_GC ? event_kinds[kind].pprof_count : "samples";
+    return event_kinds[kind].unit == UNIT_COUNT ? event_kinds[kind].pprof_amount
+           : kind == EVENT_GC                   ? event_kinds[kind].pprof_count
+                                                : "samples";
 }

@@ -11,8 +11,8 @@
     ROW(EVENT_WALL, wall, "Elapsed time", UNIT_PERIODS, "samples", "wall")                                             \
     ROW(EVENT_ALLOC, alloc, "Allocations", UNIT_BYTES, "samples", "alloc_space")                                       \
     ROW(EVENT_AWAIT, await, "Pending awaits", UNIT_NANOSECONDS, "samples", "await")                                    \
-    ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock") \
-    ROW(EVENT_EXCEPTION, exception, "Exceptions", UNIT_COUNT, "samples", "exceptions") \
+    ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock")                                      \
+    ROW(EVENT_EXCEPTION, exception, "Exceptions", UNIT_COUNT, "samples", "exceptions")                                 \
     ROW(EVENT_GC, gc, "Pauses for collections", UNIT_NANOSECONDS, "collections", "gc_pause")
 
 /* The same for those that only come from a heap snapshot or another tool's file. */
@@ -47,7 +47,7 @@ enum event_unit {
     UNIT_NANOSECONDS, /* of any length */
     UNIT_BYTES,
     UNIT_COUNT, /* the count itself: every event is a sample, and the name of the amount says what is counted */
-    UNIT_NONE, /* there are only bare counts, as in folded text */
+    UNIT_NONE,  /* there are only bare counts, as in folded text */
 };
 
 struct event_kind_facts {

@@ -71,9 +71,8 @@ static int add_differences(struct exhibit *exhibit)
         const uint64_t change =
             exhibit->sides[SIDE_AFTER].self[node] - (uint64_t)llround((double)before->self[node] * before->factor);
         if (change)
-            result =
-                ARRAY_PUSH(&joined->samples, (struct profile_sample){labels, node, is_in_amounts ? 0 : change,
-                                                                     change * amount_of_one});
+            result = ARRAY_PUSH(&joined->samples, (struct profile_sample){labels, node, is_in_amounts ? 0 : change,
+                                                                          change * amount_of_one});
     }
     return result;
 }

@@ -206,7 +206,8 @@ static int name_kind(const struct aggregator *aggregator, const struct kind_aggr
 {
     AUTO_FREE uint32_t *nodes = calloc(of_kind->tree.nodes.count + 1, sizeof(*nodes));
     AUTO_FREE uint32_t *label_sets = calloc(aggregator->origins.count + 1, sizeof(*label_sets)); /* id + 1 */
-    if (!nodes || !label_sets || stack_namer_graft(profile, &of_kind->tree, aggregator->frames.items, aggregator->frames.count, nodes) < 0)
+    if (!nodes || !label_sets ||
+        stack_namer_graft(profile, &of_kind->tree, aggregator->frames.items, aggregator->frames.count, nodes) < 0)
         return -ENOMEM;
     const bool has_times = of_kind->moments.count > 0;
     ARRAY_FOREACH(aggregate, &of_kind->aggregates) {
@@ -306,7 +307,8 @@ void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t 
         (void)profile_count_unnamed(profile, &profile->quality.unnamed);
         aggregator->collected[kind] = *counts;
     }
-    (void)gc_causes_add_comments(&bundle->profiles[EVENT_GC], &bundle->profiles[bundle->kinds & EVENT_BIT(EVENT_ALLOC) ? EVENT_ALLOC : EVENT_GC]);
+    (void)gc_causes_add_comments(&bundle->profiles[EVENT_GC],
+                                 &bundle->profiles[bundle->kinds & EVENT_BIT(EVENT_ALLOC) ? EVENT_ALLOC : EVENT_GC]);
     if (!(bundle->kinds & EVENT_BIT(EVENT_GC))) {
         profile_done(&bundle->profiles[EVENT_GC]);
         bundle->profiles[EVENT_GC] = (struct profile){0};

@@ -79,7 +79,7 @@ static struct frame *find_wait(struct unwinder *unwinder, const struct sample *s
                                  ? WAIT_CPU
                                  : wait_reason_find(&unwinder->waits, stack->kernel, stack->kernel_depth,
                                                     stack->user.frames.items, stack->user.frames.count,
- stack->user.cut ? NULL : sample->thread_name));
+                                                    stack->user.cut ? NULL : sample->thread_name));
 }
 
 static const struct stack *take_splice(struct unwinder *unwinder, const struct splice *splice)
@@ -126,7 +126,9 @@ static const struct stack *unwind_walked(struct unwinder *unwinder, struct proce
     if (sample->is_cut && !stack->user.cut)
         stack->user.cut = CUT_BY_RUNTIME;
     stack->kernel_depth = 0;
-    stack->leaf = sample->kinds == EVENT_BIT(EVENT_GC) ? frame_set_get_text(&unwinder->collection_frames, describe_collection, sample->type) : frame_set_get_text(&unwinder->type_frames, describe_type, sample->type);
+    stack->leaf = sample->kinds == EVENT_BIT(EVENT_GC)
+                      ? frame_set_get_text(&unwinder->collection_frames, describe_collection, sample->type)
+                      : frame_set_get_text(&unwinder->type_frames, describe_type, sample->type);
     return stack->leaf ? take_splice(unwinder, &(struct splice){0}) : NULL;
 }
 

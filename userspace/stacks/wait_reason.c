@@ -157,7 +157,8 @@ enum wait_reason wait_reason_find(struct wait_reasons *reasons, struct frame *co
     AUTO(frame_name_done) struct frame_name name = {0};
     enum wait_reason reason = ask_kernel(kernel, kernel_depth, &name);
     const enum wait_reason of_runtime = ask_runtime(user, user_depth, is_own_thread, &name);
-    if (of_runtime == WAIT_IDLE ? reason != WAIT_STOPPED : of_runtime == WAIT_GC && (reason == UNDECIDED || reason == WAIT_SLEEP))
+    if (of_runtime == WAIT_IDLE ? reason != WAIT_STOPPED
+                                : of_runtime == WAIT_GC && (reason == UNDECIDED || reason == WAIT_SLEEP))
         reason = of_runtime;
     if (reason == UNDECIDED)
         reason = ask_user(user, user_depth, &name);
@@ -167,8 +168,8 @@ enum wait_reason wait_reason_find(struct wait_reasons *reasons, struct frame *co
 
 static void describe(const struct frame *frame, struct frame_name *name)
 {
-    static const char *const words[WAIT_REASON_COUNT] = {"CPU",   "lock", "sleep",   "I/O",
-                                                         "event", "idle", "stopped", "GC", "other"};
+    static const char *const words[WAIT_REASON_COUNT] = {"CPU",  "lock",    "sleep", "I/O",  "event",
+                                                         "idle", "stopped", "GC",    "other"};
     name->kind = FRAME_MARKER;
     text_printf(&name->display, "[wait] %s", words[frame->key]);
 }
