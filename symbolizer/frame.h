@@ -12,6 +12,8 @@
 #define FRAME_RESUMED "[resumed]"
 /* In a wait for a lock, the waiter's frames are before this one, and the holder's after it. */
 #define FRAME_HELD_BY "[held by]"
+/* Ends the raw name of a method that has no frame of its own, as the JIT has put its code into its caller's. */
+#define FRAME_INLINED_MARK " [inlined]"
 
 enum frame_kind {
     FRAME_MANAGED,
@@ -61,5 +63,11 @@ void frame_describe(const struct frame *frame, struct frame_name *name);
 void frame_read_for_name(const struct frame *frame);
 /* Sets the name `[WHERE]`, for code of an unknown function. */
 void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where);
+
+static inline bool frame_raw_name_is_inlined(const char *raw)
+{
+    return string_ends_with(raw, FRAME_INLINED_MARK);
+}
+
 void frame_name_clear(struct frame_name *name);
 void frame_name_done(struct frame_name *name);

@@ -19,6 +19,7 @@ struct jit_method {
     struct method_body body;
     struct jit_lease *lease; /* NULL for a method that is never freed */
     struct method_traits traits;
+    bool has_tried_tree; /* of inlined methods */
     enum frame_kind kind;
     const char *display, *raw, *assembly; /* NULL if memory gave no name */
 };

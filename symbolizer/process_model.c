@@ -12,6 +12,7 @@ static void init(struct process_model *model, const struct target *target, struc
     model->assemblies = (struct loaded_assemblies){.runtime = &model->runtime, .space = &model->space};
     listed_names_init(&model->listed);
     model->methods = (struct jit_methods){.assemblies = &model->assemblies, .listed = &model->listed};
+    model->inlinees.assemblies = &model->assemblies;
 }
 
 int process_model_new(const struct target *target, struct module_cache *module_cache, struct process_model **ret_model)
@@ -26,6 +27,7 @@ int process_model_new(const struct target *target, struct module_cache *module_c
 void process_model_forget_sites(struct process_model *model)
 {
     hash_map_done(&model->site_by_pc);
+    hash_map_done(&model->inlined_frames);
     arena_done(&model->sites);
 }
 
@@ -34,6 +36,7 @@ void process_model_clear(struct process_model *model)
     process_model_forget_sites(model);
     frame_set_done(&model->fixed_frames);
     frame_set_done(&model->line_frames);
+    inlinees_done(&model->inlinees);
     jit_methods_done(&model->methods);
     listed_names_done(&model->listed);
     loaded_assemblies_done(&model->assemblies);
@@ -58,7 +61,8 @@ size_t process_model_bytes(const struct process_model *model)
     return hash_map_bytes(&model->site_by_pc) + model->sites.total_bytes + model->paths.storage.total_bytes +
            model->space.regions.capacity * sizeof(struct region) + frame_set_bytes(&model->fixed_frames) +
            frame_set_bytes(&model->line_frames) + model->methods.allowance.used + listed_names_bytes(&model->listed) +
-           loaded_assemblies_bytes(&model->assemblies);
+           loaded_assemblies_bytes(&model->assemblies) + model->inlinees.allowance.used +
+           hash_map_bytes(&model->inlined_frames);
 }
 
 const char *process_model_refused_source(const struct process_model *model)
@@ -171,6 +175,7 @@ void process_model_trim(struct process_model *model)
     if (piled_up < PILE_BEFORE_TRIM)
         return;
     process_model_forget_sites(model);
+    inlinees_done(&model->inlinees);
     jit_methods_done(&model->methods);
     listed_names_forget_frames(&model->listed);
     frame_set_done(&model->line_frames);

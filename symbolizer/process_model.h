@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/string_table.h"
-#include "symbolizer/jit_methods.h"
+#include "symbolizer/inlinees.h"
 
 struct process_model {
     const struct target *target;
@@ -24,10 +24,12 @@ struct process_model {
     struct loaded_assemblies assemblies;
     struct listed_names listed;
     struct jit_methods methods;
+    struct inlinees inlinees;
 
     struct frame_set fixed_frames; /* those that stand for a kind of stub or an unreadable file */
     struct frame_set line_frames;
     struct hash_map site_by_pc;
+    struct hash_map inlined_frames; /* by site and callee */
     struct arena sites;
 };
 

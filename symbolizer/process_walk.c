@@ -3,6 +3,8 @@
 #include "symbolizer/site.h"
 
 #define INTERRUPTED_KEY_BIT ((uint64_t)1 << 63)
+#define TIMED_KEY_BIT ((uint64_t)1 << 62)
+#define KEY_BITS (INTERRUPTED_KEY_BIT | TIMED_KEY_BIT)
 #define MAX_CACHED_SITES 500000
 
 struct site_search {
@@ -31,9 +33,10 @@ static struct site *cached_site(struct site_search *search, uint64_t pc, bool is
 {
     struct process_model *model = search->model;
     const struct thread_state *thread = search->thread;
-    if (pc & INTERRUPTED_KEY_BIT)
+    if (pc & KEY_BITS)
         return NULL;
-    const uint64_t key = pc | (is_interrupted ? INTERRUPTED_KEY_BIT : 0);
+    const uint64_t key = pc | (is_interrupted ? INTERRUPTED_KEY_BIT : 0) |
+                         (site_is_timed(thread, pc, is_interrupted) ? TIMED_KEY_BIT : 0);
     struct site *site = hash_map_pointer(&model->site_by_pc, key);
     if (site && is_valid(model, site, thread->time))
         return site;
@@ -65,6 +68,7 @@ __attribute__((noinline)) static const struct unwind_site *find_any_site(struct 
     if (!site->method || search->settled.frame != &site->method->frame) {
         search->settled.is_guess = true;
         search->settled.line_frame = NULL;
+        search->settled.inlining = NULL;
         search->settled.is_generated = site->unwind.is_hidden; /* its caller may yet bear that out */
         search->settled.is_hidden = search->settled.is_thunk = false;
         search->settled.arrival = ARRIVAL_UNKNOWN; /* the code that was read may be another method's */
@@ -77,15 +81,14 @@ static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_i
 {
     struct site_search *search = context;
     pc = architecture_strip_signature(pc, search->highest_code_address);
-    const struct site *site =
-        is_interrupted || pc & INTERRUPTED_KEY_BIT ? NULL : hash_map_pointer(&search->model->site_by_pc, pc);
+    const struct site *site = is_interrupted || pc & KEY_BITS ? NULL : hash_map_pointer(&search->model->site_by_pc, pc);
     return site && site->life == SITE_LASTING ? &site->unwind : find_any_site(search, pc, is_interrupted);
 }
 
 static struct site_search begin_search(struct process_model *model, const struct thread_state *thread)
 {
     /* Only between stacks, as a walk holds on to sites. */
-    if (model->site_by_pc.count > MAX_CACHED_SITES)
+    if (model->site_by_pc.count + model->inlined_frames.count > MAX_CACHED_SITES)
         process_model_forget_sites(model);
     const size_t count = model->space.regions.count;
     return (struct site_search){.model = model,

@@ -74,8 +74,11 @@ static void classify(const struct site_query *query, struct site *site)
 bool site_find(struct process_model *model, const struct thread_state *thread, uint64_t pc, bool is_interrupted,
                struct site *ret_site)
 {
-    struct site_query query = {
-        .model = model, .time = thread->time, .address = pc - !is_interrupted, .is_interrupted = is_interrupted};
+    struct site_query query = {.model = model,
+                               .time = thread->time,
+                               .address = pc - !is_interrupted,
+                               .is_interrupted = is_interrupted,
+                               .is_timed = site_is_timed(thread, pc, is_interrupted)};
     query.region = address_space_find(&model->space, query.address);
     if (!query.region)
         return false;

@@ -2,6 +2,8 @@
 
 #include "symbolizer/components.h"
 #include "symbolizer/names/display_name.h"
+#include "symbolizer/site_inlined.h"
+#include "symbolizer/skid.h"
 #include "symbolizer/source_lines.h"
 #include "symbolizer/unwind/stub_code.h"
 
@@ -37,6 +39,7 @@ static bool looks_like_stub(const struct site_query *query, bool may_return)
 
 static void set_function(const struct site_query *query, const struct managed_function *function, struct site *site)
 {
+    site->unwind.is_method = true;
     site->unwind.is_funclet = function->is_funclet;
     if (query->code.pc == function->end) /* the JIT never ends a function with a call */
         site->unwind.arrival = ARRIVAL_NOT_AFTER_CALL;
@@ -82,6 +85,10 @@ static void set_precompiled(const struct site_query *query, const struct loaded_
     set_function(query, &function, site);
     note_async(assembly, &site->unwind);
     site->unwind.line_frame = source_lines_of_precompiled(query->model, image, query->address, site->unwind.frame);
+    if (query->is_timed)
+        site->unwind.line_frame =
+            skid_choose_line(query, function.start, function.end, site->unwind.line_frame,
+                             source_lines_of_precompiled(query->model, image, query->address - 1, site->unwind.frame));
 }
 
 bool site_managed_find_in_file(const struct site_query *query, struct site *site)
@@ -116,7 +123,7 @@ static bool set_jit_method(const struct site_query *query, struct jit_method *me
         return false;
     set_function(query, &function, site);
     site->unwind.frame = &method->frame;
-    site->unwind.line_frame = source_lines_of_jit_method(query->model, method, query->address);
+    site_inlined_set_source(query, method, function.start, function.end, &site->unwind);
     site->method = method;
     site->life = method->lease ? SITE_FREEABLE : SITE_LASTING;
     if (query->model->runtime.layout.has_runtime_async && method->display) {

@@ -2,6 +2,7 @@
 
 #include "symbolizer/aot/exception_helpers.h"
 #include "symbolizer/clr/work.h"
+#include "symbolizer/skid.h"
 #include "symbolizer/source_lines.h"
 
 /* `address` is in the file's own address space. */
@@ -22,6 +23,10 @@ static void set_aot(const struct site_query *query, struct place place, const st
     unwind->hides_generated = function->resumes_methods;
     unwind->method_key = function->method_key;
     unwind->line_frame = source_lines_of_aot(query->model, query->region->module, function, place.address);
+    if (query->is_timed)
+        unwind->line_frame = skid_choose_line(
+            query, place.load_bias + function->start, place.load_bias + function->end, unwind->line_frame,
+            source_lines_of_aot(query->model, query->region->module, function, place.address - 1));
     if (query->is_interrupted && instructions_epilogue_rule(&query->code, place.load_bias + function->start,
                                                             place.load_bias + function->end, &unwind->rule))
         return;

@@ -24,6 +24,7 @@ struct site_query {
     uint64_t time;
     uint64_t address; /* inside the instruction in question: for a return address, the call before it */
     bool is_interrupted;
+    bool is_timed;    /* it is the leaf, and a timer has stopped it there */
     bool is_unmapped; /* by now */
     bool has_changed; /* since the sample, which can be told for its leaf only */
     struct code_window code;

@@ -51,22 +51,39 @@ static const struct portable_pdb *find_pdb(struct process_model *model, const st
                           is_unpacked ? model->runtime.load_bias : address);
 }
 
-struct frame *source_lines_of_jit_method(struct process_model *model, struct jit_method *method, uint64_t address)
+/* The PDB of a method, and its row there. */
+static const struct portable_pdb *find_pdb_of(struct process_model *model, uint64_t method_desc, bool is_collectible,
+                                              uint32_t *ret_row)
 {
     struct method_desc identity;
     if (!model->module_cache->pdbs || !clr_runtime_is_trusted(&model->runtime) ||
-        method_desc_read(&model->runtime, method->body.method_desc, &identity) < 0 || identity.dynamic_name)
+        method_desc_read(&model->runtime, method_desc, &identity) < 0 || identity.dynamic_name)
         return NULL;
     AUTO(loaded_assembly_done) struct loaded_assembly passing = {0};
     const struct loaded_assembly *loaded =
-        loaded_assemblies_find(&model->assemblies, identity.module, method->lease != NULL, &passing);
-    const struct portable_pdb *pdb =
-        loaded && loaded->assembly ? find_pdb(model, loaded, loaded->assembly, loaded->base) : NULL;
+        loaded_assemblies_find(&model->assemblies, identity.module, is_collectible, &passing);
+    *ret_row = identity.method_row;
+    return loaded && loaded->assembly ? find_pdb(model, loaded, loaded->assembly, loaded->base) : NULL;
+}
+
+struct frame *source_lines_of_jit_method(struct process_model *model, struct jit_method *method, uint64_t address)
+{
+    uint32_t row;
     uint32_t il_offset;
+    const struct portable_pdb *pdb = find_pdb_of(model, method->body.method_desc, method->lease != NULL, &row);
     if (!pdb || !jit_debug_info_find(&model->runtime, method->body.debug_info, (uint32_t)(address - method->body.start),
                                      &il_offset))
         return NULL;
-    return find_in_pdb(model, pdb, identity.method_row, il_offset, &method->frame);
+    return find_in_pdb(model, pdb, row, il_offset, &method->frame);
+}
+
+struct frame *source_lines_of_il(struct process_model *model, uint64_t method_desc, bool is_collectible,
+                                 uint32_t il_offset, const struct frame *frame)
+{
+    uint32_t row;
+    const struct portable_pdb *pdb =
+        il_offset < DEBUG_INFO_EPILOGUE ? find_pdb_of(model, method_desc, is_collectible, &row) : NULL;
+    return pdb ? find_in_pdb(model, pdb, row, il_offset, frame) : NULL;
 }
 
 struct frame *source_lines_of_precompiled(struct process_model *model, const struct loaded_assembly *image,

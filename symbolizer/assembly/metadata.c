@@ -37,6 +37,7 @@ enum column_type {
     IMPLEMENTATION,
     ATTRIBUTE_TYPE,
     SCOPE,
+    GENERIC_OWNER,
 };
 
 /* ECMA-335, II.22. */
@@ -83,6 +84,8 @@ static const uint8_t schema[TABLE_COUNT][METADATA_MAX_COLUMNS] = {
     [0x27] = {U32, U32, STRING, STRING, IMPLEMENTATION},            /* ExportedType */
     [0x28] = {U32, U32, STRING, IMPLEMENTATION},                    /* ManifestResource */
     [0x29] = {INDEX(0x02), INDEX(0x02)},                            /* NestedClass */
+    [0x2a] = {U16, U16, GENERIC_OWNER, STRING},                     /* GenericParam */
+    [0x2b] = {METHOD, BLOB},                                        /* MethodSpec */
     [0x30] = {BLOB, GUID, BLOB, GUID},                              /* Document */
     [0x31] = {INDEX(0x30), BLOB},                                   /* MethodDebugInformation */
 };
@@ -109,6 +112,7 @@ static const struct coded_index {
     [CODED(IMPLEMENTATION)] = {2, BIT(0x26) | BIT(0x23) | BIT(0x27)},
     [CODED(ATTRIBUTE_TYPE)] = {3, BIT(0x06) | BIT(0x0a)},
     [CODED(SCOPE)] = {2, BIT(0x00) | BIT(0x1a) | BIT(0x23) | BIT(0x01)},
+    [CODED(GENERIC_OWNER)] = {1, BIT(0x02) | BIT(0x06)},
 };
 
 static bool is_wide(uint8_t type, uint8_t heap_flags, const uint32_t *row_counts)
@@ -271,4 +275,14 @@ uint32_t metadata_search(const struct metadata *metadata, enum metadata_table ta
             high = middle - 1;
     }
     return low;
+}
+
+struct metadata_rows metadata_members(const struct metadata *metadata, uint32_t type, enum metadata_table table)
+{
+    const unsigned column = table == TABLE_FIELD ? TYPE_DEF_FIRST_FIELD : TYPE_DEF_FIRST_METHOD;
+    const uint32_t limit = metadata->tables[table].row_count + 1;
+    const uint32_t first = MIN(metadata_cell(metadata, TABLE_TYPE_DEF, type, column), limit);
+    const uint32_t next = metadata_cell(metadata, TABLE_TYPE_DEF, type + 1, column);
+    const uint32_t end = next ? MIN(next, limit) : limit;
+    return (struct metadata_rows){first, first ? MAX(first, end) : 0};
 }

@@ -18,6 +18,7 @@ enum metadata_table {
     TABLE_ASSEMBLY = 0x20,
     TABLE_ASSEMBLY_REF = 0x23,
     TABLE_NESTED_CLASS = 0x29,
+    TABLE_METHOD_SPEC = 0x2b,
     /* A PDB has these two, and none before them. */
     TABLE_DOCUMENT = 0x30,
     TABLE_METHOD_DEBUG = 0x31,
@@ -34,9 +35,13 @@ enum metadata_column {
     FIELD_FLAGS = 0,
     FIELD_NAME = 1,
     FIELD_SIGNATURE = 2,
+    METHOD_DEF_RVA = 0,
     METHOD_DEF_IMPLEMENTATION = 1,
     METHOD_DEF_NAME = 3,
     METHOD_DEF_SIGNATURE = 4,
+    METHOD_SPEC_METHOD = 0,
+    TYPE_SPEC_SIGNATURE = 0,
+    MEMBER_REF_PARENT = 0,
     MEMBER_REF_NAME = 1,
     MEMBER_REF_SIGNATURE = 2,
     ASSEMBLY_NAME = 7,
@@ -51,6 +56,10 @@ struct metadata_table_layout {
     uint32_t row_count;
     uint8_t row_size;
     uint8_t column_ends[METADATA_MAX_COLUMNS];
+};
+
+struct metadata_rows {
+    uint32_t first, end;
 };
 
 struct metadata {
@@ -71,6 +80,8 @@ struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset)
 struct cursor metadata_module_id(const struct metadata *metadata);
 /* In a table that is sorted by `column`: the last row whose value is at most `value`, or 0. */
 uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table, unsigned column, uint32_t value);
+/* The rows of Field or of MethodDef that a row of TypeDef has. `first` is 0 if there is no such type. */
+struct metadata_rows metadata_members(const struct metadata *metadata, uint32_t type, enum metadata_table table);
 
 /* An unsigned integer in the compressed form of blobs and signatures. */
 static inline uint32_t metadata_read_compressed(struct cursor *in)

@@ -392,6 +392,6 @@ bool r2r_image_find_il(struct r2r_image *image, uint32_t rva, uint32_t *ret_il_o
     const uint32_t look_back = native_format_read(&in); /* to the same data, of an earlier method */
     if (look_back)
         in = cursor_at(table, position - look_back);
-    const struct cursor bounds = cursor_split(&in, debug_info_read_sizes(&in, form));
+    const struct cursor bounds = cursor_split(&in, debug_info_read_sizes(&in, form).bounds);
     return debug_info_find(bounds, form, rva - r2r_image_function(image, body).begin, ret_il_offset);
 }

@@ -162,7 +162,8 @@ static void mark_thread(const struct search *search, const struct named_work *th
 /* From .NET 9 on a throw logs nothing. It fills in a record, whose code and flags are one constant. */
 static void mark_throwers(const struct search *search)
 {
-    const struct addresses sites = find_sites(search, MANAGED_EXCEPTION_CODE ^ MANAGED_EXCEPTION_FLAGS, REFERENCE_CONSTANT);
+    const struct addresses sites =
+        find_sites(search, MANAGED_EXCEPTION_CODE ^ MANAGED_EXCEPTION_FLAGS, REFERENCE_CONSTANT);
     for (size_t i = 0; i < sites.count; i++)
         mark(search, function_at(search, sites.items[i]), WORK_EXCEPTION, REFERENCE_CALL, 2);
 }

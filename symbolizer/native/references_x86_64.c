@@ -13,7 +13,8 @@ static uint32_t read_target(enum reference_kind kind, struct cursor code, size_t
 {
     const uint32_t operand = (uint32_t)cursor_field(code, offset + 1, 4);
     if (kind == REFERENCE_CONSTANT)
-        return offset > 0 && code.at[offset - 1] == REX_WIDE ? operand ^ (uint32_t)cursor_field(code, offset + 5, 4) : 0;
+        return offset > 0 && code.at[offset - 1] == REX_WIDE ? operand ^ (uint32_t)cursor_field(code, offset + 5, 4)
+                                                             : 0;
     if (kind == REFERENCE_ADDRESS)
         return (operand & MODRM_MODE_AND_BASE) == MODRM_RELATIVE
                    ? site + 2 + (uint32_t)(sizeof(operand) + cursor_field(code, offset + 2, 4))

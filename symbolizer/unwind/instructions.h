@@ -18,6 +18,8 @@ struct code_window {
 
 /* Whether a call instruction ends at the pc, as one does at every true return address. */
 bool instructions_follow_call(const struct code_window *code);
+/* The size of the instruction that `code` starts with, if it is a division; else 0. */
+size_t instructions_division_size(struct cursor code);
 /* Whether the pc is just behind the system call of the C library's clone() or clone3(). No rule can hold there, as the
  * new thread starts there too, with another stack. */
 bool instructions_follow_clone(const struct code_window *code);
@@ -33,3 +35,6 @@ bool instructions_prologue_rule(struct cursor prologue, uint64_t executed, struc
 uint64_t instructions_call_target(struct cursor code, uint64_t address);
 /* Where an unboxing stub of Native AOT leads, or 0 if the code is something else. */
 uint64_t instructions_unboxing_target(struct cursor code, uint64_t address);
+/* Whether the instruction at `offset` in `code` may be reached otherwise than from the one before it. It errs towards
+ * yes. */
+bool instructions_may_jump_to(struct cursor code, size_t offset);

@@ -31,6 +31,13 @@ bool instructions_follow_call(const struct code_window *code)
     return word >> 26 == OPCODE_CALL || (word & 0xfefff000) == 0xd63f0000; /* blr, signed or not */
 }
 
+size_t instructions_division_size(struct cursor code)
+{
+    const uint32_t word = cursor_u32(&code);
+    const bool divides = (word & 0x7fe0f800) == 0x1ac00800 || (word & 0xff20fc00) == 0x1e201800; /* udiv, sdiv; fdiv */
+    return divides ? INSTRUCTION_BYTES : 0;
+}
+
 bool instructions_follow_clone(const struct code_window *code)
 {
     const uint32_t call_number = word_at(code, -2);
@@ -159,4 +166,26 @@ uint64_t instructions_unboxing_target(struct cursor code, uint64_t address)
     if (cursor_u32(&code) != STEP_OVER_BOX_HEADER)
         return 0;
     return relative_target(cursor_u32(&code), OPCODE_JUMP, address + INSTRUCTION_BYTES);
+}
+
+/* In instructions. 0 for one that is no direct branch. */
+static int32_t branch_distance(uint32_t word)
+{
+    if (word >> 26 == OPCODE_JUMP)
+        return signed_field(word, 0, 26);
+    if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000) /* b.cond, cbz, cbnz */
+        return signed_field(word, 5, 19);
+    return (word & 0x7e000000) == 0x36000000 ? signed_field(word, 5, 14) : 0; /* tbz, tbnz */
+}
+
+bool instructions_may_jump_to(struct cursor code, size_t offset)
+{
+    for (size_t at = 0; at < code.left; at += INSTRUCTION_BYTES) {
+        const int64_t distance = branch_distance((uint32_t)cursor_field(code, at, INSTRUCTION_BYTES));
+        if (distance != 0 && at + (size_t)(distance * INSTRUCTION_BYTES) == offset)
+            return true;
+    }
+    /* A table of jumps is not in the code, but what it leads to mostly stands behind a b, br, ret or brk. */
+    const uint32_t last = (uint32_t)cursor_field(code, offset - INSTRUCTION_BYTES, INSTRUCTION_BYTES);
+    return last >> 26 == OPCODE_JUMP || (last & 0xffbffc1f) == 0xd61f0000 || last >> 21 == 0x6a1;
 }

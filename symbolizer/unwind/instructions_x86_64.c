@@ -51,6 +51,26 @@ bool instructions_follow_call(const struct code_window *code)
     return false;
 }
 
+size_t instructions_division_size(struct cursor code)
+{
+    const size_t left = code.left;
+    uint8_t first = cursor_u8(&code);
+    if (first == 0xf2 || first == 0xf3 || first == 0x66)
+        first = cursor_u8(&code);
+    if (first >> 4 == 4) /* REX */
+        first = cursor_u8(&code);
+    const bool is_of_floats = first == 0x0f || first == 0xc5 || first == 0xc4;
+    cursor_skip(&code, first == 0xc5 ? 1 : first == 0xc4 ? 2 : 0); /* the rest of VEX */
+    const uint8_t opcode = is_of_floats ? cursor_u8(&code) : first;
+    const uint8_t modrm = cursor_u8(&code);
+    if (is_of_floats ? opcode != 0x5e : opcode != 0xf7 || (modrm >> 3 & 7) < 6) /* divsd; div, idiv */
+        return 0;
+    const unsigned mode = modrm >> 6;
+    const unsigned base = mode != 3 && (modrm & 7) == 4 ? cursor_u8(&code) & 7 : modrm & 7;
+    cursor_skip(&code, mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+    return code.failed ? 0 : left - code.left;
+}
+
 bool instructions_follow_clone(const struct code_window *code)
 {
     struct cursor before = cursor_at(code->before, code->before.left - 2);
@@ -210,4 +230,30 @@ uint64_t instructions_call_target(struct cursor code, uint64_t address)
 uint64_t instructions_unboxing_target(struct cursor code, uint64_t address)
 {
     return ACCEPT(&code, "\x48\x83\xc7\x08") ? relative_target(code, OPCODE_JUMP, address + 4) : 0; /* add rdi, 8 */
+}
+
+/* A table of jumps is not in the code, but what it leads to mostly stands behind one of these. */
+static bool follows_dead_end(struct cursor code, size_t offset)
+{
+    const uint64_t last = cursor_field(code, offset - 1, 1);
+    const uint64_t second_last = cursor_field(code, offset - 2, 1);
+    return second_last == 0xeb || cursor_field(code, offset - 5, 1) == OPCODE_JUMP ||
+           (second_last == OPCODE_INDIRECT && last >> 3 == 0x1c) || /* jmp register */
+           (last == 0xc3 && (second_last >> 3 == OPCODE_POP >> 3 || cursor_field(code, offset - 5, 3) == 0xc48348)) ||
+           (last == 0xcc &&
+            (cursor_field(code, offset - 6, 1) == OPCODE_CALL || cursor_field(code, offset - 7, 2) == 0x15ff));
+}
+
+/* Where instructions start is not known, so every byte is tried as that of a jump. */
+bool instructions_may_jump_to(struct cursor code, size_t offset)
+{
+    for (size_t at = 0; at < code.left; at++) {
+        const uint64_t opcode = cursor_field(code, at, 1);
+        const bool is_short = opcode >> 4 == 7 || opcode == 0xeb;
+        const bool is_near = opcode == OPCODE_JUMP || (opcode >> 4 == 8 && cursor_field(code, at - 1, 1) == 0x0f);
+        if ((is_short && at + 2 + (size_t)(int8_t)cursor_field(code, at + 1, 1) == offset) ||
+            (is_near && at + 5 + (size_t)(int32_t)cursor_field(code, at + 1, 4) == offset))
+            return true;
+    }
+    return follows_dead_end(code, offset);
 }

@@ -212,22 +212,41 @@ const char *walk_cut_reason(enum walk_cut cut)
     return reasons[cut];
 }
 
+/* Apart, so that a frame without inlined methods pays nothing for it. */
+__attribute__((noinline)) static int add_with_inlined(struct walk *walk, const struct unwind_site *site,
+                                                      const struct frame *callee)
+{
+    const struct frame_list *list = site->inlining->find_frames(site->inlining, callee);
+    if (!list)
+        return ARRAY_PUSH(&walk->frames, site->frame);
+    for (size_t i = 0; i < list->count; i++)
+        if (ARRAY_PUSH(&walk->frames, list->frames[i]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 int walk_add(struct walk *walk, const struct unwind_site *site, struct walk_callee *callee)
 {
     /* A method calls its own finally block, and a thunk its method. To a reader that is one frame, not a recursion. */
     const bool is_shown = site->frame != callee->funclet_of && !site->is_hidden &&
                           !(site->is_thunk && site->method_key == callee->method_key);
     walk->frames.count -= site->hides_generated && callee->is_generated;
-    *callee =
-        (struct walk_callee){site->is_funclet ? site->frame : NULL, site->method_key, site->is_generated && is_shown};
+    const struct frame *called = callee->method;
+    *callee = (struct walk_callee){site->is_method ? site->frame : NULL, site->is_funclet ? site->frame : NULL,
+                                   site->method_key, site->is_generated && is_shown};
     walk->is_inexact |= site->is_guess;
+    if (is_shown && site->inlining)
+        return add_with_inlined(walk, site, called);
     return is_shown ? ARRAY_PUSH(&walk->frames, site->line_frame ? site->line_frame : site->frame) : 0;
 }
 
 /* A frame that is left out counts as part of the one before it. */
 static int note_bottom(struct walk *walk, uint64_t sp)
 {
-    return walk->bottoms.count < walk->frames.count ? ARRAY_PUSH(&walk->bottoms, sp) : 0;
+    while (walk->bottoms.count < walk->frames.count)
+        if (ARRAY_PUSH(&walk->bottoms, sp) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 void walker_run(const struct thread_state *thread, site_finder_fn *find_site, void *context, struct walk *walk)

@@ -21,6 +21,7 @@ struct thread_state {
     uint64_t first_sp; /* the main thread's, at the process's first instruction */
     struct stack_copy stack, signal_stack;
     bool is_stack_cut;  /* the copy ends at a limit, and not at the thread's entry */
+    bool is_in_kernel;  /* so its pc is that of a fault or a system call, and not where a timer has stopped it */
     struct cursor code; /* at the pc; may be empty */
 };
 
@@ -30,13 +31,27 @@ enum site_arrival {
     ARRIVAL_NOT_AFTER_CALL,
 };
 
+struct frame_list {
+    size_t count;
+    struct frame *frames[]; /* leaf first */
+};
+
+/* Stands for code into which methods may have been inlined. */
+struct inlining {
+    /* Gives those that lead to `callee`, and last the frame of the code itself; or NULL. `callee` is NULL unless the
+     * code has called a managed method. */
+    const struct frame_list *(*find_frames)(struct inlining *inlining, const struct frame *callee);
+};
+
 /* What is known of one pc. */
 struct unwind_site {
     struct unwind_rule rule;
     struct frame *frame;
-    struct frame *line_frame; /* if set, it is shown in place of `frame` */
-    uint32_t method_key;      /* equal for all code of one method, where a runtime has async thunks; else 0 */
+    struct frame *line_frame;  /* if set, it is shown in place of `frame` */
+    struct inlining *inlining; /* if set, its frames are shown in place of both */
+    uint32_t method_key;       /* equal for all code of one method, where a runtime has async thunks; else 0 */
     uint8_t arrival;
+    bool is_method;    /* `frame` is that of a managed method */
     bool is_thunk;     /* left out if it has called its own method */
     bool is_hidden;    /* always left out */
     bool is_generated; /* left out if its caller has the next flag */
@@ -67,7 +82,7 @@ enum walk_cut {
 
 struct walk {
     ARRAY(struct frame *) frames; /* leaf first */
-    ARRAY(uint64_t) bottoms;      /* the stack pointer in each, if `keeps_bottoms` is set */
+    ARRAY(uint64_t) bottoms;      /* the stack pointer in each, if `keeps_bottoms` is set; inlined ones share it */
     bool keeps_bottoms;
     enum walk_cut cut;
     bool is_inexact; /* a step rests on a guess */
@@ -75,7 +90,7 @@ struct walk {
 
 /* What a walk remembers of the site before. Zeroed at the leaf. */
 struct walk_callee {
-    const struct frame *funclet_of;
+    const struct frame *method, *funclet_of;
     uint32_t method_key;
     bool is_generated;
 };

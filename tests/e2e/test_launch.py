@@ -151,7 +151,7 @@ def test_the_extracted_kernel_types_are_enough():
 
 def test_doctor(targets):
     status, troubles, report = doctor("--pid", targets.workload("idle").pid)
-    assert (status, troubles) == (0, []) and len(report.splitlines()) == 9
+    assert (status, troubles) == (0, []) and len(report.splitlines()) == 10
     status, (trouble,), _ = doctor("--pid", targets.workload("idle", env={"DOTNET_EnableDiagnostics": "0"}).pid)
     assert status == 0 and re.match("warning +diagnostics socket: .*DOTNET_EnableDiagnostics", trouble)
     status, (trouble,), _ = doctor("--pid", targets.start("sleep", 60, is_ready=False).pid)

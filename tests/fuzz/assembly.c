@@ -2,6 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "symbolizer/assembly/assembly.h"
+#include "symbolizer/assembly/il_outline.h"
 #include "symbolizer/assembly/portable_pdb.h"
 
 #define MAX_TRIED 64U
@@ -33,6 +34,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (uint32_t i = 0; i < MAX_TRIED; i++) {
             AUTO(frame_name_done) struct frame_name name = {0};
             (void)assembly_name_method(assembly, i, &name);
+            AUTO(il_outline_done) struct il_outline outline = {0};
+            (void)il_outline_read(&assembly->metadata, i, &outline);
+            il_outline_follow_calls(&assembly->metadata, &outline, 0, UINT32_MAX);
             try_function(assembly,
                          r2r_image_function(&assembly->code, i * (assembly->code.function_count / MAX_TRIED + 1)).end -
                              1);

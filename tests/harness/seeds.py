@@ -130,6 +130,30 @@ def diagnostics():
     return [nettrace.stream(payloads.items(), [4096]), nettrace.reply(info)]
 
 
+def inline_tree():
+    """A method with two inlined ones, of which the first has another."""
+    def number(value):
+        digits = [int(digit) for digit in f"{value:o}"]
+        return [digit | 8 for digit in digits[:-1]] + digits[-1:]
+
+    def steps(*values):
+        return [nibble for value in values for nibble in number(2 * abs(value) + (value < 0))]
+
+    def sized(data):
+        return bytes([len(data), *data])
+
+    def packed(nibbles):
+        return sized([low | high << 4 for low, high in zip(nibbles[::2], [*nibbles[1::2], 0])])
+
+    tree = number(4) + number(4)
+    for node in [(1, 3, 0), (2, -1, 0), (0, -2, 0), (6, 0, 1)]:
+        tree += [1] * 16 + steps(*node)
+    for distance, node, offset in [(4, 0, 2), (4, 1, 0), (8, 1, 0), (8, -2, 7)]:
+        tree += number(distance) + steps(node, offset) + [0]
+    calls = b"\x02\x28\1\0\0\6\x0a\x6f\2\0\0\6\x73\3\0\0\6\x58\x7d\1\0\0\4\x2a"
+    return [b"\0" + packed(tree) + packed([2, 0, 1, 0, 4, 3, 0]) + sized(calls) * 3 + sized(b"\x02\x17\x58\x2a")]
+
+
 def unwinder():
     """A method that has called itself, in a code heap that each version finds in its own way."""
     def process(major, flags, is_dynamic):

@@ -13,6 +13,8 @@
 #include "userspace/support/message.h"
 #include "userspace/support/privileges.h"
 
+#define FIRST_WITH_INLINE_TREES 7
+
 static const char help[] =
     "Usage: dnprof doctor [--pid PID]\n"
     "\n"
@@ -127,6 +129,21 @@ static enum verdict check_names(struct subject *subject)
     return troubles.length > 0 ? VERDICT_WARNING : VERDICT_OK;
 }
 
+/* It is no fault to go without them. */
+static enum verdict check_inlining(const struct subject *subject)
+{
+    const char *setting = live_process_setting(&subject->process, "RichDebugInfo");
+    if (!subject->model->runtime_module)
+        message("counted in their callers, as in all code that is compiled ahead of time");
+    else if (subject->model->runtime.layout.major < FIRST_WITH_INLINE_TREES)
+        message("counted in their callers: showing them needs .NET %d or later", FIRST_WITH_INLINE_TREES);
+    else if (setting && strtoul(setting, NULL, 16) != 0)
+        message("shown as frames, as it has DOTNET_RichDebugInfo");
+    else
+        message("counted in their callers: to see them, start it with DOTNET_RichDebugInfo=1, which costs it a few MB");
+    return VERDICT_OK;
+}
+
 static enum verdict check_socket(struct subject *subject)
 {
     if (diagnostics_check(&subject->diagnostics, IPC_COLLECT_TRACING) == 0)
@@ -148,6 +165,7 @@ static void check_process(struct doctor *doctor, pid_t pid)
     (void)conclude(doctor, "runtime", check_runtime(subject));
     if (process_model_runtime(subject->model)) {
         (void)conclude(doctor, "names", check_names(subject));
+        (void)conclude(doctor, "inlined methods", check_inlining(subject));
         (void)conclude(doctor, "diagnostics socket", check_socket(subject));
     }
 }

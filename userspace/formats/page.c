@@ -57,6 +57,9 @@ static void write_functions(const struct profile *stacks, FILE *out)
         ARRAY_FOREACH(function, &stacks->functions)
             write_element(function->is_awaiting, out);
     }
+    (void)fputs("],\n\"inlined\":[0", out);
+    ARRAY_FOREACH(function, &stacks->functions)
+        write_element(profile_is_inlined(stacks, function), out);
     (void)fputs("],\n", out);
 }
 

@@ -33,11 +33,20 @@ static int become_caller(void)
     return setuid(caller.uid);
 }
 
+/* A runtime keeps what it has inlined only if it is told so at its start. The setting has an older name too. */
+static int ask_for_inline_trees(void)
+{
+    return getenv("COMPlus_RichDebugInfo") ? 0 : setenv("DOTNET_RichDebugInfo", "1", false);
+}
+
 __attribute__((noreturn)) static void run_child(int gate_fd, char **command, bool diverts_output)
 {
     (void)signal(SIGPIPE, SIG_DFL);
     (void)signal(SIGXFSZ, SIG_DFL);
-    int error = (diverts_output && dup2(STDERR_FILENO, STDOUT_FILENO) < 0) || become_caller() < 0 ? errno : 0;
+    int error =
+        (diverts_output && dup2(STDERR_FILENO, STDOUT_FILENO) < 0) || become_caller() < 0 || ask_for_inline_trees() < 0
+            ? errno
+            : 0;
     char go;
     if (read(gate_fd, &go, sizeof(go)) != sizeof(go))
         _exit(STATUS_UNKNOWN);

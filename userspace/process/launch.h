@@ -1,5 +1,5 @@
 /* A command that dnprof starts. It is forked before dnprof changes anything about itself, and waits until sampling is
- * ready. Under sudo it runs as the caller. */
+ * ready. Under sudo it runs as the caller. It gets DOTNET_RichDebugInfo=1, unless that is set. */
 #pragma once
 
 #include <stdbool.h>

@@ -133,6 +133,11 @@ static inline const char *profile_label(const struct profile *profile, uint32_t 
     return label ? profile_string(profile, label->value) : "";
 }
 
+static inline bool profile_is_inlined(const struct profile *profile, const struct profile_function *function)
+{
+    return frame_raw_name_is_inlined(profile_string(profile, function->raw_name));
+}
+
 /* The function at the leaf of a stack. */
 static inline const struct profile_function *profile_leaf(const struct profile *profile, uint32_t stack)
 {

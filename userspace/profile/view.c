@@ -119,6 +119,9 @@ static void set_name(struct viewer *viewer, const char *text, const struct profi
     text_add_printable(&name->module, profile_string(viewer->source, like->module));
     if (like->is_awaiting)
         mark_as_awaiting(name, viewer->options);
+    else if (profile_is_inlined(viewer->source, like) && viewer->options->marks != VIEW_MARKS_DROPPED &&
+             !viewer->options->has_raw_names)
+        text_printf(&name->raw, "%s" FRAME_INLINED_MARK, text_string(&name->display));
 }
 
 /* The kind and the module are those of the first function with that name. */
@@ -131,7 +134,8 @@ static int show_function(struct viewer *viewer, const char *text, const struct p
     if (name->display.failed || string_table_intern(&viewer->shown->strings, name->display.bytes, &name_id) < 0)
         return -ENOMEM;
     const bool is_marked = name->is_awaiting || name->raw.length > 0;
-    const uint64_t key = (uint64_t)name->line << 32 | (uint64_t)is_marked << 31 | name_id;
+    const uint64_t key = (uint64_t)name->line << 32 | (uint64_t)is_marked << 31 |
+                         (uint64_t)(is_marked && !like->is_awaiting) << 30 | name_id;
     const uint64_t known = hash_map_number(&viewer->function_by_name, key);
     const int in_focus = match(viewer, viewer->options->focus);
     const int hidden = in_focus < 0 ? in_focus : match(viewer, viewer->options->hide);

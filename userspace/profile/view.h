@@ -20,11 +20,12 @@ enum view_stacks {
     VIEW_STACKS_BOTH, /* physical, with the awaiting frames left in for a format that keeps them apart */
 };
 
-/* How a logical stack tells an awaiting frame from the method's others. With raw names, it is by the name. */
+/* How an awaiting frame of a logical stack, and an inlined frame, are told from the method's others, so that one name
+ * may belong to several functions. With raw names, it is by the name. */
 enum view_marks {
     VIEW_MARKS_DROPPED,
     VIEW_MARKS_IN_RAW_NAMES,
-    VIEW_MARKS_KEPT, /* in `is_awaiting`, so that one name may belong to two functions */
+    VIEW_MARKS_KEPT, /* the same, but an awaiting frame has `is_awaiting` */
 };
 
 struct view_options {

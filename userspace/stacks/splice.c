@@ -10,6 +10,7 @@
 enum role {
     ROLE_OTHER = 1,
     ROLE_STUB,
+    ROLE_INLINED,    /* it is part of the frame after it, which alone tells what has been resumed */
     ROLE_RESUMER,    /* it calls a suspended machine, or leads to what does */
     ROLE_MACHINE,    /* the MoveNext of a state machine */
     ROLE_RUNNER,     /* of a task's delegate */
@@ -33,6 +34,8 @@ static enum role find_role(const struct frame_name *name)
     const char *compiler = string_after(text_string(&name->display), "System.Runtime.CompilerServices.");
     if (name->kind == FRAME_STUB)
         return ROLE_STUB;
+    if (frame_raw_name_is_inlined(text_string(&name->raw)))
+        return ROLE_INLINED;
     if (compiler && string_ends_with(compiler, "DispatchContinuations"))
         return ROLE_DISPATCHER;
     if (compiler && strstr(compiler, "StateMachineBox"))
@@ -53,7 +56,7 @@ static union traits traits_of(struct splicer *splicer, const struct frame *frame
     AUTO(frame_name_done) struct frame_name name = {0};
     frame_describe(frame, &name);
     traits.role = (uint8_t)find_role(&name);
-    traits.is_request_loop = strcmp(text_string(&name.display), REQUEST_LOOP) == 0;
+    traits.is_request_loop = traits.role != ROLE_INLINED && strcmp(text_string(&name.display), REQUEST_LOOP) == 0;
     traits.name_hash = (uint32_t)hash_bytes(name.display.bytes, name.display.length, 0);
     (void)hash_map_set_number(&splicer->traits_by_frame, (uintptr_t)frame, traits.number);
     return traits;
@@ -131,7 +134,7 @@ static void list_callers(struct splicer *splicer, struct process_model *model, c
 struct resumption {
     enum role role;
     size_t resumer;      /* the awaiting callers go before this; NO_FRAME if nothing was resumed */
-    size_t method;       /* the machine; else the same */
+    size_t method;       /* the machine; else the resumer itself */
     size_t request_loop; /* the innermost below the resumer, or NO_FRAME */
 };
 
@@ -139,12 +142,16 @@ static struct resumption find_resumption(struct splicer *splicer, const struct w
 {
     struct resumption found = {ROLE_OTHER, NO_FRAME, NO_FRAME, NO_FRAME};
     size_t machine = NO_FRAME;
+    size_t first_inlined = 0; /* into the frame that comes next */
     for (size_t i = 0; i < walk->frames.count; i++) {
         const union traits traits = traits_of(splicer, walk->frames.items[i]);
+        if (traits.role == ROLE_INLINED)
+            continue;
         if (traits.role == ROLE_RESUMER && machine != NO_FRAME)
             return (struct resumption){ROLE_MACHINE, machine + 1, machine, found.request_loop};
         if (traits.role == ROLE_RUNNER || traits.role == ROLE_DISPATCHER)
-            return (struct resumption){traits.role, i, i, found.request_loop};
+            return (struct resumption){traits.role, first_inlined, i, found.request_loop};
+        first_inlined = i + 1;
         if (traits.role != ROLE_STUB)
             machine = traits.role == ROLE_MACHINE ? i : NO_FRAME;
         if (traits.is_request_loop && found.request_loop == NO_FRAME)
@@ -193,10 +200,20 @@ static bool fits(struct splicer *splicer, const struct sample *sample, const str
 static bool has_resumed_request_loop(struct splicer *splicer, const struct walk *walk,
                                      const struct resumption *resumption)
 {
-    for (size_t i = resumption->request_loop + 1; i < resumption->resumer; i++)
-        if (traits_of(splicer, walk->frames.items[i]).role != ROLE_STUB)
+    for (size_t i = resumption->request_loop + 1; i < resumption->resumer; i++) {
+        const enum role role = traits_of(splicer, walk->frames.items[i]).role;
+        if (role != ROLE_STUB && role != ROLE_INLINED)
             return false;
+    }
     return true;
+}
+
+/* The index behind `count` frames from `first` on. Inlined ones take no room on the stack, and do not count. */
+static size_t pass_frames(struct splicer *splicer, const struct walk *walk, size_t first, size_t count)
+{
+    for (; count > 0 && first < walk->frames.count; first++)
+        count -= traits_of(splicer, walk->frames.items[first]).role != ROLE_INLINED;
+    return first;
 }
 
 static const char *find_endpoint(struct splicer *splicer, const struct sample *sample, const struct walk *walk,
@@ -209,7 +226,8 @@ static const char *find_endpoint(struct splicer *splicer, const struct sample *s
         return endpoints[ROUTE_BY_CHAIN];
     const size_t loop = resumption->request_loop;
     if (endpoints[ROUTE_BY_STACK] &&
-        frames_hold(sample, walk, loop, loop + FRAMES_WITH_MACHINE, sample->chain->stack_connection))
+        frames_hold(sample, walk, loop, pass_frames(splicer, walk, loop, FRAMES_WITH_MACHINE),
+                    sample->chain->stack_connection))
         return endpoints[ROUTE_BY_STACK];
     return endpoints[ROUTE_BY_ACTIVITY];
 }

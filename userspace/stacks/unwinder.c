@@ -58,6 +58,7 @@ static void walk_copy(struct process_model *model, const struct sample_record *r
         .signal_stack = {record->signal_stack_start, cursor_over(bytes, record->signal_stack_size)},
         .stack = {record->stack_start, cursor_over(bytes + record->signal_stack_size, record->stack_size)},
         .is_stack_cut = record->signal_stack_size + record->stack_size >= RECORD_MAX_STACK_BYTES,
+        .is_in_kernel = record->kernel_depth > 0,
         .code = cursor_over(record->code, record->code_size),
     };
     /* The copy is not in the CPU's cache, and each step of the walk would wait for the next of its lines in turn. */

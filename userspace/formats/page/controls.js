@@ -20,11 +20,12 @@ function swatch(variable) {
   return made;
 }
 
-function describe({ frame, values, awaiting }) {
+function describe({ frame, values, awaiting, inlined }) {
   const unit = model.unit ? "" : ` ${model.counted}`;
   let numbers = `${model.formatWeight(values[0])}${unit}, ${model.formatShare(values[0])}`;
   if (model.isComparison) numbers += `; before ${model.formatShare(values[1])}, ${model.formatChange(values)}`;
-  const note = awaiting > 0 ? ` (${Math.round((100 * awaiting) / values[0])}% of it as an awaiting caller)` : "";
+  const part = (weight, how) => (weight > 0 ? ` (${Math.round((100 * weight) / values[0])}% of it ${how})` : "");
+  const note = part(awaiting, "as an awaiting caller") + part(inlined, "inlined");
   byId("details").replaceChildren(element("b", numbers), " ", model.names[frame], note);
 }
 

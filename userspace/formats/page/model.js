@@ -17,16 +17,17 @@ class Model {
       this.siblings[node] = this.firstChildren[parent];
       this.firstChildren[parent] = node;
     }
-    this.mergeAwaitingFrames();
+    this.mergeMarkedFrames();
     this.chooseEndpoint(0);
   }
 
-  // A method that awaits is one frame with the same method on a thread. Only its nodes remember which they were.
-  mergeAwaitingFrames() {
-    this.isAwaiting = [];
-    if (this.awaiting.length === 0) return;
+  // A method is one frame, whether it awaits, is inlined or neither. Only its nodes remember which they were.
+  mergeMarkedFrames() {
+    this.isAwaiting = this.isInlined = [];
+    if (this.awaiting.length === 0 && !this.inlined.includes(1)) return;
     const frameByName = new Map(this.names.map((name, frame) => [name, frame]));
     this.isAwaiting = Uint8Array.from(this.frames, (frame) => this.awaiting[frame]);
+    this.isInlined = Uint8Array.from(this.frames, (frame) => this.inlined[frame]);
     this.frames = this.frames.map((frame) => frame && frameByName.get(this.names[frame]));
   }
 
@@ -85,11 +86,13 @@ class Model {
       const frame = this.frames[node];
       let child = byFrame.get(frame);
       if (!child) {
-        child = { frame, depth: box.depth + 1, parent: box, values: weights.map(() => 0), awaiting: 0, members: [] };
+        const values = weights.map(() => 0);
+        child = { frame, depth: box.depth + 1, parent: box, values, awaiting: 0, inlined: 0, members: [] };
         byFrame.set(frame, child);
       }
       for (let side = 0; side < weights.length; side++) child.values[side] += weights[side][index];
       if (this.isAwaiting[node]) child.awaiting += weights[0][index];
+      if (this.isInlined[node]) child.inlined += weights[0][index];
       return child.members;
     };
     const members = box.members;
