@@ -7,6 +7,7 @@ from harness import builds, inlining, profiles
 from harness.browser import Page, chromium
 from harness.daemons import go_pprof
 from harness.inlining import EAGER, THIRTY, UNTIERED, WITH_TREES, InlinedCalls, at, sample, start
+from harness.locks import Orders
 
 pytestmark = pytest.mark.side_by_side
 
@@ -90,3 +91,12 @@ def test_doctor_says_whether_inlined_methods_are_shown(targets):
 
     assert "start it with DOTNET_RichDebugInfo=1" in finding(start(targets, "8", "sleep", env={}))
     assert finding(start(targets, "8", "sleep")).startswith("shown")
+
+
+def test_the_incident_of_the_division(targets):
+    orders = Orders(targets, "10")
+    orders.load("/score", 1)
+    orders.target.wait_for_work(1)
+    result = sample(orders.target, "--lines", hz=999)
+    line = 1 + (builds.SOURCES / "Incidents.cs").read_text().split("x = Mix(x, seed)")[0].count("\n")
+    assert result.under(f"Acme.Scoring.Rank (Incidents.cs:{line})") > 0.8 * result.matching(r"Scoring\.Rank") > 0

@@ -65,7 +65,8 @@ class Orders:
 
     def __init__(self, targets, version, has_downstream=False):
         self.targets, self.port = targets, programs.free_port_pair()
-        command = builds.dotnet(version), builds.csharp("Incidents", is_web=True, against="9", flags=("-nowarn:67",))
+        command = builds.dotnet(version), builds.csharp("Incidents", is_web=True, against="9", flags=("-nowarn:67",),
+                                                        debug="embedded")
         if has_downstream:
             targets.start(*command, "downstream", self.port + 1, is_ready=False)
         self.target = targets.start(*command, "serve", self.port, self.port + 1, is_ready=False)
