@@ -64,9 +64,9 @@ static int read_edge(struct heap_dump *dump, struct cursor *in)
     return dump->edges.count < MAX_EDGES ? ARRAY_PUSH(&dump->edges, address) : -EFBIG;
 }
 
-static int add_root(struct heap_dump *dump, uint64_t address, const char *name, bool is_static)
+static int add_root(struct heap_dump *dump, uint64_t address, const char *name, uint64_t slot)
 {
-    struct heap_root root = {.address = address, .is_static = is_static};
+    struct heap_root root = {.address = address, .slot = slot};
     if (dump->roots.count >= HEAP_MAX_OBJECTS)
         return -EFBIG;
     return string_table_intern(&dump->names, name, &root.name) < 0 ? -ENOMEM : ARRAY_PUSH(&dump->roots, root);
@@ -82,18 +82,18 @@ static int read_root(struct heap_dump *dump, struct cursor *in)
     if (flags & ROOT_IS_WEAK || !address)
         return 0;
     const char *name = kind < COUNT_OF(kinds) ? kinds[kind] : "runtime";
-    return add_root(dump, address, flags & ROOT_IS_PINNING && kind == 2 ? "pinned handle" : name, false);
+    return add_root(dump, address, flags & ROOT_IS_PINNING && kind == 2 ? "pinned handle" : name, 0);
 }
 
 static int read_static(struct heap_dump *dump, struct cursor *in)
 {
     AUTO_TEXT struct text name = {0};
-    cursor_skip(in, 8);
+    const uint64_t slot = cursor_u64(in);
     const uint64_t address = cursor_u64(in);
     cursor_skip(in, 8); /* type */
-    text_add(&name, cursor_u32(in) & STATIC_IS_THREAD_LOCAL ? "thread static " : "static ");
+    text_add(&name, cursor_u32(in) & STATIC_IS_THREAD_LOCAL ? "thread " HEAP_STATIC_ROOT : HEAP_STATIC_ROOT);
     nettrace_read_string(in, &name);
-    return add_root(dump, address, text_string(&name), true);
+    return add_root(dump, address, text_string(&name), slot);
 }
 
 static int read_dependency(struct heap_dump *dump, struct cursor *in)

@@ -6,6 +6,7 @@
 
 #define HEAP_MAX_OBJECTS 1000000000U
 #define HEAP_MAX_TYPES (1U << 24)
+#define HEAP_STATIC_ROOT "static " /* before the name of the field */
 
 struct heap_object {
     uint64_t address;
@@ -16,8 +17,8 @@ struct heap_object {
 
 struct heap_root {
     uint64_t address;
+    uint64_t slot; /* the address of a static field; 0 for any other root */
     uint32_t name;
-    bool is_static;
 };
 
 /* A ConditionalWeakTable keeps a value alive for as long as its key. */
@@ -33,6 +34,7 @@ struct heap_dump {
     ARRAY(uint32_t) type_names; /* in the runtime's notation; 0 if it was never told */
     struct hash_map type_by_id; /* index + 1 */
     struct string_table names;
+    uint64_t heap_start, heap_end; /* the collector's range, if the dump's owner knows it */
     uint64_t object_batches;
     bool is_repeating; /* a second walk has begun, and is left out */
 };

@@ -99,10 +99,16 @@ const struct loaded_assembly *loaded_assemblies_find(struct loaded_assemblies *l
     return result == 0 && load(loaded, &image, false, passing) == 0 ? passing : NULL;
 }
 
+bool loaded_assembly_is_in_tables(const struct loaded_assembly *loaded, enum metadata_table table, uint32_t row)
+{
+    const struct assembly *assembly = loaded->assembly;
+    return loaded->is_emitted || (assembly && assembly->name && row > assembly->metadata.tables[table].row_count);
+}
+
 static bool name_in(const struct clr_runtime *runtime, const struct loaded_assembly *loaded,
                     const struct method_desc *method, struct frame_name *name)
 {
-    if (loaded->is_emitted)
+    if (loaded_assembly_is_in_tables(loaded, TABLE_METHOD_DEF, method->method_row))
         return emitted_module_name_method(runtime, method, name);
     if (!loaded->assembly)
         return false;

@@ -39,6 +39,8 @@ const struct loaded_assembly *loaded_assemblies_get_image(struct loaded_assembli
 const struct loaded_assembly *loaded_assemblies_find(struct loaded_assemblies *loaded, uint64_t module,
                                                      bool is_collectible, struct loaded_assembly *passing);
 void loaded_assembly_done(struct loaded_assembly *loaded);
+/* Whether only the runtime's own tables can have that row: the assembly was emitted, or a hot reload has added it. */
+bool loaded_assembly_is_in_tables(const struct loaded_assembly *loaded, enum metadata_table table, uint32_t row);
 /* Fills a cleared `name` for the method with that MethodDesc. `ret_traits` is set even if it has no name. */
 bool loaded_assemblies_name_method(struct loaded_assemblies *loaded, uint64_t method_desc, bool is_collectible,
                                    struct frame_name *name, struct method_traits *ret_traits);

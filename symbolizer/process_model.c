@@ -31,8 +31,20 @@ void process_model_forget_sites(struct process_model *model)
     arena_done(&model->sites);
 }
 
+size_t process_model_type_name_bytes(const struct process_model *model)
+{
+    return hash_map_bytes(&model->type_names) + model->type_name_storage.total_bytes;
+}
+
+void process_model_forget_type_names(struct process_model *model)
+{
+    hash_map_done(&model->type_names);
+    arena_done(&model->type_name_storage);
+}
+
 void process_model_clear(struct process_model *model)
 {
+    process_model_forget_type_names(model);
     process_model_forget_sites(model);
     frame_set_done(&model->fixed_frames);
     frame_set_done(&model->line_frames);
@@ -62,7 +74,7 @@ size_t process_model_bytes(const struct process_model *model)
            model->space.regions.capacity * sizeof(struct region) + frame_set_bytes(&model->fixed_frames) +
            frame_set_bytes(&model->line_frames) + model->methods.allowance.used + listed_names_bytes(&model->listed) +
            loaded_assemblies_bytes(&model->assemblies) + model->inlinees.allowance.used +
-           hash_map_bytes(&model->inlined_frames);
+           hash_map_bytes(&model->inlined_frames) + process_model_type_name_bytes(model);
 }
 
 const char *process_model_refused_source(const struct process_model *model)

@@ -31,6 +31,8 @@ struct process_model {
     struct hash_map site_by_pc;
     struct hash_map inlined_frames; /* by site and callee */
     struct arena sites;
+    struct hash_map type_names; /* of the types in the runtime's events, as far as they have been read */
+    struct arena type_name_storage;
 };
 
 /* `target` and `module_cache` must outlive the model, and the model its frames. */
@@ -65,5 +67,7 @@ size_t process_model_note_unmapped(struct process_model *model, const struct add
 /* Lets go of the regions that were gone by `time`, and of the files that no region has any more. No frame of it may be
  * in use, and no sample from before `time` may still come. */
 void process_model_drop_unmapped(struct process_model *model, uint64_t time);
+size_t process_model_type_name_bytes(const struct process_model *model);
+void process_model_forget_type_names(struct process_model *model);
 /* Empties the cache of what is known of each pc. No walk may be under way. */
 void process_model_forget_sites(struct process_model *model);

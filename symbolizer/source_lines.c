@@ -1,5 +1,6 @@
 #include "symbolizer/source_lines.h"
 
+#include "symbolizer/clr/emitted_module.h"
 #include "symbolizer/clr/jit_debug_info.h"
 #include "symbolizer/clr/method_desc.h"
 
@@ -63,7 +64,9 @@ static const struct portable_pdb *find_pdb_of(struct process_model *model, uint6
     const struct loaded_assembly *loaded =
         loaded_assemblies_find(&model->assemblies, identity.module, is_collectible, &passing);
     *ret_row = identity.method_row;
-    return loaded && loaded->assembly ? find_pdb(model, loaded, loaded->assembly, loaded->base) : NULL;
+    const struct portable_pdb *pdb =
+        loaded && loaded->assembly ? find_pdb(model, loaded, loaded->assembly, loaded->base) : NULL;
+    return pdb && !emitted_module_has_edited(&model->runtime, &identity, &loaded->assembly->metadata) ? pdb : NULL;
 }
 
 struct frame *source_lines_of_jit_method(struct process_model *model, struct jit_method *method, uint64_t address)

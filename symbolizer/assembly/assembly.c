@@ -2,7 +2,10 @@
 
 #include <errno.h>
 
+#include "symbolizer/assembly/closure_owner.h"
 #include "symbolizer/names/display_name.h"
+#include "symbolizer/names/generated_names.h"
+#include "symbolizer/names/method_name.h"
 
 #define MAX_SIGNATURE_BYTES 4096
 #define IMPLEMENTED_AS_ASYNC 0x2000
@@ -71,6 +74,16 @@ static bool add_owner_type(struct signature_scope scope, const struct r2r_instan
     return !owner.failed && text_string(out)[0] != '?';
 }
 
+/* The raw name stays the runtime's. */
+static void show_under_owner(const struct metadata *metadata, uint32_t row, const char *method, struct frame_name *name)
+{
+    AUTO_TEXT struct text type = {0};
+    if (!closure_owner_add_type(metadata, find_type_of(metadata, row), method, &type))
+        return;
+    text_clear(&name->display);
+    method_name_add(text_string(&type), method, &name->display);
+}
+
 /* `assembly` has the method's row. */
 static bool name_instance(const struct assembly *assembly, const struct r2r_instance *method, struct frame_name *name)
 {
@@ -84,6 +97,8 @@ static bool name_instance(const struct assembly *assembly, const struct r2r_inst
         return false;
 
     display_name_set_method(name, assembly->name ? assembly->name : "", text_string(&type), method_name);
+    if (is_definition && (strstr(text_string(&name->raw), BASIC_LAMBDA) || strstr(text_string(&type), BASIC_CLOSURE)))
+        show_under_owner(metadata, method->row, method_name, name);
     struct cursor arguments = method->method_arguments;
     if (!arguments.failed) {
         text_add(&name->raw, "[");

@@ -56,7 +56,7 @@ void signature_add_type_part(const char *name_space, const char *name, struct te
     }
 }
 
-static uint32_t enclosing_type(const struct metadata *metadata, enum metadata_table table, uint32_t row)
+uint32_t signature_enclosing_type(const struct metadata *metadata, enum metadata_table table, uint32_t row)
 {
     if (table == TABLE_TYPE_REF) {
         const uint32_t scope = metadata_cell(metadata, table, row, TYPE_REF_SCOPE);
@@ -72,7 +72,7 @@ bool signature_add_type_name(const struct metadata *metadata, enum metadata_tabl
 {
     uint32_t rows[SIGNATURE_MAX_NESTING];
     size_t depth = 0;
-    for (; row; row = enclosing_type(metadata, table, row)) {
+    for (; row; row = signature_enclosing_type(metadata, table, row)) {
         if (depth == COUNT_OF(rows))
             return false;
         rows[depth++] = row;

@@ -21,6 +21,8 @@ struct signature_owner {
 
 /* Appends one level of a type's name: `Namespace.Name`, with a backslash before each character that has a meaning. */
 void signature_add_type_part(const char *name_space, const char *name, struct text *out);
+/* For a row of TypeDef or TypeRef: the row of the type that it is nested in, or 0. */
+uint32_t signature_enclosing_type(const struct metadata *metadata, enum metadata_table table, uint32_t row);
 /* Appends `Namespace.Outer+Inner` for a row of TypeDef or TypeRef. */
 bool signature_add_type_name(const struct metadata *metadata, enum metadata_table table, uint32_t row,
                              struct text *out);

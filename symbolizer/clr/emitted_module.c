@@ -5,6 +5,7 @@
 
 enum {
     /* These are the same in every version, as debuggers read them too. */
+    IMPORTER_IS_WRITABLE = -8, /* from the pointer to it */
     IMPORTER_DATABASE = 16,
     DATABASE_ROW_COUNTS = 32,
     DATABASE_TABLE_DEFINITIONS = 224,
@@ -111,6 +112,8 @@ static bool add_type_name(const struct database *database, uint32_t row, struct 
 {
     uint32_t rows[SIGNATURE_MAX_NESTING];
     size_t depth = 0;
+    if (row == TYPE_ROW_OVERFLOW)
+        return false;
     do {
         if (depth == COUNT_OF(rows))
             return false;
@@ -131,23 +134,60 @@ static bool add_type_name(const struct database *database, uint32_t row, struct 
     return true;
 }
 
+static bool open_database(const struct clr_runtime *runtime, uint64_t module, struct database *ret_database)
+{
+    const struct target *target = runtime->target;
+    const uint64_t pe_assembly = target_follow(target, module, runtime->layout.module_pe_assembly);
+    const uint64_t importer = target_follow(target, pe_assembly, runtime->layout.pe_assembly_importer);
+    *ret_database = (struct database){runtime, target_follow(target, importer, IMPORTER_DATABASE)};
+    return ret_database->address != 0;
+}
+
+static bool add_assembly_name(const struct clr_runtime *runtime, uint64_t module, struct text *out)
+{
+    char buffer[METADATA_MAX_STRING_BYTES];
+    const uint64_t address = target_follow(runtime->target, module, runtime->layout.module_simple_name);
+    const char *name = target_read_string(runtime->target, address, buffer, sizeof(buffer));
+    text_add(out, name ? name : "");
+    return name != NULL;
+}
+
+bool emitted_module_add_type(const struct clr_runtime *runtime, uint64_t module, uint32_t row, struct text *name,
+                             struct text *assembly)
+{
+    struct database database;
+    return open_database(runtime, module, &database) && add_type_name(&database, row, name) &&
+           (!assembly || add_assembly_name(runtime, module, assembly));
+}
+
 bool emitted_module_name_method(const struct clr_runtime *runtime, const struct method_desc *method,
                                 struct frame_name *name)
 {
-    const struct target *target = runtime->target;
-    const uint64_t pe_assembly = target_follow(target, method->module, runtime->layout.module_pe_assembly);
-    const uint64_t importer = target_follow(target, pe_assembly, runtime->layout.pe_assembly_importer);
-    const struct database database = {runtime, target_follow(target, importer, IMPORTER_DATABASE)};
-
-    char buffers[2][METADATA_MAX_STRING_BYTES];
-    const char *method_name = read_string(&database, TABLE_METHOD_DEF, method->method_row, METHOD_DEF_NAME, buffers[0]);
-    const char *assembly =
-        target_read_string(target, target_follow(target, method->module, runtime->layout.module_simple_name),
-                           buffers[1], sizeof(buffers[1]));
+    struct database database;
+    if (!open_database(runtime, method->module, &database))
+        return false;
+    char buffer[METADATA_MAX_STRING_BYTES];
+    const char *method_name = read_string(&database, TABLE_METHOD_DEF, method->method_row, METHOD_DEF_NAME, buffer);
+    AUTO_TEXT struct text assembly = {0};
     AUTO_TEXT struct text type = {0};
-    if (!method_name || !assembly || method->type_row == TYPE_ROW_OVERFLOW ||
+    if (!method_name || !add_assembly_name(runtime, method->module, &assembly) ||
         !add_type_name(&database, method->type_row, &type))
         return false;
-    display_name_set_method(name, assembly, text_string(&type), method_name);
+    display_name_set_method(name, text_string(&assembly), text_string(&type), method_name);
     return true;
+}
+
+/* The first reload copies the image's tables, and each puts the place of the new IL into the copy. */
+bool emitted_module_has_edited(const struct clr_runtime *runtime, const struct method_desc *method,
+                               const struct metadata *image)
+{
+    const uint64_t pe_assembly = target_follow(runtime->target, method->module, runtime->layout.module_pe_assembly);
+    const uint64_t flag = runtime->layout.pe_assembly_importer + (uint64_t)IMPORTER_IS_WRITABLE;
+    if ((uint32_t)target_follow(runtime->target, pe_assembly, flag) != 1)
+        return false;
+    struct database database;
+    uint32_t rva;
+    return !open_database(runtime, method->module, &database) ||
+           !read_cell(&database, TABLE_METHOD_DEF, method->method_row, METHOD_DEF_RVA, &rva) ||
+           rva != metadata_cell(image, TABLE_METHOD_DEF, method->method_row, METHOD_DEF_RVA);
 }

@@ -22,13 +22,14 @@ static const char *const stubs_since_11[CLR_LAST_STUB_KIND + 1] = {
 #define SECTION_MAP .section_flags = 16, .section_heap = 40, .section_range_list = 48, .range_list_kind = 288
 #define EMITTER_SINCE_7                                                                                                \
     .pe_assembly_importer = 24, .emitted_tables = 1368, .emitted_table_stride = 80, .emitted_strings = 5328
-#define READABLE_HEAP                                                                                                  \
-    .has_readable_heap = true, .type_parent = 16, .type_class = 40, .type_instantiation = 48, .class_type = 16,        \
-    .class_fields = 24
+#define TYPES .type_parent = 16, .type_class = 40, .type_instantiation = 48, .class_type = 16, .class_fields = 24
+#define READABLE_HEAP .has_readable_heap = true, TYPES
 #define PATCHPOINTS_7_TO_9 .patchpoint_local_count = 8, .patchpoint_size = 32
 
 static const struct clr_layout layouts[] = {
     {.major = 6,
+     TYPES,
+     .type_collectible_bit = 28,
      .monitor_wait_kind = 16,
      .has_module_override = true,
      EVERY_VERSION,
@@ -47,6 +48,9 @@ static const struct clr_layout layouts[] = {
      .emitted_table_stride = 88,
      .emitted_strings = 5712},
     {.major = 7,
+     .has_short_pointer_types = true,
+     TYPES,
+     .type_collectible_bit = 28,
      .monitor_wait_kind = 16,
      .has_module_override = true,
      EVERY_VERSION,
@@ -61,6 +65,7 @@ static const struct clr_layout layouts[] = {
      .module_pe_assembly = 264,
      .image_loaded_layout = 112},
     {.major = 8,
+     .has_short_pointer_types = true,
      .monitor_wait_kind = 16,
      .module_types = 752,
      .thread_kernel_id = 424,

@@ -13,7 +13,8 @@ struct clr_layout {
     bool has_section_list; /* a list of range sections, not a five-level map */
     bool has_relative_dac_table;
     bool has_module_override; /* a type's module is the one that owns its memory, unless a further slot has another */
-    bool has_readable_heap;   /* the offsets for its types, fields and threads are known */
+    bool has_short_pointer_types; /* what such a type points to is in its second word, and not in its third */
+    bool has_readable_heap;       /* the offsets for its fields and threads are known */
     bool has_runtime_async;
     bool has_direct_thread_links; /* each points to the next Thread, and not to that one's link */
     bool has_managed_owners;      /* a lock knows its owner by the runtime's id, and not by the kernel's */

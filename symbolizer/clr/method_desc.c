@@ -20,6 +20,11 @@ enum {
     VIRTUALS_PER_CHUNK = 8,
 };
 
+static uint64_t count_chunks(struct cursor type)
+{
+    return (cursor_field(type, TYPE_VIRTUAL_COUNT, 2) + VIRTUALS_PER_CHUNK - 1) / VIRTUALS_PER_CHUNK;
+}
+
 /* A generic type that is instantiated over a collectible one lives in that one's module, but its rows are in its own.
  * Optional slots fill the last two words of the type, and go on behind the pointers to its chunks of virtual methods.
  */
@@ -31,8 +36,15 @@ uint64_t method_desc_type_module(const struct clr_layout *layout, const struct t
         return cursor_field(type, layout->type_module, 8);
     uint64_t slot = (uint64_t)__builtin_popcountll(flags & TYPE_EARLIER_SLOTS);
     if (slot >= TYPE_INNER_SLOTS)
-        slot += (cursor_field(type, TYPE_VIRTUAL_COUNT, 2) + VIRTUALS_PER_CHUNK - 1) / VIRTUALS_PER_CHUNK;
+        slot += count_chunks(type);
     return target_follow(target, address, TYPE_FIRST_SLOT + 8 * slot);
+}
+
+uint64_t method_desc_type_extras(const struct clr_layout *layout, struct cursor type)
+{
+    const uint64_t flags = cursor_field(type, layout->type_flags2, 2);
+    const uint64_t slots = (uint64_t)__builtin_popcountll(flags & (TYPE_EARLIER_SLOTS | TYPE_HAS_MODULE_OVERRIDE));
+    return TYPE_FIRST_SLOT + 8 * (MAX(slots, TYPE_INNER_SLOTS) + count_chunks(type));
 }
 
 static bool is_async_thunk(const struct clr_runtime *runtime, uint64_t address, uint64_t flags)

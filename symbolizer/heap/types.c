@@ -1,16 +1,19 @@
 #include "symbolizer/heap/types.h"
 
-#include "symbolizer/assembly/signature.h"
-#include "symbolizer/clr/method_desc.h"
+#include "symbolizer/assembly/closure_owner.h"
+#include "symbolizer/clr/emitted_module.h"
 
 enum {
-    TYPE_HEADER_BYTES = 64,
     TYPE_FLAGS = 0,
     TYPE_BASE_SIZE = 4,
     FLAGS_GENERIC = 0x30,
     FLAGS_OPEN = 0x20000000, /* it has generic parameters for arguments, and so no objects */
     FLAGS_CATEGORY = 0xc0000,
     CATEGORY_VALUE = 0x40000,
+    CATEGORY_ARRAY = 0x80000,
+    ARRAY_HAS_NO_BOUNDS = 0x20000,
+    ARRAY_BASE_BYTES = 24, /* and eight more for each dimension that has bounds */
+    MAX_RANK = 32,
     CLASS_IS_INDIRECT = 3, /* the word points to the canonical type, which has the class */
     DICTIONARY_COUNT = -4, /* from the instantiation */
     FIELD_BYTES = 16,
@@ -24,8 +27,6 @@ enum {
     MAX_STRING_CHARACTERS = 1024,
 };
 
-#define FLAGS_HAS_COMPONENTS 0x80000000U
-
 static bool is_aligned_pointer(uint64_t word)
 {
     return word > UINT16_MAX && word >> 56 == 0 && word % sizeof(word) == 0;
@@ -34,7 +35,7 @@ static bool is_aligned_pointer(uint64_t word)
 bool type_decode(const struct clr_layout *layout, uint64_t address, struct cursor bytes, struct managed_type *ret_type)
 {
     const uint32_t flags = (uint32_t)cursor_field(bytes, TYPE_FLAGS, 4);
-    const bool has_components = flags & FLAGS_HAS_COMPONENTS; /* a string; the low flags then hold a size */
+    const bool has_components = flags & FLAGS_HAS_COMPONENTS;
     *ret_type = (struct managed_type){
         .address = address,
         .parent = cursor_field(bytes, layout->type_parent, 8),
@@ -44,6 +45,7 @@ bool type_decode(const struct clr_layout *layout, uint64_t address, struct curso
             flags & FLAGS_GENERIC && !has_components ? cursor_field(bytes, layout->type_instantiation, 8) : 0,
         .row = (uint32_t)cursor_field(bytes, layout->type_flags2, 4) >> layout->type_row_shift,
         .size = (uint32_t)cursor_field(bytes, TYPE_BASE_SIZE, 4),
+        .flags = flags,
         .is_value = (flags & FLAGS_CATEGORY) == CATEGORY_VALUE,
         .is_collectible = flags & 1U << layout->type_collectible_bit,
     };
@@ -53,15 +55,18 @@ bool type_decode(const struct clr_layout *layout, uint64_t address, struct curso
            (!ret_type->parent || is_aligned_pointer(ret_type->parent));
 }
 
-bool type_read(const struct type_reader *reader, uint64_t address, struct managed_type *ret_type)
+static struct cursor read_header(const struct type_reader *reader, uint64_t address,
+                                 uint8_t buffer[static TYPE_HEADER_BYTES])
+{
+    return is_aligned_pointer(address) ? target_read_up_to(reader->target, address, buffer, TYPE_HEADER_BYTES)
+                                       : cursor_failed();
+}
+
+/* Finishes a type that has been decoded from `bytes`. */
+static bool follow_class(const struct type_reader *reader, struct cursor bytes, struct managed_type *ret_type)
 {
     const struct clr_layout *layout = reader->layout;
-    uint8_t buffer[TYPE_HEADER_BYTES];
-    const struct cursor bytes = is_aligned_pointer(address)
-                                    ? target_read_up_to(reader->target, address, buffer, sizeof(buffer))
-                                    : cursor_failed();
-    if (!type_decode(layout, address, bytes, ret_type))
-        return false;
+    const uint64_t address = ret_type->address;
     uint64_t canonical = address;
     if (ret_type->class & CLASS_IS_INDIRECT) {
         canonical = ret_type->class & ~(uint64_t)CLASS_IS_INDIRECT;
@@ -71,30 +76,67 @@ bool type_read(const struct type_reader *reader, uint64_t address, struct manage
     return target_follow(reader->target, ret_type->class, layout->class_type) == canonical;
 }
 
+bool type_read(const struct type_reader *reader, uint64_t address, struct managed_type *ret_type)
+{
+    uint8_t buffer[TYPE_HEADER_BYTES];
+    const struct cursor bytes = read_header(reader, address, buffer);
+    return type_decode(reader->layout, address, bytes, ret_type) && follow_class(reader, bytes, ret_type);
+}
+
+bool type_read_any(const struct type_reader *reader, uint64_t address, struct managed_type *ret_type)
+{
+    uint8_t buffer[TYPE_HEADER_BYTES];
+    const struct cursor bytes = read_header(reader, address, buffer);
+    (void)type_decode(reader->layout, address, bytes, ret_type);
+    return ret_type->class > CLASS_IS_INDIRECT && (ret_type->flags & FLAGS_CATEGORY) != CATEGORY_ARRAY &&
+           follow_class(reader, bytes, ret_type);
+}
+
+bool type_read_array(const struct type_reader *reader, uint64_t address, struct managed_array *ret_array)
+{
+    uint8_t buffer[TYPE_HEADER_BYTES];
+    const struct cursor bytes = read_header(reader, address, buffer);
+    const uint64_t flags = cursor_field(bytes, TYPE_FLAGS, 4);
+    const uint64_t rank = (cursor_field(bytes, TYPE_BASE_SIZE, 4) - ARRAY_BASE_BYTES) / 8;
+    *ret_array = (struct managed_array){cursor_field(bytes, reader->layout->type_instantiation, 8), (unsigned)rank};
+    return flags & FLAGS_HAS_COMPONENTS && (flags & FLAGS_CATEGORY) == CATEGORY_ARRAY && rank <= MAX_RANK &&
+           (rank == 0) == ((flags & ARRAY_HAS_NO_BOUNDS) != 0);
+}
+
 bool type_read_of_object(const struct type_reader *reader, uint64_t object, struct managed_type *ret_type)
 {
     return is_aligned_pointer(object) &&
            type_read(reader, target_follow(reader->target, object, 0) & ~(uint64_t)OBJECT_TYPE_FLAGS, ret_type);
 }
 
-/* `passing` must be zeroed, and released afterwards. */
-static const struct assembly *find_assembly(const struct type_reader *reader, const struct managed_type *type,
-                                            struct loaded_assembly *passing)
+static const struct loaded_assembly *find_assembly(const struct type_reader *reader, const struct managed_type *type,
+                                                   struct loaded_assembly *passing)
 {
     /* A lasting type may be instantiated over a collectible one. */
     const bool may_go = type->is_collectible && !hash_map_pointer(&reader->assemblies->by_module, type->module);
-    const struct loaded_assembly *loaded = loaded_assemblies_find(reader->assemblies, type->module, may_go, passing);
-    return loaded ? loaded->assembly : NULL;
+    return loaded_assemblies_find(reader->assemblies, type->module, may_go, passing);
+}
+
+const struct metadata *type_find_metadata(const struct type_reader *reader, const struct managed_type *type,
+                                          struct loaded_assembly *passing)
+{
+    const struct loaded_assembly *loaded = find_assembly(reader, type, passing);
+    return loaded && loaded->assembly ? &loaded->assembly->metadata : NULL;
 }
 
 bool type_add_name(const struct type_reader *reader, const struct managed_type *type, struct text *name,
                    struct text *assembly)
 {
     AUTO(loaded_assembly_done) struct loaded_assembly passing = {0};
-    const struct assembly *found = type->row ? find_assembly(reader, type, &passing) : NULL;
+    const bool has_overflowed = type->row == UINT32_MAX >> reader->layout->type_row_shift; /* it is kept elsewhere */
+    const struct loaded_assembly *loaded = type->row && !has_overflowed ? find_assembly(reader, type, &passing) : NULL;
+    if (loaded && loaded_assembly_is_in_tables(loaded, TABLE_TYPE_DEF, type->row))
+        return emitted_module_add_type(reader->assemblies->runtime, type->module, type->row, name, assembly) &&
+               name->length > 0;
+    const struct assembly *found = loaded ? loaded->assembly : NULL;
     if (found && found->name && assembly)
         text_add(assembly, found->name);
-    return found && signature_add_type_name(&found->metadata, TABLE_TYPE_DEF, type->row, name) && !name->failed;
+    return found && closure_owner_add_type(&found->metadata, type->row, NULL, name) && !name->failed;
 }
 
 bool type_has_name(const struct type_reader *reader, const struct managed_type *type, const char *name)
@@ -103,16 +145,24 @@ bool type_has_name(const struct type_reader *reader, const struct managed_type *
     return type_add_name(reader, type, &own, NULL) && strcmp(own.bytes, name) == 0;
 }
 
-uint64_t type_last_argument(const struct type_reader *reader, const struct managed_type *type)
+uint64_t type_find_arguments(const struct type_reader *reader, const struct managed_type *type, unsigned *ret_count)
 {
     /* Each generic ancestor has a dictionary too. The type's own is the last, and starts with the arguments. */
     uint16_t counts[2];
+    *ret_count = 0;
     if (!type->instantiation ||
         target_read(reader->target, type->instantiation + (uint64_t)DICTIONARY_COUNT, counts, sizeof(counts)) < 0 ||
-        counts[0] == 0 || counts[1] == 0)
+        counts[0] == 0)
         return 0;
-    const uint64_t dictionary = target_follow(reader->target, type->instantiation, 8 * (counts[0] - (uint64_t)1));
-    return target_follow(reader->target, dictionary, 8 * (counts[1] - (uint64_t)1));
+    *ret_count = counts[1];
+    return target_follow(reader->target, type->instantiation, 8 * (counts[0] - (uint64_t)1));
+}
+
+uint64_t type_last_argument(const struct type_reader *reader, const struct managed_type *type)
+{
+    unsigned count;
+    const uint64_t arguments = type_find_arguments(reader, type, &count);
+    return count > 0 ? target_follow(reader->target, arguments, 8 * (count - (uint64_t)1)) : 0;
 }
 
 static bool is_instance_field(const struct metadata *metadata, uint32_t row)
@@ -125,13 +175,13 @@ static int visit_own_fields(const struct type_reader *reader, const struct manag
                             void *context)
 {
     AUTO(loaded_assembly_done) struct loaded_assembly passing = {0};
-    const struct assembly *assembly = find_assembly(reader, type, &passing);
-    const struct metadata *metadata = assembly ? &assembly->metadata : NULL;
-    const uint32_t first = metadata ? metadata_cell(metadata, TABLE_TYPE_DEF, type->row, TYPE_DEF_FIRST_FIELD) : 0;
+    const struct metadata *metadata = type_find_metadata(reader, type, &passing);
+    const struct metadata_rows rows =
+        metadata ? metadata_members(metadata, type->row, TABLE_FIELD) : (struct metadata_rows){0};
+    const uint32_t first = rows.first;
+    const uint32_t end = rows.end;
     if (!first)
         return -EBADMSG;
-    const uint32_t next = metadata_cell(metadata, TABLE_TYPE_DEF, type->row + 1, TYPE_DEF_FIRST_FIELD);
-    const uint32_t end = next ? next : metadata->tables[TABLE_FIELD].row_count + 1;
     size_t count = 0;
     for (uint32_t row = first; row < end && end - first <= MAX_FIELDS; row++)
         count += is_instance_field(metadata, row);

@@ -1,6 +1,8 @@
 #include "symbolizer/names/display_name.h"
 
-#include "symbolizer/names/csharp_name.h"
+#include "symbolizer/names/generated_names.h"
+#include "symbolizer/names/method_name.h"
+#include "symbolizer/names/type_name.h"
 
 #define DYNAMIC_TYPE "dynamicClass"
 
@@ -30,28 +32,34 @@ void display_name_set_method(struct frame_name *name, const char *assembly, cons
 {
     text_add(&name->module, assembly);
     text_printf(&name->raw, "[%s] %s::%s", assembly, type, method);
-    csharp_name_add(type, method, &name->display);
+    method_name_add(type, method, &name->display);
 }
 
-/* Cache`2+Entry[System.String,System.Int64][] becomes Cache.Entry<System.String,System.Int64>[]. */
+/* Gives what follows `[Assembly] `, if the text starts with that. */
+static const char *take_assembly(const char *type, struct text *assembly)
+{
+    const char *end = type[0] == '[' ? strstr(type, "] ") : NULL;
+    if (end)
+        text_append(assembly, type + 1, (size_t)(end - type) - 1);
+    return end ? end + 2 : type;
+}
+
 void display_name_set_type(struct frame_name *name, const char *type)
 {
-    if (!type[0])
-        frame_name_set_placeholder(name, FRAME_MANAGED, "unnamed type");
     text_add(&name->raw, type);
-    for (const char *at = type; *at; at++) {
-        const size_t rank = *at == '[' ? strspn(at + 1, ",*") : 0;
-        if (*at == '`' && is_digit(at[1])) {
-            at += strspn(at + 1, "0123456789");
-        } else if (*at == '[' && at[1 + rank] == ']') {
-            text_append(&name->display, at, rank + 2);
-            at += rank + 1;
-        } else {
-            static const char marks[] = "[]+";
-            const char *mark = strchr(marks, *at);
-            text_append(&name->display, mark ? &"<>."[mark - marks] : at, 1);
-        }
-    }
+    type_name_add(take_assembly(type, &name->module), &name->display);
+    if (name->display.length == 0)
+        frame_name_set_placeholder(name, FRAME_MANAGED, "unnamed type");
+}
+
+void display_name_add_field(const char *type, const char *field, struct text *out)
+{
+    AUTO_TEXT struct text assembly = {0};
+    AUTO_TEXT struct text own = {0};
+    type_name_add(take_assembly(type, &assembly), out);
+    generated_names_add_field(field, &own);
+    if (own.length > 0)
+        text_printf(out, ".%s", own.bytes);
 }
 
 /* `stub<12> Generator<Kind>` or `stub Generator<Kind>`. Versions differ in their words for the same stub. */
@@ -164,12 +172,12 @@ static bool set_listed_by_mono(struct frame_name *name, const char *text)
 
     AUTO_TEXT struct text type = {0};
     AUTO_TEXT struct text method = {0};
-    csharp_name_add_from_mono(type_start, colon, &type);
-    csharp_name_add_from_mono(colon + 1, parameters, &method);
+    method_name_add_from_mono(type_start, colon, &type);
+    method_name_add_from_mono(colon + 1, parameters, &method);
     if (wrapper)
         display_name_set_stub(name, text_string(&method));
     else
-        csharp_name_add(text_string(&type), text_string(&method), &name->display);
+        method_name_add(text_string(&type), text_string(&method), &name->display);
     return true;
 }
 

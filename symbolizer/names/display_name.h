@@ -1,5 +1,5 @@
-/* The name that a C# developer would give a method. Every source of names comes through here, so a method reads the
- * same in every tier, process and runtime version. Each function fills a cleared `name`. */
+/* The name that its author would give a method or a type. Every source of names comes through here, so a method reads
+ * the same in every tier, process and runtime version. Each function fills a cleared `name`. */
 #pragma once
 
 #include "symbolizer/frame.h"
@@ -16,8 +16,10 @@
 void display_name_set_method(struct frame_name *name, const char *assembly, const char *type, const char *method);
 /* For a DynamicMethod, or a stub that the runtime has written in IL. */
 void display_name_set_dynamic(struct frame_name *name, const char *method);
-/* For the type of an object, from its name in the runtime's events, which becomes the raw name. */
+/* For the type of an object, in the runtime's notation, perhaps behind `[Assembly] `. That becomes the raw name. */
 void display_name_set_type(struct frame_name *name, const char *type);
+/* Appends `Type.Field`, for a type as above. */
+void display_name_add_field(const char *type, const char *field, struct text *out);
 /* `kind` may be NULL. */
 void display_name_set_stub(struct frame_name *name, const char *kind);
 /* From the text of a perf map or jitdump entry, which becomes the raw name. Text of a JIT other than .NET's or Mono's

@@ -103,14 +103,15 @@ def test_live_objects_and_a_leak(targets, version, env, tmp_path):
     ask(target, "leak 4000")
     profiles.output("heap", "--pid", target.pid, "-o", tmp_path / "after.folded")
     heap = profiles.Stacks((tmp_path / "after.folded").read_text(), "")
-    assert heap.stacks["[root] static Orders", "System.Collections.Generic.List<Order>", "Order[]",
+    owner = "" if version == "6" else "Memory."
+    assert heap.stacks[f"[root] static {owner}Orders", "System.Collections.Generic.List<Order>", "Order[]",
                        "Order"] == 50000 * 24
-    assert heap.stacks["[root] static Chain", "Link"] == 3000 * 24 and heap.under("Key", "Attached") == 24
+    assert heap.stacks[f"[root] static {owner}Chain", "Link"] == 3000 * 24 and heap.under("Key", "Attached") == 24
     assert heap.under("Garbage") == heap.under("[unnamed type]") == 0
     first, holders = profiles.output("diff", tmp_path / "before.pb.gz",
                                      tmp_path / "after.folded").split("change\n")[1].split("\n")[:2]
     assert first.endswith("+484.4 KB  System.Byte[]")
-    assert re.search(r"held by Session <- .*Dictionary<System.Int32,Session> <- \[root\] static Sessions$", holders)
+    assert re.search(rf"held by Session <- .*Dictionary<int,Session> <- \[root\] static {owner}Sessions$", holders)
     assert not has_session(target)
 
 

@@ -103,7 +103,7 @@ def test_a_web_service_as_native_aot(targets, tmp_path, daemon, figure):
                                                             "--seconds", 0.5))
     assert "System.String " in allocations and "but not their stacks" in messages and "NULL" not in allocations
     heap = profiles.Stacks(profiles.output("heap", "--pid", target.pid, "--format", "folded"), "")
-    assert heap.under("Orders.Stock", "System.Collections.Generic.List", "Orders.Article[]", "Orders.Article")
+    assert heap.under("Orders.Stock", "System.Collections.Generic.List<>", "Orders.Article[]", "Orders.Article")
 
 
 @pytest.mark.parametrize("version", ["8", "11"])

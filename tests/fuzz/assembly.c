@@ -2,6 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "symbolizer/assembly/assembly.h"
+#include "symbolizer/assembly/closure_owner.h"
 #include "symbolizer/assembly/il_outline.h"
 #include "symbolizer/assembly/portable_pdb.h"
 
@@ -37,6 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             AUTO(il_outline_done) struct il_outline outline = {0};
             (void)il_outline_read(&assembly->metadata, i, &outline);
             il_outline_follow_calls(&assembly->metadata, &outline, 0, UINT32_MAX);
+            (void)closure_owner_add_type(&assembly->metadata, i, NULL, &name.raw);
             try_function(assembly,
                          r2r_image_function(&assembly->code, i * (assembly->code.function_count / MAX_TRIED + 1)).end -
                              1);

@@ -102,6 +102,12 @@ def run(*command):
     return done.stdout
 
 
+def write_runtime_config(stem, is_web=False):
+    needed = {"name": "Microsoft.AspNetCore.App" if is_web else "Microsoft.NETCore.App", "version": "6.0.0"}
+    options = {"runtimeOptions": {"rollForward": "Major", "framework": needed}}
+    Path(f"{stem}.runtimeconfig.json").write_text(json.dumps(options))
+
+
 def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=None, flags=()):
     """An assembly that runs on version `against` and every later one."""
     source = source or (SOURCES / f"{name}.cs").read_text()
@@ -112,9 +118,7 @@ def csharp(name, source=None, is_web=False, against="6", libraries=(), debug=Non
         run(dotnet("10"), compiler(), "-nologo", "-optimize", "-unsafe", "-warnaserror", *references(against), *flags,
             *copies, *([f"-debug:{debug}", f"-pathmap:{folder}=/source"] if debug else []),
             f"-out:{folder / name}.dll", folder / f"{name}.cs")
-        needed = {"name": "Microsoft.AspNetCore.App" if is_web else "Microsoft.NETCore.App", "version": "6.0.0"}
-        options = {"runtimeOptions": {"rollForward": "Major", "framework": needed}}
-        (folder / f"{name}.runtimeconfig.json").write_text(json.dumps(options))
+        write_runtime_config(folder / name, is_web)
 
     return cached(name, (source, is_web, against, debug, flags), make) / f"{name}.dll"
 

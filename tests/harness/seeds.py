@@ -7,7 +7,7 @@ import re
 import shutil
 import struct
 
-from harness import builds, captures, nettrace, pprof_files, publishing
+from harness import builds, captures, languages, nettrace, pprof_files, publishing
 from harness.nettrace import wide
 
 SAMPLES = builds.REPOSITORY / "tests" / "samples"
@@ -32,7 +32,8 @@ def name_log():
 
 def assembly():
     lines = builds.csharp("Lines", debug="embedded")
-    paths = [lines, builds.csharp("Workloads"), *(publishing.precompiled(lines, version) for version in ("9", "11")),
+    paths = [lines, builds.csharp("Workloads"), languages.visual_basic("Mill"),
+             *(publishing.precompiled(lines, version) for version in ("9", "11")),
              *publishing.composite([lines, builds.csharp("Traced", debug="embedded")], "10", [])]
     return [path.read_bytes() for path in paths]
 
@@ -152,6 +153,39 @@ def inline_tree():
         tree += number(distance) + steps(node, offset) + [0]
     calls = b"\x02\x28\1\0\0\6\x0a\x6f\2\0\0\6\x73\3\0\0\6\x58\x7d\1\0\0\4\x2a"
     return [b"\0" + packed(tree) + packed([2, 0, 1, 0, 4, 3, 0]) + sized(calls) * 3 + sized(b"\x02\x17\x58\x2a")]
+
+
+def heap_types():
+    """A generic class, the array that is its argument, and that one's element, which has a static field. As in .NET 9."""
+    def process(image, row):
+        start, memory = 0x10000, bytearray(0x600)
+
+        def put(address, layout, *values):
+            struct.pack_into("<" + layout, memory, address, *values)
+
+        def point(address, *others):
+            put(address, "Q" * len(others), *(start + other for other in others))
+
+        put(0, "B", 9)
+        for address, flags, own_class in ((0x40, 0x10, 0x100), (0xc0, 0, 0x120)):
+            put(address, "III", flags, 24, row << 8)
+            point(address + 24, 0x200, 0x198, own_class, 0x148)
+            point(own_class + 16, address, 0x400)
+        put(0x80, "II", 0x800a0008, 24)
+        point(0x80 + 48, 0xc0)
+        put(0x144, "HH", 1, 1)
+        point(0x148, 0x150, 0x80)
+        point(0x180, 0x500, 0, 0xc0)  # its statics
+        for field in range(16):
+            put(0x408 + 16 * field, "II", 1 << 24 | field + 1, 0x12 << 27)
+        point(0x200 + 280, 0x320)  # from the module to its image
+        point(0x328, 0x340)
+        point(0x340 + 120, 0x3c0)
+        put(0x3c8, "QI", start + len(memory), len(image))
+        return bytes(memory) + image
+
+    images = [builds.csharp("Types").read_bytes(), languages.visual_basic("Mill").read_bytes()]
+    return [process(image, row) for image in images for row in range(2, 24, 2)]
 
 
 def unwinder():

@@ -5,24 +5,9 @@
 
 #include "ipc/gc_events.h"
 #include "symbolizer/assembly/debug_info.h"
-#include "symbolizer/names/display_name.h"
 #include "userspace/process/memory_room.h"
+#include "userspace/process/memory_use.h"
 #include "userspace/profile/retention.h"
-
-static void types_read_as_in_c_sharp(void **state)
-{
-    static const char *const cases[][2] = {
-        {"System.Byte[]", "System.Byte[]"},
-        {"Grid[,][]", "Grid[,][]"},
-        {"Cache`2+Entry[System.String,List`1[A[]]][]", "Cache.Entry<System.String,List<A[]>>[]"},
-        {"", "[unnamed type]"},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO(frame_name_done) struct frame_name name = {0};
-        display_name_set_type(&name, cases[i][0]);
-        assert_string_equal(text_string(&name.display), cases[i][1]);
-    }
-}
 
 static void only_pauses_for_collections_count(void **state)
 {
@@ -121,14 +106,32 @@ static void the_tightest_cgroup_decides_the_room(void **state)
     assert_int_equal(memory_room_in_cgroups("2:cpu:/pod\n0::/\n", mount), UINT64_MAX);
 }
 
+static void resident_memory_is_divided_by_the_collectors_range(void **state)
+{
+    static const char smaps[] = "1000-9000 rw-p 0 00:00 0\nRss: 1024 kB\nAnonymous: 1024 kB\n"
+                                "a000-b000 rw-p 0 00:00 0 [heap]\nRss: 2048 kB\nAnonymous: 2048 kB\n"
+                                "c000-d000 rw-p 0 08:01 7 /a.so\nRss: 5120 kB\nAnonymous: 1024 kB\nAnonHugePages: 9 kB";
+    AUTO(profile_done) struct profile profile = {0};
+    AUTO_TEXT struct text text = {0};
+    const struct footprint known = memory_use_parse(smaps, (struct memory_range){0x2000, 0xa000});
+    const struct footprint unknown = memory_use_parse(smaps, (struct memory_range){0});
+    assert_int_equal(footprint_add_comment(&known, &profile), 0);
+    const struct footprint saved = footprint_of_profile(&profile);
+    footprint_describe(&saved, NULL, &text);
+    assert_string_equal(text.bytes, "8.0 MB: GC heap 1.0 MB, native 3.0 MB, code and files 4.0 MB");
+    text_clear(&text);
+    footprint_describe(&unknown, &known, &text);
+    assert_string_equal(text.bytes, "8.0 MB (+0.0): GC heap and native 4.0 MB, code and files 4.0 MB (+0.0)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(types_read_as_in_c_sharp),
         cmocka_unit_test(only_pauses_for_collections_count),
         cmocka_unit_test(long_chains_make_short_paths),
         cmocka_unit_test(code_of_no_il_has_no_line),
         cmocka_unit_test(the_tightest_cgroup_decides_the_room),
+        cmocka_unit_test(resident_memory_is_divided_by_the_collectors_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -139,7 +139,7 @@ static void what_is_returned_counts_for_its_method_if_nothing_else_can_have_done
     method.steps[0][1].effect = IL_COMPUTES;
     assert_int_equal(origin(&method, 4, NULL), 0);
     assert_int_equal(origin(&method, 4, "A::Inner"), 1);
-    method.steps[0][1] = method.steps[1][0];
+    method.steps[0][1] = call(6, "A::Inner", IL_CALLS);
     assert_int_equal(origin(&method, 4, "A::Inner"), 0);
 }
 

@@ -117,8 +117,8 @@ void await_model_advance(struct await_model *awaits)
     if (!awaits->has_samples || start < awaits->next_scan)
         return;
     /* The memory of an assembly that is unloaded is used again. */
-    if (awaits->types.has_collectible && awaits->scan_interval == LONGEST_INTERVAL && awaits->scan.left.count == 0 &&
-        start > awaits->earliest_scan + LONGEST_INTERVAL / 2)
+    if (awaits->types.has_collectible && awaits->scan_interval == LONGEST_INTERVAL &&
+        awaits->scan.left.ranges.count == 0 && start > awaits->earliest_scan + LONGEST_INTERVAL / 2)
         type_scan_done(&awaits->scan);
     if (await_model_learn(awaits, start + LONGEST_SLICE)) {
         awaits->earliest_scan = MAX(awaits->earliest_scan, start) + REST_PER_WORK * (clock_now() - start);

@@ -2,48 +2,7 @@
 
 #include "base/clock.h"
 
-#define MAX_SCANNED_BYTES (2048 * MIB)
-#define NEAR_CODE_BYTES (32 * MIB)
-#define MAX_REGIONS_NEARBY 4096
-#define TYPE_HEADER_BYTES 64
 #define TAIL_BYTES 128 /* a page is full if some of its last bytes are in use */
-
-struct listing {
-    struct type_scan *scan;
-    const struct address_space *code;
-    const struct chased_process *process;
-    bool has_shared;
-    uint64_t total_bytes;
-};
-
-static bool is_near_generated_code(const struct address_space *code, const struct mapping *mapping)
-{
-    const struct region *region = address_space_next(code, mapping->start - MIN(mapping->start, NEAR_CODE_BYTES));
-    for (unsigned i = 0; region && i < MAX_REGIONS_NEARBY && region->start < mapping->end + NEAR_CODE_BYTES; i++) {
-        if (!region->path)
-            return true;
-        region = address_space_next(code, region->end);
-    }
-    return false;
-}
-
-/* Types lie among the JIT's code: with W^X in shared memory, and without it in anonymous memory. */
-static void list_range(void *context, const struct mapping *mapping)
-{
-    struct listing *listing = context;
-    const bool is_shared = string_after(mapping->path, "/memfd:doublemapper");
-    if (is_shared && !listing->has_shared) {
-        listing->scan->left.count = listing->total_bytes = 0;
-        listing->has_shared = true;
-    }
-    const bool is_in_heap = mapping->start - listing->process->heap_start < listing->process->heap_size;
-    if (!is_shared &&
-        (listing->has_shared || mapping->inode || is_in_heap || !is_near_generated_code(listing->code, mapping)))
-        return;
-    listing->total_bytes += mapping->end - mapping->start;
-    if (listing->total_bytes <= MAX_SCANNED_BYTES)
-        (void)ARRAY_PUSH(&listing->scan->left, (struct memory_range){mapping->start, mapping->end});
-}
 
 struct block_scan {
     struct link_types *types;
@@ -87,11 +46,11 @@ int type_scan_run(struct type_scan *scan, const struct live_process *process, co
 {
     AUTO(resident_memory_close) struct resident_memory memory;
     int result = resident_memory_open(&memory, process);
-    if (result == 0 && scan->left.count == 0)
-        result = live_process_list_writable(process, list_range,
-                                            &(struct listing){scan, &model->space, .process = &types->process});
-    while (result == 0 && scan->left.count > 0) {
-        struct memory_range *range = &scan->left.items[scan->left.count - 1];
+    const struct memory_range heap = {types->process.heap_start, types->process.heap_start + types->process.heap_size};
+    if (result == 0 && scan->left.ranges.count == 0)
+        result = type_memory_list(process, &model->space, heap, &scan->left);
+    while (result == 0 && scan->left.ranges.count > 0) {
+        struct memory_range *range = &scan->left.ranges.items[scan->left.ranges.count - 1];
         const uint64_t key = range->start / resident_memory_block_bytes(&memory);
         struct block_scan block = {types, memory.page_bytes, clock_now(), hash_map_number(&scan->full_pages, key)};
         if (block.now >= deadline)
@@ -99,7 +58,7 @@ int type_scan_run(struct type_scan *scan, const struct live_process *process, co
         resident_memory_visit(&memory, range, block.full_pages, take_run, &block);
         if (block.full_pages)
             result = hash_map_set_number(&scan->full_pages, key, block.full_pages);
-        scan->left.count -= range->start == range->end;
+        scan->left.ranges.count -= range->start == range->end;
     }
     return result;
 }
@@ -107,5 +66,5 @@ int type_scan_run(struct type_scan *scan, const struct live_process *process, co
 void type_scan_done(struct type_scan *scan)
 {
     hash_map_done(&scan->full_pages);
-    ARRAY_DONE(&scan->left);
+    type_memory_done(&scan->left);
 }

@@ -4,11 +4,11 @@
 
 #include "symbolizer/process_model.h"
 #include "userspace/awaits/link_types.h"
-#include "userspace/process/resident_memory.h"
+#include "userspace/process/type_memory.h"
 
 struct type_scan {
-    struct hash_map full_pages;      /* a bit for each page of a block */
-    ARRAY(struct memory_range) left; /* of the scan that is under way */
+    struct hash_map full_pages; /* a bit for each page of a block */
+    struct type_memory left;    /* of the scan that is under way */
 };
 
 /* Goes on with the scan that is under way, or begins one. Gives 1 if it has stopped at the deadline, else 0 or a

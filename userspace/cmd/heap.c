@@ -3,9 +3,12 @@
 
 #include "base/clock.h"
 #include "ipc/gc_events.h"
+#include "symbolizer/heap/heap_range.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/process/memory_room.h"
+#include "userspace/process/memory_use.h"
+#include "userspace/process/static_roots.h"
 #include "userspace/process/type_names.h"
 #include "userspace/profile/retention.h"
 #include "userspace/session/subject.h"
@@ -23,7 +26,7 @@ static const char help[] =
     "Usage: dnprof heap --pid PID [OPTION...]\n"
     "\n"
     "Counts the live objects by type, and by what keeps them alive. `dnprof diff` of two snapshots\n"
-    "shows what leaks.\n"
+    "shows what leaks, and whether the memory that grew is the heap's or native.\n"
     "\n"
     "This forces a full, blocking collection, and the process stands still while the runtime walks\n"
     "its heap: about a second for every few million objects. Up to .NET 9 the runtime then collects\n"
@@ -47,7 +50,8 @@ struct request {
 struct snapshot {
     struct heap_dump dump;
     struct gc_summary collections;
-    struct text flaw; /* why it is partial */
+    struct footprint footprint; /* from before the walk, whose events take memory too */
+    struct text flaw;           /* why it is partial */
     uint64_t taken_at;
 };
 
@@ -134,16 +138,59 @@ static int check_runtime(struct subject *subject)
     return 0;
 }
 
-static void complete_type_names(const struct subject *subject, struct heap_dump *dump)
+static void measure_memory(const struct subject *subject, struct snapshot *snapshot)
 {
+    AUTO(live_heap_close) struct live_heap heap;
+    struct heap_dump *dump = &snapshot->dump;
+    struct heap_range_variables variables = {0};
+    if (live_heap_open(&heap, &subject->process, subject->model))
+        (void)heap_range_read(&heap.runtime, &heap.target, &variables, &dump->heap_start, &dump->heap_end);
+    snapshot->footprint = memory_use_of(&subject->process, (struct memory_range){dump->heap_start, dump->heap_end});
+}
+
+static int complete_names(const struct subject *subject, bool is_whole, struct heap_dump *dump)
+{
+    AUTO(live_heap_close) struct live_heap heap;
     AUTO_TEXT struct text name = {0};
+    if (live_heap_open(&heap, &subject->process, subject->model) && is_whole &&
+        static_roots_complete(&subject->process, &heap, dump) < 0)
+        return -ENOMEM;
     HASH_MAP_FOREACH(slot, &dump->type_by_id) {
         uint32_t *id = &dump->type_names.items[slot->number - 1];
         text_clear(&name);
         text_add(&name, string_table_get(&dump->names, *id));
-        type_names_complete(&subject->process, subject->model, slot->key, &name);
-        (void)string_table_intern(&dump->names, text_string(&name), id);
+        type_names_read(&heap, subject->model, slot->key, &name);
+        if (string_table_intern(&dump->names, text_string(&name), id) < 0)
+            return -ENOMEM;
     }
+    return 0;
+}
+
+struct totals {
+    size_t objects, unnamed_objects;
+    uint64_t bytes;
+};
+
+static struct totals add_up(const struct heap_dump *dump)
+{
+    struct totals totals = {.objects = dump->objects.count};
+    ARRAY_FOREACH(object, &dump->objects) {
+        totals.bytes += object->size;
+        totals.unnamed_objects += dump->type_names.items[object->type] == 0;
+    }
+    return totals;
+}
+
+static void print_summary(const struct subject *subject, const struct snapshot *snapshot, struct totals totals,
+                          const char *quality)
+{
+    AUTO_TEXT struct text resident = {0};
+    footprint_describe(&snapshot->footprint, NULL, &resident);
+    message("pid %d (%s, .NET %s): %zu objects; %s", subject->process.pid, subject_label(subject, LABEL_SERVICE),
+            subject_label(subject, LABEL_RUNTIME), totals.objects, quality);
+    if (resident.length > 0)
+        message("they take %.1f MB; resident before the collection were %s", (double)totals.bytes / MIB,
+                resident.bytes);
 }
 
 static int write_snapshot(const struct request *request, const struct subject *subject, struct snapshot *snapshot)
@@ -151,22 +198,27 @@ static int write_snapshot(const struct request *request, const struct subject *s
     AUTO(profile_done) struct profile profile = {.start = snapshot->taken_at, .end = snapshot->taken_at};
     AUTO_TEXT struct text quality = {0};
     const bool is_whole = snapshot->flaw.length == 0;
-    const size_t object_count = snapshot->dump.objects.count;
     struct label labels[AGGREGATOR_MAX_PROCESS_LABELS];
     const size_t label_count = subject_list_labels(subject, labels);
-    complete_type_names(subject, &snapshot->dump);
+    if (complete_names(subject, is_whole, &snapshot->dump) < 0)
+        return FAIL(-ENOMEM, "out of memory");
+    const struct totals totals = add_up(&snapshot->dump);
     if (!is_whole)
         text_printf(&quality, "the snapshot is partial: %s; ", snapshot->flaw.bytes);
+    if (totals.unnamed_objects > 0)
+        text_printf(&quality, "the types of %zu objects could not be named; ", totals.unnamed_objects);
     gc_summary_describe(&snapshot->collections, &quality);
     if (retention_add(&snapshot->dump, is_whole, labels, label_count, &profile) < 0 ||
-        profile_add_comment(&profile, text_string(&quality)) < 0)
+        profile_add_comment(&profile, text_string(&quality)) < 0 ||
+        footprint_add_comment(&snapshot->footprint, &profile) < 0)
         return FAIL(-ENOMEM, "out of memory");
     heap_dump_done(&snapshot->dump);
 
     const int result = presentation_write(&request->presentation, &profile);
-    message("pid %d (%s, .NET %s): %zu objects; %s", subject->process.pid, subject_label(subject, LABEL_SERVICE),
-            subject_label(subject, LABEL_RUNTIME), object_count, text_string(&quality));
-    return is_whole ? result : -ENODATA;
+    print_summary(subject, snapshot, totals, text_string(&quality));
+    /* Native AOT has no names for the types that were trimmed, and no second try would find them. */
+    const bool lacks_names = subject->model->runtime_module && totals.unnamed_objects > totals.objects / 2;
+    return is_whole && !lacks_names ? result : -ENODATA;
 }
 
 static int run(const struct request *request)
@@ -186,6 +238,7 @@ static int run(const struct request *request)
     result = check_runtime(subject);
     if (result < 0)
         return result;
+    measure_memory(subject, &snapshot);
     (void)watchdog_start(); /* a stop is put off until the snapshot has been read */
     result = take_snapshot(&subject->diagnostics, megabytes, signal_fd, &snapshot);
     watchdog_end();

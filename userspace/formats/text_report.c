@@ -1,5 +1,4 @@
 /* Tables for a terminal: the hottest methods, the types that fill a heap, or what changed between two profiles. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "userspace/formats/writers.h"
@@ -12,7 +11,7 @@
 #define MAX_CALLERS 3
 #define MIN_CALLER_SHARE 0.05
 #define MAX_HOLDERS 5
-#define COMPARISON_COLUMNS "    before     after    change\n"
+#define COMPARISON_COLUMNS "    before     after    change"
 #define INDENT "                              "
 
 enum measure {
@@ -149,16 +148,16 @@ static int print_callers(const struct report *report, const struct row *row, enu
 }
 
 /* In a heap, the one path that holds most of a type says more than its direct holders do. */
-static void print_holders(const struct report *report, const struct row *row, int direction)
+static void print_holders(const struct report *report, const struct row *row, enum measure measure, int direction)
 {
     const struct stack_tree *tree = &report->stacks->tree;
     uint32_t best = 0;
     double best_score = 0;
     for (uint32_t node = 1; node <= tree->nodes.count; node++) {
         if (stack_tree_node(tree, node).frame == row->function &&
-            node_score(report, node, BY_SELF, direction) > best_score) {
+            node_score(report, node, measure, direction) > best_score) {
             best = node;
-            best_score = node_score(report, node, BY_SELF, direction);
+            best_score = node_score(report, node, measure, direction);
         }
     }
     if (!best || !stack_tree_node(tree, best).parent)
@@ -175,12 +174,21 @@ static void print_holders(const struct report *report, const struct row *row, in
     (void)fputc('\n', report->out);
 }
 
-static uint64_t count_objects(const struct report *report, uint32_t function)
+static double count_objects(const struct report *report, enum exhibit_side side, uint32_t function)
 {
+    const struct exhibit_column *column = &report->exhibit->sides[side];
     uint64_t count = 0;
-    ARRAY_FOREACH(sample, &report->stacks->samples)
-        count += stack_tree_node(&report->stacks->tree, sample->stack).frame == function ? sample->count : 0;
-    return count;
+    ARRAY_FOREACH(sample, &column->shown->samples)
+        if (stack_tree_node(&report->stacks->tree, exhibit_node(column, sample)).frame == function)
+            count += sample->count;
+    return round((double)count * column->factor);
+}
+
+/* Folded text has only the bytes. */
+static bool compares_objects(const struct report *report)
+{
+    const struct exhibit_column *sides = report->exhibit->sides;
+    return report->stacks->event == EVENT_HEAP && sides[SIDE_BEFORE].count > 0 && sides[SIDE_AFTER].count > 0;
 }
 
 static void print_change(const struct report *report, double before, double after)
@@ -200,8 +208,14 @@ static void print_row(const struct report *report, const struct row *row, enum m
     const double after = value_of(report, SIDE_AFTER, row->function, measure);
     if (exhibit_is_comparison(report->exhibit)) {
         print_change(report, value_of(report, SIDE_BEFORE, row->function, measure), after);
+        if (compares_objects(report)) {
+            const double objects = count_objects(report, SIDE_AFTER, row->function);
+            (void)fprintf(report->out, "%11.0f%+11.0f", objects,
+                          objects - count_objects(report, SIDE_BEFORE, row->function));
+        }
     } else if (report->stacks->event == EVENT_HEAP) {
-        (void)fprintf(report->out, "%10" PRIu64 "%12.0f", count_objects(report, row->function), after);
+        (void)fprintf(report->out, "%10.0f%12.0f", count_objects(report, SIDE_AFTER, row->function),
+                      value_of(report, SIDE_AFTER, row->function, BY_SELF));
         (void)fprintf(report->out, "%7.1f%%", percent(report, value_of(report, SIDE_AFTER, row->function, BY_TOTAL)));
     } else {
         print_weight(report, after, "");
@@ -248,14 +262,16 @@ static void print_heading(const struct report *report, enum measure measure, int
     const char *what = is_counted ? "count" : profile_is_in_bytes(report->stacks) ? "bytes" : "time";
     const bool is_comparison = exhibit_is_comparison(report->exhibit);
     const char *verb = direction > 0 ? "Grew" : "Shrank";
-    if (report->stacks->event == EVENT_HEAP)
+    if (report->stacks->event == EVENT_HEAP && measure == BY_TOTAL)
+        (void)fputs("\nThe app's own types, by their total\n", report->out);
+    else if (report->stacks->event == EVENT_HEAP)
         (void)fprintf(report->out, "\n%s\n", is_comparison ? verb : "Types by bytes; the total is with what they hold");
     else
         (void)fprintf(report->out, "\n%s by %s %s%s\n", is_comparison ? verb : "Hottest",
                       measure == BY_SELF ? "self" : "total", what,
                       measure == BY_TOTAL && has_app_code ? ", in the app's own code" : "");
     if (is_comparison)
-        (void)fputs(COMPARISON_COLUMNS, report->out);
+        (void)fprintf(report->out, COMPARISON_COLUMNS "%s\n", compares_objects(report) ? "    objects     change" : "");
     else if (report->stacks->event == EVENT_HEAP)
         (void)fputs("   objects       bytes   total\n", report->out);
     else
@@ -267,12 +283,14 @@ static int print_table(const struct report *report, enum measure measure, int di
     AUTO(rows_done) struct rows rows = {0};
     int result = rank(report, measure, direction, has_app_code, &rows);
     print_heading(report, measure, direction, has_app_code);
-    const size_t limit = exhibit_is_comparison(report->exhibit) ? MAX_ROWS / 2 : MAX_ROWS;
+    const bool is_short =
+        exhibit_is_comparison(report->exhibit) || (report->stacks->event == EVENT_HEAP && measure == BY_TOTAL);
+    const size_t limit = is_short ? MAX_ROWS / 2 : MAX_ROWS;
     for (size_t i = 0; i < MIN(rows.all.count, limit) && result == 0; i++) {
         const struct row *row = &rows.all.items[i];
         print_row(report, row, measure);
         if (report->stacks->event == EVENT_HEAP)
-            print_holders(report, row, direction);
+            print_holders(report, row, measure, direction);
         else if (!row->is_noise)
             result = print_callers(report, row, measure, direction);
     }
@@ -314,7 +332,7 @@ static int print_endpoints(const struct report *report)
         return result;
     ARRAY_SORT(&totals.rows, compare_endpoints);
     if (exhibit_is_comparison(report->exhibit))
-        (void)fputs("\nEndpoints\n" COMPARISON_COLUMNS, report->out);
+        (void)fputs("\nEndpoints\n" COMPARISON_COLUMNS "\n", report->out);
     else
         (void)fprintf(report->out, "\nEndpoints\n%10s     share\n", weight_heading(report));
     for (size_t i = 0; i < MIN(totals.rows.count, MAX_ENDPOINTS); i++)
@@ -379,7 +397,8 @@ static int write_report(const struct exhibit *exhibit, FILE *out)
     print_top(&report, shares);
 
     int result = print_endpoints(&report);
-    const enum measure last_measure = exhibit->stacks->event == EVENT_HEAP ? BY_SELF : BY_TOTAL;
+    const bool lists_totals = exhibit->stacks->event != EVENT_HEAP || (has_app_code && !exhibit_is_comparison(exhibit));
+    const enum measure last_measure = lists_totals ? BY_TOTAL : BY_SELF;
     const int last_direction = exhibit_is_comparison(exhibit) ? -1 : 1;
     for (enum measure measure = BY_SELF; measure <= last_measure; measure++)
         for (int direction = 1; direction >= last_direction && result == 0; direction -= 2)

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "userspace/profile/footprint.h"
 #include "userspace/profile/gc_causes.h"
 
 /* Among hundreds of methods, two standard deviations would flag dozens by chance. */
@@ -191,6 +192,15 @@ static void add_extent(const struct exhibit *exhibit, const struct exhibit_colum
         text_printf(out, ", %s", date);
 }
 
+static void add_footprint(const struct exhibit *exhibit, struct text *out)
+{
+    const struct footprint after = footprint_of_profile(exhibit->sides[SIDE_AFTER].shown);
+    const struct footprint before = exhibit_is_comparison(exhibit)
+                                        ? footprint_of_profile(exhibit->sides[SIDE_BEFORE].shown)
+                                        : (struct footprint){0};
+    footprint_describe(&after, &before, out);
+}
+
 void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *list)
 {
     static const char *const scales[] = {[SCALE_TOTAL] = "before is scaled to the same total",
@@ -207,6 +217,8 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
         add_extent(exhibit, &exhibit->sides[side], &value);
         add_fact(list, (const char *[]){"total", "after", "before"}[side + exhibit->side_count - 1], &value);
     }
+    add_footprint(exhibit, &value);
+    add_fact(list, "resident", &value);
     if (exhibit_is_comparison(exhibit))
         text_add(&value, scales[exhibit->scale]);
     add_fact(list, "scale", &value);

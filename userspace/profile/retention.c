@@ -146,11 +146,30 @@ static int add_root_node(struct search *search, const char *text, uint32_t *ret_
 static int follow_roots(struct search *search, bool are_static)
 {
     ARRAY_FOREACH(root, &search->dump->roots) {
-        const uint32_t index = root->is_static == are_static ? find_unreached(search, root->address) : NOT_FOUND;
+        const uint32_t index = (root->slot != 0) == are_static ? find_unreached(search, root->address) : NOT_FOUND;
         uint32_t node;
         if (index != NOT_FOUND &&
             (add_root_node(search, string_table_get(&search->dump->names, root->name), &node) < 0 ||
              reach_object(search, index, node) < 0))
+            return -ENOMEM;
+    }
+    return follow_references(search);
+}
+
+/* The runtime walks its frozen objects too: literals, types and constant arrays, which it keeps outside the collector's
+ * range and for good. */
+static int add_frozen_objects(struct search *search)
+{
+    const struct heap_dump *dump = search->dump;
+    uint32_t frozen;
+    if (dump->heap_start >= dump->heap_end)
+        return 0;
+    if (add_root_node(search, "frozen heap", &frozen) < 0)
+        return -ENOMEM;
+    for (uint32_t index = 0; index < dump->objects.count; index++) {
+        const uint64_t address = dump->objects.items[index].address;
+        if (!search->nodes[index] && (address < dump->heap_start || address >= dump->heap_end) &&
+            reach_object(search, index, frozen) < 0)
             return -ENOMEM;
     }
     return follow_references(search);
@@ -163,7 +182,8 @@ int retention_add(const struct heap_dump *dump, bool is_whole, const struct labe
     uint32_t unknown;
     profile->event = EVENT_HEAP;
     if (build_indexes(&search) < 0 || profile_add_labels(profile, labels, label_count, &search.labels) < 0 ||
-        (is_whole && (follow_roots(&search, true) < 0 || follow_roots(&search, false) < 0)) ||
+        (is_whole &&
+         (follow_roots(&search, true) < 0 || follow_roots(&search, false) < 0 || add_frozen_objects(&search) < 0)) ||
         add_root_node(&search, is_whole ? "unknown" : "unknown, as the snapshot is partial", &unknown) < 0)
         return -ENOMEM;
     for (uint32_t index = 0; index < dump->objects.count; index++)
