@@ -17,6 +17,7 @@ enum {
     RECORD_MAX_KERNEL_FRAMES = 127,
     RECORD_MAX_STACK_BYTES = 512 * 1024,
     RECORD_MAX_WATCHED = 16384,
+    RECORD_MAX_BREAKPOINTS = 4,
 };
 
 enum thread_activity {
@@ -61,8 +62,16 @@ struct sample_record {
     __u8 has_user_stack;
     __u8 code_size;
     __u8 code[RECORD_CODE_BYTES]; /* at rip, as it was when the sample was taken */
+    __u8 is_hit;                  /* a breakpoint has taken it, and no timer */
     __u64 kernel_stack[RECORD_MAX_KERNEL_FRAMES];
     __u8 stack[];
+};
+
+/* What the program has done for breakpoints so far. */
+struct hit_totals {
+    __u64 count;
+    __u64 strangers;   /* those of them in other processes, which have code at the same address */
+    __u64 nanoseconds; /* that it has run for */
 };
 
 /* What a read of the thread iterator gives: a thread that waits where its last sample found it. */

@@ -10,7 +10,7 @@ struct sampled {
     __u8 state;
     __u32 pid, weight;
     __u64 switches;
-    bool is_look;
+    bool is_look, is_hit;
     __u16 probe_tag;
 };
 

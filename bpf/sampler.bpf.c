@@ -32,11 +32,13 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile __u32 pid_namespace_inode;
 const volatile __u64 wake_up_bytes, room_for_large_stacks;
 const volatile __u64 period;
-const volatile bool follows_awaits;
+const volatile bool follows_awaits, has_breakpoints;
 __u64 lost_samples[THREAD_ACTIVITY_COUNT];
 /* For each pass of the thread iterator: the periods since the last, and a number that changes when user space has
  * forgotten the stacks. */
 __u32 elapsed_periods, stack_generation;
+__u32 breakpoint_pids[RECORD_MAX_BREAKPOINTS]; /* the process that each is set for */
+struct hit_totals hit_totals;
 
 /* Before Linux 6.1, a timer's program may use only a map that is allocated in full. */
 struct {
@@ -382,7 +384,8 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
     struct sample_record *record = fits ? bpf_ringbuf_reserve(&samples, sizeof(*record) + room + chain_bytes, 0) : NULL;
     if (!record) {
         const __u8 activity = thread->is_current ? THREAD_RUNNING : thread->state;
-        __sync_fetch_and_add(&lost_samples[activity < THREAD_ACTIVITY_COUNT ? activity : 0], thread->weight);
+        if (!thread->is_hit) /* the kernel's own count of hits shows those */
+            __sync_fetch_and_add(&lost_samples[activity < THREAD_ACTIVITY_COUNT ? activity : 0], thread->weight);
         return false;
     }
     const struct task_struct *task = thread->task;
@@ -395,6 +398,7 @@ static __always_inline bool emit(const struct sampled *thread, const struct stac
     if (chain_bytes)
         copy_chain((void *)record->stack + room, plan->chain);
     record->look = (struct look_stamp){thread->switches, thread->probe_tag, thread->is_look};
+    record->is_hit = thread->is_hit;
     copy_kernel_stack(thread, record);
     if (room > 0) {
         copy_stack(thread, record, plan, room);
@@ -454,13 +458,23 @@ static __always_inline bool emit_sample(const struct sampled *thread)
     return emit(thread, &plan, RECORD_MAX_STACK_BYTES);
 }
 
+/* A timer's cookie is 0, and a breakpoint's its number, from 1. */
 static __always_inline int sample_current(struct bpf_perf_event_data *context, bool may_chase)
 {
+    const __u64 cookie = has_breakpoints ? bpf_get_attach_cookie(context) : 0;
+    const __u64 hit_at = cookie ? bpf_ktime_get_ns() : 0;
     struct task_struct *task = bpf_get_current_task_btf();
     const __u32 pid = visible_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-    if (pid && bpf_map_lookup_elem(&watched, &pid))
-        emit_sample(&(struct sampled){task, context, .is_current = true, may_chase, THREAD_RUNNING, pid, .weight = 1});
-    return 0;
+    if (cookie && pid != breakpoint_pids[(cookie - 1) % RECORD_MAX_BREAKPOINTS])
+        __sync_fetch_and_add(&hit_totals.strangers, 1);
+    else if (pid && bpf_map_lookup_elem(&watched, &pid))
+        emit_sample(&(struct sampled){task, context, .is_current = true, may_chase, THREAD_RUNNING, pid, .weight = 1,
+                                      .is_hit = cookie != 0});
+    if (!cookie)
+        return 0;
+    __sync_fetch_and_add(&hit_totals.count, 1);
+    __sync_fetch_and_add(&hit_totals.nanoseconds, bpf_ktime_get_ns() - hit_at);
+    return 1; /* from Linux 6.10 on, only such a hit counts towards the event's limit */
 }
 
 /* Only one of these two is loaded. The first has nothing that is too new for the oldest kernels. */

@@ -60,6 +60,12 @@ int nibble_map_find_start(const struct target *target, struct nibble_map map, ui
     return -ENOENT;
 }
 
+struct nibble_map nibble_map_from(struct nibble_map map, uint64_t address)
+{
+    const uint64_t skipped = (address - map.base) / BYTES_PER_WORD;
+    return (struct nibble_map){map.base + skipped * BYTES_PER_WORD, map.words + skipped * sizeof(uint32_t)};
+}
+
 static int visit_word(uint32_t word, uint64_t word_index, uint64_t base, nibble_map_visitor_fn *visit, void *context)
 {
     int result = 0;

@@ -4,6 +4,7 @@
 
 #include "symbolizer/assembly/debug_info.h"
 #include "symbolizer/clr/jit_debug_info.h"
+#include "symbolizer/method_search.h"
 #include "symbolizer/process_walk.h"
 
 enum {
@@ -24,6 +25,29 @@ static uint64_t now(void *context)
 {
     (void)context;
     return 1;
+}
+
+static bool wants_any(void *context, const struct frame_name *name)
+{
+    (void)context;
+    return name->display.length > 0;
+}
+
+static void take_body(void *count, const struct found_body *body)
+{
+    *(size_t *)count += strlen(text_string(&body->name->raw));
+}
+
+static void search_methods(struct process_model *model)
+{
+    size_t count = 0;
+    struct method_search *search;
+    if (method_search_new(model, model->target, (struct method_seeker){wants_any, take_body, &count}, &search) < 0)
+        return;
+    (void)method_search_run(search, UINT64_MAX);
+    (void)method_search_run(search, 0);
+    (void)method_search_wants_freeable(search);
+    method_search_free(search);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -51,6 +75,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint32_t il_offset;
     ARRAY_FOREACH(method, &model->methods.methods)
         (void)jit_debug_info_find(&model->runtime, (*method)->body.debug_info, 16, &il_offset);
+    if (model->runtime_module)
+        search_methods(model);
     ARRAY_DONE(&walk.frames);
     process_model_free(model);
     return 0;

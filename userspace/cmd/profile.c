@@ -11,6 +11,7 @@
 #include "userspace/cmd/summary.h"
 #include "userspace/session/report.h"
 #include "userspace/session/session.h"
+#include "userspace/sources/calls.h"
 #include "userspace/support/http.h"
 #include "userspace/support/message.h"
 #include "userspace/support/output_file.h"
@@ -21,6 +22,8 @@
 #define DEFAULT_DURATION SECONDS(10)
 #define NO_LIMIT (UINT64_MAX / 2)
 #define MIN_AGE_FOR_MAP SECONDS(2)
+#define DEFAULT_MAX_SLOWDOWN 10 /* percent */
+#define SLOWDOWN_SPAN SECONDS(10)
 #define PROGRESS_INTERVAL MILLISECONDS(200)
 
 static const char help[] =
@@ -43,6 +46,10 @@ static const char help[] =
     "                        lock: time blocked on locks, with the holder's stack behind [held by]\n"
     "                        exception: every throw, by type, from the runtime's events\n"
     "                        gc: the pauses of collections, by the stack that triggered each\n"
+    "                        calls: every call of a method, counted by hardware breakpoints\n"
+    "  --method REGEX        the method whose calls are counted; with :: in it, as in Cart::Add\\(int32,\n"
+    "                        it is matched against the name with its parameters\n"
+    "  --max-slowdown N      stop counting before that takes N percent of the time (default: 10)\n"
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
@@ -62,6 +69,8 @@ enum profile_option {
     OPTION_SECONDS,
     OPTION_HZ,
     OPTION_EVENT,
+    OPTION_METHOD,
+    OPTION_MAX_SLOWDOWN,
     OPTION_PDB_DIR,
     OPTION_RECORD,
     OPTION_PERF_MAP,
@@ -78,6 +87,7 @@ struct request {
     struct session_options session;
     struct presentation presentation;
     struct pdb_finder pdbs;
+    struct pattern method;
     const char *symbol_server_url;
     bool wants_help;
 };
@@ -87,6 +97,7 @@ static void request_done(struct request *request)
     ARRAY_DONE(&request->pids);
     label_rules_done(&request->rules);
     pdb_finder_done(&request->pdbs);
+    pattern_done(&request->method);
     presentation_done(&request->presentation);
 }
 
@@ -94,6 +105,18 @@ static int take_events(struct request *request, const char *value)
 {
     request->session.kinds = 0;
     return arguments_event_kinds("--event", value, EVENT_BIT(SAMPLED_EVENT_KIND_COUNT) - 1, &request->session.kinds);
+}
+
+static int take_method(struct request *request, const char *value)
+{
+    AUTO_TEXT struct text why = {0};
+    if (!value[0] || pattern_add(&request->method, value, &why) < 0)
+        return FAIL(
+            -EINVAL,
+            "--method takes a regular expression, not '%s' (%s): put \\ before a bracket that is part of a name", value,
+            value[0] ? text_string(&why) : "it is empty");
+    request->session.calls.method = &request->method;
+    return 0;
 }
 
 static int take_pdb_folder(struct request *request, const char *value)
@@ -127,6 +150,10 @@ static int take_option(struct request *request, int option, const char *value)
         return arguments_number("--hz", value, SAMPLER_MAX_HZ, &request->session.hz);
     case OPTION_EVENT:
         return take_events(request, value);
+    case OPTION_METHOD:
+        return take_method(request, value);
+    case OPTION_MAX_SLOWDOWN:
+        return arguments_number("--max-slowdown", value, 100, &request->session.calls.max_percent);
     case OPTION_PDB_DIR:
         return take_pdb_folder(request, value);
     case OPTION_RECORD:
@@ -160,6 +187,22 @@ static int check_labels(const struct request *request)
     return 0;
 }
 
+static int settle_calls(struct request *request)
+{
+    struct call_options *calls = &request->session.calls;
+    const bool counts_calls = request->session.kinds & EVENT_BIT(EVENT_CALLS);
+    if (counts_calls && !calls->method)
+        return FAIL(-EINVAL, "say whose calls to count: give --method REGEX, as in --method 'Cart\\.Add$'");
+    if (!counts_calls && (calls->method || calls->max_percent))
+        return FAIL(-EINVAL, "%s is for counting calls: add --event calls",
+                    calls->method ? "--method" : "--max-slowdown");
+    if (request->session.kinds == EVENT_BIT(EVENT_CALLS) && request->session.hz)
+        return FAIL(-EINVAL, "every call is counted, at no rate: drop --hz");
+    calls->max_percent = calls->max_percent ? calls->max_percent : DEFAULT_MAX_SLOWDOWN;
+    calls->span = MIN(request->duration, SLOWDOWN_SPAN);
+    return 0;
+}
+
 static int settle_request(struct request *request)
 {
     if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all + !!request->command != 1)
@@ -170,6 +213,8 @@ static int settle_request(struct request *request)
         request->duration = request->command ? NO_LIMIT : DEFAULT_DURATION;
     if (request->command)
         request->session.attach.min_age = MIN_AGE_FOR_MAP; /* its start-up is not to pay for one */
+    if (settle_calls(request) < 0)
+        return -EINVAL;
     if (request->wants_all)
         presentation_default_to_services(&request->presentation);
     if (request->session.attach.wants_jitdump && request->session.attach.mode == PERF_MAP_NEVER)
@@ -202,6 +247,8 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"seconds", required_argument, NULL, OPTION_SECONDS},
         {"hz", required_argument, NULL, OPTION_HZ},
         {"event", required_argument, NULL, OPTION_EVENT},
+        {"method", required_argument, NULL, OPTION_METHOD},
+        {"max-slowdown", required_argument, NULL, OPTION_MAX_SLOWDOWN},
         {"pdb-dir", required_argument, NULL, OPTION_PDB_DIR},
         {"record", required_argument, NULL, OPTION_RECORD},
         {"perf-map", required_argument, NULL, OPTION_PERF_MAP},
@@ -308,6 +355,10 @@ static int run(const struct request *request)
     if (sources_lack_awaits(&session.sources) && aggregator_total(&session.intake.aggregator).taken == 0) {
         summary_report_subjects(&session);
         return FAIL(-ENOTSUP, "no pending awaits could be read");
+    }
+    if (request->session.kinds == EVENT_BIT(EVENT_CALLS) && !calls_source_has_counted(&session.sources.run)) {
+        summary_report_subjects(&session);
+        return FAIL(-ENOENT, "no calls could be counted");
     }
     if (lacks_events(&session)) {
         summary_report_subjects(&session);

@@ -17,6 +17,7 @@
 #define MAX_RATE_SETTING "/proc/sys/kernel/perf_event_max_sample_rate"
 #define TYPICAL_SAMPLE_BYTES (16 * KIB)
 #define MIN_RING_BYTES (4 * MIB)
+#define MIN_RING_BYTES_FOR_HITS (128 * MIB) /* which come in bursts, of over 100,000 a second */
 #define MAX_RING_BYTES (512 * MIB)
 
 struct timer {
@@ -50,10 +51,10 @@ PRINTF_LIKE(2, 0) static int pass_log_on(enum libbpf_print_level level, const ch
 }
 
 /* Room for a quarter of a second in which every CPU runs a watched thread. */
-static size_t ring_bytes(unsigned hz)
+static size_t ring_bytes(const struct sampler_options *options)
 {
-    const size_t wanted = (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) * hz * TYPICAL_SAMPLE_BYTES / 4;
-    size_t size = MIN_RING_BYTES;
+    const size_t wanted = (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) * options->hz * TYPICAL_SAMPLE_BYTES / 4;
+    size_t size = options->has_breakpoints ? MIN_RING_BYTES_FOR_HITS : MIN_RING_BYTES;
     while (size < wanted && size < MAX_RING_BYTES)
         size *= 2;
     return size;
@@ -84,16 +85,18 @@ static void configure(struct sampler_bpf *program, const struct sampler_options 
 {
     program->rodata->pid_namespace_inode = pid_namespace;
     program->rodata->period = SECONDS(1) / options->hz;
-    program->rodata->wake_up_bytes = ring_bytes(options->hz) / 3;
-    program->rodata->room_for_large_stacks = ring_bytes(options->hz) / 4 * 3;
-    (void)bpf_map__set_max_entries(program->maps.samples, (uint32_t)ring_bytes(options->hz));
+    program->rodata->wake_up_bytes = ring_bytes(options) / 3;
+    program->rodata->room_for_large_stacks = ring_bytes(options) / 4 * 3;
+    (void)bpf_map__set_max_entries(program->maps.samples, (uint32_t)ring_bytes(options));
     (void)bpf_program__set_autoload(program->progs.follow_fork, options->follows_forks);
     (void)bpf_map__set_autocreate(program->maps.births, options->follows_forks);
     (void)bpf_program__set_autoload(program->progs.take_waits, options->finds_waits);
     (void)bpf_map__set_autocreate(program->maps.histories, options->finds_waits);
     program->rodata->follows_awaits = options->follows_awaits;
-    (void)bpf_program__set_autoload(program->progs.take_sample, options->has_timers && !options->follows_awaits);
-    (void)bpf_program__set_autoload(program->progs.take_chased_sample, options->has_timers && options->follows_awaits);
+    program->rodata->has_breakpoints = options->has_breakpoints;
+    const bool has_events = options->has_timers || options->has_breakpoints;
+    (void)bpf_program__set_autoload(program->progs.take_sample, has_events && !options->follows_awaits);
+    (void)bpf_program__set_autoload(program->progs.take_chased_sample, has_events && options->follows_awaits);
     (void)bpf_map__set_autocreate(program->maps.chased, options->follows_awaits);
     (void)bpf_map__set_autocreate(program->maps.link_types, options->follows_awaits);
     (void)bpf_map__set_autocreate(program->maps.chases, options->follows_awaits);
@@ -156,6 +159,12 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
     return 0;
 }
 
+static const struct bpf_program *event_program(const struct sampler *sampler)
+{
+    const struct sampler_bpf *program = sampler->program;
+    return sampler_follows_awaits(sampler) ? program->progs.take_chased_sample : program->progs.take_sample;
+}
+
 static int start_timer(struct sampler *sampler, int cpu, unsigned hz)
 {
     struct perf_event_attr timer = {
@@ -170,9 +179,7 @@ static int start_timer(struct sampler *sampler, int cpu, unsigned hz)
         return errno == ENODEV ? 0 : -errno; /* that CPU is offline */
     if (ARRAY_RESERVE(&sampler->timers, sampler->timers.count + 1) < 0)
         return -ENOMEM;
-    const struct sampler_bpf *program = sampler->program;
-    struct bpf_link *link = bpf_program__attach_perf_event(
-        sampler_follows_awaits(sampler) ? program->progs.take_chased_sample : program->progs.take_sample, fd);
+    struct bpf_link *link = bpf_program__attach_perf_event(event_program(sampler), fd);
     if (!link)
         return -errno;
     return ARRAY_PUSH(&sampler->timers, (struct timer){link, take_fd(&fd)});
@@ -331,6 +338,22 @@ void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct
     /* The kernel answers `function`, `function [module]`, or the address if it knows no name. */
     if (result == 0 && !string_after(query.name, "0x"))
         text_append(out, query.name, strcspn(query.name, " "));
+}
+
+int sampler_link_breakpoint(const struct sampler *sampler, int event_fd, unsigned number)
+{
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = number + 1);
+    return bpf_link_create(bpf_program__fd(event_program(sampler)), event_fd, BPF_PERF_EVENT, &options);
+}
+
+void sampler_aim_breakpoint(struct sampler *sampler, unsigned number, pid_t pid)
+{
+    sampler->program->bss->breakpoint_pids[number] = (uint32_t)pid;
+}
+
+struct hit_totals sampler_hit_totals(const struct sampler *sampler)
+{
+    return *(const volatile struct hit_totals *)&sampler->program->bss->hit_totals;
 }
 
 static int open_iterator(const struct bpf_program *program, pid_t pid)

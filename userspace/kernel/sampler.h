@@ -14,7 +14,7 @@ struct sampler;
 
 struct sampler_options {
     unsigned hz;
-    bool has_timers, follows_forks, finds_waits, takes_looks;
+    bool has_timers, has_breakpoints, follows_forks, finds_waits, takes_looks;
     bool follows_awaits; /* if the kernel can */
 };
 
@@ -57,6 +57,12 @@ bool sampler_is_filling(const struct sampler *sampler);
 uint64_t sampler_take_lost(struct sampler *sampler, enum thread_activity activity);
 /* Appends the name of a kernel function, or nothing. */
 void sampler_name_kernel(const struct sampler *sampler, uint64_t address, struct text *out);
+
+/* Has the hits of a perf event sampled, as those of that breakpoint. Gives a descriptor that keeps it so. */
+int sampler_link_breakpoint(const struct sampler *sampler, int event_fd, unsigned number);
+/* Only that process's hits are sampled. */
+void sampler_aim_breakpoint(struct sampler *sampler, unsigned number, pid_t pid);
+struct hit_totals sampler_hit_totals(const struct sampler *sampler);
 
 /* A descriptor for the threads of a process, for sampler_pass_threads(). */
 int sampler_open_threads(const struct sampler *sampler, pid_t pid);

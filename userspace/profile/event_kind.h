@@ -13,7 +13,8 @@
     ROW(EVENT_AWAIT, await, "Pending awaits", UNIT_NANOSECONDS, "samples", "await")                                    \
     ROW(EVENT_LOCK, lock, "Waits for locks", UNIT_NANOSECONDS, "samples", "lock")                                      \
     ROW(EVENT_EXCEPTION, exception, "Exceptions", UNIT_COUNT, "samples", "exceptions")                                 \
-    ROW(EVENT_GC, gc, "Pauses for collections", UNIT_NANOSECONDS, "collections", "gc_pause")
+    ROW(EVENT_GC, gc, "Pauses for collections", UNIT_NANOSECONDS, "collections", "gc_pause")                           \
+    ROW(EVENT_CALLS, calls, "Calls", UNIT_COUNT, "samples", "calls")
 
 /* The same for those that only come from a heap snapshot or another tool's file. */
 #define OTHER_EVENT_KINDS(ROW)                                                                                         \

@@ -28,6 +28,7 @@ enum capture_record {
     CAPTURE_NAMES = 33,
     CAPTURE_DEBUG_FILE = 38,
     CAPTURE_SAMPLE = 39,
+    CAPTURE_COMMENT = 40,
 
     /* Version 1 has these in the place of CAPTURE_SAMPLE. */
     CAPTURE_COPIED_1 = 34,

@@ -312,6 +312,15 @@ void recorder_sample(struct recorder *recorder, uint32_t subject, const struct s
     write_record(recorder, CAPTURE_SAMPLE, sample_codec_write(sample, &recorder->fields));
 }
 
+void recorder_comment(struct recorder *recorder, enum event_kind kind, const char *comment)
+{
+    if (!recorder)
+        return;
+    put(recorder, kind, 1);
+    put_string(recorder, comment);
+    write_fields(recorder, CAPTURE_COMMENT);
+}
+
 void recorder_debug_file(struct recorder *recorder, uint32_t file)
 {
     if (!recorder)

@@ -44,6 +44,8 @@ void recorder_names(const struct recording *recording, enum capture_names what, 
                     uint64_t after, uint64_t by, struct cursor bytes);
 /* `subject` may be AGGREGATOR_NO_PROCESS. */
 void recorder_sample(struct recorder *recorder, uint32_t subject, const struct sample *sample);
+/* A line that the profile of that kind keeps. */
+void recorder_comment(struct recorder *recorder, enum event_kind kind, const char *comment);
 /* For a file that comes from elsewhere: gives its number, for the step once it has been adopted. */
 uint32_t recorder_watch_file(struct recorder *recorder, struct blob *bytes);
 void recorder_debug_file(struct recorder *recorder, uint32_t file);

@@ -2,6 +2,7 @@
 
 #define RECORD_HEADER_BYTES 8U
 #define MAX_SUBJECTS 100000U
+#define MAX_COMMENTS 100U
 #define MAX_HZ 1000000U
 
 struct replayed_subject {
@@ -157,6 +158,18 @@ static void take_debug_file(struct replay *replay, uint32_t file)
     }
 }
 
+static int take_comment(struct replay *replay, struct cursor in)
+{
+    const uint8_t kind = cursor_u8(&in);
+    const char *comment = cursor_string(&in);
+    if (!comment || kind >= SAMPLED_EVENT_KIND_COUNT || !(replay->aggregator.options.kinds & EVENT_BIT(kind)))
+        return -EBADMSG;
+    struct profile *profile = &replay->aggregator.named.profiles[kind];
+    AUTO_TEXT struct text printable = {0};
+    text_add_printable(&printable, comment);
+    return profile->comments.count < MAX_COMMENTS ? profile_add_comment(profile, text_string(&printable)) : -EBADMSG;
+}
+
 static int take_subject_step(struct replay *replay, uint32_t type, struct cursor in)
 {
     const uint32_t index = cursor_u32(&in);
@@ -196,6 +209,8 @@ static int take_step(struct replay *replay, uint32_t type, struct cursor in)
     case CAPTURE_DEBUG_FILE:
         take_debug_file(replay, cursor_u32(&in));
         return 0;
+    case CAPTURE_COMMENT:
+        return take_comment(replay, in);
     case CAPTURE_END:
         replay->start = cursor_u64(&in);
         replay->end = MAX(replay->start, cursor_field(in, 0, 8));

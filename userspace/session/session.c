@@ -94,7 +94,7 @@ int session_add(struct session *session, pid_t pid, struct text *why)
 static bool chases_samples(const struct session_options *options)
 {
     const struct source_needs needs = sources_needs(options->kinds);
-    return options->follows_awaits && (needs.timers || needs.waiting_threads || needs.looks);
+    return options->follows_awaits && (needs.timers || needs.waiting_threads || needs.looks || needs.breakpoints);
 }
 
 static int start_kernel(struct session *session, struct text *why)
@@ -104,6 +104,7 @@ static int start_kernel(struct session *session, struct text *why)
     const struct sampler_options sampling = {
         .hz = options->hz,
         .has_timers = needs.timers,
+        .has_breakpoints = needs.breakpoints,
         .follows_forks = options->launch != NULL,
         .finds_waits = needs.waiting_threads,
         .follows_awaits = chases_samples(options),
@@ -111,6 +112,8 @@ static int start_kernel(struct session *session, struct text *why)
     };
     report_bpf_log_if_wanted();
     int result = sampler_new(&sampling, &session->sampler, why);
+    if (result == 0 && needs.breakpoints)
+        result = breakpoints_new(session->sampler, &session->breakpoints, why);
     if (result < 0)
         return result;
     (void)malloc_trim(0); /* libbpf has just freed its copy of the kernel's types */
@@ -148,6 +151,8 @@ static int start_sources(struct session *session)
         .follows_awaits = chases_samples(&session->options),
         .epoll_fd = session->epoll_fd,
         .sampler = session->sampler,
+        .breakpoints = session->breakpoints,
+        .calls = session->options.calls,
         .sink = {intake_take, &session->intake},
         .kept = &session->intake.kept,
     };
@@ -184,6 +189,12 @@ static int start_command(struct session *session, struct text *why)
     return launch_release(launch, why);
 }
 
+static void tell_news(struct session *session)
+{
+    report_lines("", &session->sources.run.news);
+    text_clear(&session->sources.run.news);
+}
+
 int session_start(struct session *session, struct text *why)
 {
     /* In this order no mapping is missed: those made from now on are reported, and the earlier ones are listed. */
@@ -199,11 +210,15 @@ int session_start(struct session *session, struct text *why)
     if (result < 0)
         return EXPLAIN(why, result, "cannot start a thread: %s", strerror(-result));
     result = start_sources(session);
+    if (result < 0)
+        text_printf(why, "cannot watch the processes: %s", result == -EMFILE ? OUT_OF_DESCRIPTORS : strerror(-result));
+    else
+        result = sources_start(&session->sources, why);
     if (result < 0) {
         session_stop(session);
-        return EXPLAIN(why, result, "cannot watch the processes: %s",
-                       result == -EMFILE ? OUT_OF_DESCRIPTORS : strerror(-result));
+        return result;
     }
+    tell_news(session);
     return session->options.launch ? start_command(session, why) : 0;
 }
 
@@ -301,7 +316,9 @@ bool session_step(struct session *session, uint64_t deadline)
         else if (events[i].data.ptr)
             roster_end(&session->roster, events[i].data.ptr, SUBJECT_EXITED);
     }
-    if (session->is_interrupted || clock_now() >= deadline) {
+    tell_news(session);
+    const bool has_source = session->options.kinds & ~session->sources.run.stopped_kinds;
+    if (session->is_interrupted || !has_source || clock_now() >= deadline) {
         /* A slow step may have run past the end, and threads that waited meanwhile are not counted yet. */
         if (!is_last)
             sources_poll(&session->sources, true);
@@ -339,6 +356,7 @@ void session_stop(struct session *session)
     errand_set_urgency(NULL, NULL);
     session->stopped_at = clock_now();
     session->upkeep.next_sum = 0; /* so that the last losses of names are reported too */
+    sources_stop(&session->sources);
     drain(session);
     tracer_free(TAKE(session->tracer));
     sources_finish_events(&session->sources);
@@ -346,8 +364,21 @@ void session_stop(struct session *session)
     watchdog_end();
 }
 
+static void keep_comments(struct session *session, enum event_kind kind)
+{
+    AUTO_TEXT struct text lines = {0};
+    sources_comment(&session->sources, kind, &lines);
+    for (char *rest = lines.bytes; rest && *rest;) {
+        const char *line = strsep(&rest, "\n");
+        (void)profile_add_comment(&session->intake.aggregator.named.profiles[kind], line);
+        recorder_comment(session->recorder, kind, line);
+    }
+}
+
 int session_collect(struct session *session, uint64_t start, uint64_t end, struct bundle *bundle)
 {
+    EVENT_FOREACH(kind, session->options.kinds)
+        keep_comments(session, kind);
     if (session->options.is_daemon)
         upkeep_end_window(&session->upkeep);
     const int result = session->options.is_daemon ? 0 : intake_name_samples(&session->intake);
@@ -367,6 +398,7 @@ void session_done(struct session *session)
     sources_done(&session->sources);
     recorder_free(session->recorder);
     task_events_free(session->task_events);
+    breakpoints_free(session->breakpoints);
     sampler_free(session->sampler);
     close_fd(&session->epoll_fd);
     close_fd(&session->signal_fd);

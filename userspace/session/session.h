@@ -13,6 +13,7 @@ struct session_options {
     bool follows_awaits;                        /* samples get their awaiting callers and their request */
     bool keeps_tids, keeps_times, keeps_traces; /* of the samples */
     struct attach_options attach;
+    struct call_options calls;
     const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
     struct launch *launch;           /* if set, that command and its children are profiled until it exits */
     struct pdb_finder *pdbs;         /* if set, frames have source lines */
@@ -25,6 +26,7 @@ struct session {
     struct session_options options;
     int epoll_fd, signal_fd;
     struct sampler *sampler;
+    struct breakpoints *breakpoints;
     struct task_events *task_events;
     struct tracer *tracer; /* of a launched command */
     struct recorder *recorder;

@@ -7,8 +7,10 @@
 
 #include "symbolizer/process_model.h"
 #include "userspace/awaits/await_model.h"
+#include "userspace/kernel/breakpoints.h"
 #include "userspace/sources/runtime_events.h"
 #include "userspace/stacks/kept_stacks.h"
+#include "userspace/support/pattern.h"
 
 #define ACTIVITY_BIT(activity) (1U << (activity))
 
@@ -31,6 +33,13 @@ struct source_process {
     void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
 };
 
+/* Whose calls are counted, and at what price. */
+struct call_options {
+    const struct pattern *method;
+    unsigned max_percent; /* of any stretch of time as long as `span`, that the hits may take */
+    uint64_t span;
+};
+
 /* What the sources of a session share. */
 struct source_run {
     unsigned kinds;
@@ -39,10 +48,14 @@ struct source_run {
     bool follows_awaits;   /* the user wants that, which the sampler may be unable to do */
     int epoll_fd;          /* of the loop that polls the sources */
     struct sampler *sampler;
+    struct breakpoints *breakpoints; /* NULL unless a source takes hits */
+    struct call_options calls;
     struct sample_sink sink;
     struct kept_stacks *kept; /* by the sink */
     uint64_t started_at;
-    bool is_ending; /* this is the last poll */
+    bool is_ending;         /* this is the last poll */
+    unsigned stopped_kinds; /* whose sources have given up */
+    struct text news;       /* lines that the user should see at once */
     /* A process may be added while a sample is taken, so go through these by index. */
     ARRAY(struct source_process *) processes;
     void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
@@ -55,6 +68,12 @@ struct source {
     bool needs_awaits;
     size_t state_bytes, process_state_bytes; /* of its states, which start zeroed */
 
+    /* The first processes have been added, and are watched. A failure ends the session. */
+    int (*start)(struct source_run *run, void *state, struct text *why);
+    /* The session ends, and its processes are still there. */
+    void (*stop)(struct source_run *run, void *state);
+    void (*free)(void *state);
+
     int (*begin_process)(struct source_process *process, void *process_state);
     /* The process is no longer sampled. Its runtime's last events may still come. */
     void (*end_process)(void *process_state);
@@ -66,6 +85,9 @@ struct source {
     /* Gets the ring's records that a look at the threads has asked for, which go to the sink only through it. */
     void (*take_look)(struct source_run *run, struct sample *sample);
 
+    /* Gets those that a breakpoint has taken. They go on to the sink if it gives them a kind. */
+    void (*take_hit)(struct source_run *run, void *state, struct sample *sample);
+
     /* Adds the keywords and the level of the events that it needs from that runtime. */
     void (*subscribe)(struct clr_version version, struct ipc_tracing *tracing);
     /* Sees the other sources' events too. A negative errno ends the stream. */
@@ -76,6 +98,8 @@ struct source {
     /* Both append lines that the user should see. */
     void (*describe)(const void *state, struct text *lines);
     void (*describe_process)(const struct source_process *process, const void *process_state, struct text *lines);
+    /* The same for lines without which the profile would mislead, so that it keeps them as comments. */
+    void (*comment)(const void *state, struct text *lines);
 };
 
 #define SOURCE_DECLARATION(constant, name, ...) extern const struct source name##_source;

@@ -21,6 +21,7 @@ struct source_needs sources_needs(unsigned kinds)
         needs.timers |= (activities & ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.looks |= source_of[kind]->take_look != NULL;
+        needs.breakpoints |= source_of[kind]->take_hit != NULL;
         needs.runtime_events |= source_of[kind]->subscribe != NULL;
         needs.awaits |= source_of[kind]->needs_awaits;
         needs.every_process |= activities != ACTIVITY_BIT(THREAD_RUNNING);
@@ -61,9 +62,10 @@ static bool take_record(void *context, const struct sample_record *record)
     struct sources *sources = context;
     char thread_name[sizeof(record->thread_name) + 1] = {0};
     memcpy(thread_name, record->thread_name, sizeof(record->thread_name));
+    const bool is_for_source = record->look.is_look || record->is_hit;
     struct sample sample = {
         .form = SAMPLE_COPIED,
-        .kinds = record->look.is_look ? 0 : sources->kinds_by_activity[record->state],
+        .kinds = is_for_source ? 0 : sources->kinds_by_activity[record->state],
         .time = record->time,
         .pid = (pid_t)record->pid,
         .tid = (pid_t)record->tid,
@@ -73,11 +75,14 @@ static bool take_record(void *context, const struct sample_record *record)
         .record = record,
         .stack_bytes = record->stack,
     };
-    SOURCE_FOREACH(kind, sources->run.kinds)
+    SOURCE_FOREACH(kind, is_for_source ? sources->run.kinds : 0) {
         if (record->look.is_look && source_of[kind]->take_look)
             source_of[kind]->take_look(&sources->run, &sample);
-    return record->look.is_look || sources->run.sink.take(sources->run.sink.context, NULL, &sample) ||
-           sources->must_empty_ring;
+        if (record->is_hit && source_of[kind]->take_hit)
+            source_of[kind]->take_hit(&sources->run, sources->run.states[kind], &sample);
+    }
+    return record->look.is_look || (record->is_hit && !sample.kinds) ||
+           sources->run.sink.take(sources->run.sink.context, NULL, &sample) || sources->must_empty_ring;
 }
 
 static bool drain_ring(struct source_run *run, bool to_the_end)
@@ -114,10 +119,30 @@ int sources_init(struct sources *sources, const struct source_run *run)
     return 0;
 }
 
-void sources_done(struct sources *sources)
+int sources_start(struct sources *sources, struct text *why)
+{
+    int result = 0;
+    SOURCE_FOREACH(kind, sources->run.kinds)
+        if (source_of[kind]->start && result == 0)
+            result = source_of[kind]->start(&sources->run, sources->run.states[kind], why);
+    return result;
+}
+
+void sources_stop(struct sources *sources)
 {
     SOURCE_FOREACH(kind, sources->run.kinds)
+        if (source_of[kind]->stop && sources->run.states[kind])
+            source_of[kind]->stop(&sources->run, sources->run.states[kind]);
+}
+
+void sources_done(struct sources *sources)
+{
+    SOURCE_FOREACH(kind, sources->run.kinds) {
+        if (source_of[kind]->free && sources->run.states[kind])
+            source_of[kind]->free(sources->run.states[kind]);
         free(TAKE(sources->run.states[kind]));
+    }
+    text_done(&sources->run.news);
     ARRAY_DONE(&sources->run.processes);
 }
 
@@ -288,9 +313,17 @@ void sources_describe(const struct sources *sources, struct text *lines)
 {
     if (sources->run.follows_awaits && !sampler_follows_awaits(sources->run.sampler))
         text_add(lines, "no awaiting callers or endpoints: they need Linux 6.1 or later\n");
-    SOURCE_FOREACH(kind, sources->run.kinds)
+    SOURCE_FOREACH(kind, sources->run.kinds) {
         if (source_of[kind]->describe)
             source_of[kind]->describe(sources->run.states[kind], lines);
+        sources_comment(sources, kind, lines);
+    }
+}
+
+void sources_comment(const struct sources *sources, enum event_kind kind, struct text *lines)
+{
+    if (source_of[kind]->comment)
+        source_of[kind]->comment(sources->run.states[kind], lines);
 }
 
 void sources_describe_process(const struct source_process *process, struct text *lines)

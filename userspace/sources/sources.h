@@ -5,7 +5,7 @@
 
 /* What a set of kinds needs from the kernel and from the runtimes. */
 struct source_needs {
-    bool timers, waiting_threads, looks, runtime_events, awaits;
+    bool timers, waiting_threads, looks, breakpoints, runtime_events, awaits;
     bool every_process; /* no timer may ever find a process that has samples, so each must be opened at its birth */
 };
 
@@ -23,6 +23,9 @@ int sources_check(unsigned kinds, struct diagnostics *diagnostics, struct text *
 
 /* `sources` must not move afterwards, and must be released after a failure too. */
 int sources_init(struct sources *sources, const struct source_run *run);
+/* Once the first processes are watched; and at the end, before they are let go. */
+int sources_start(struct sources *sources, struct text *why);
+void sources_stop(struct sources *sources);
 /* Every process must have been removed. */
 void sources_done(struct sources *sources);
 
@@ -51,5 +54,7 @@ bool sources_lack_awaits(const struct sources *sources);
 /* Both append lines that the user should see. */
 void sources_describe(const struct sources *sources, struct text *lines);
 void sources_describe_process(const struct source_process *process, struct text *lines);
+/* Appends the lines that the profile of that kind keeps. sources_describe() has them too. */
+void sources_comment(const struct sources *sources, enum event_kind kind, struct text *lines);
 /* What the samples of a kind are called. */
 const char *sources_noun(enum event_kind kind);
