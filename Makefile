@@ -17,7 +17,7 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= matrix harm compare scale views daemon platforms awaits locks arm64 runtime_work inlining
+BENCHES ?= matrix harm compare scale views daemon platforms awaits locks arm64 runtime_work inlining calls heaps
 FUZZ_SECONDS ?= 300
 # For each function. With clang's own default, 225000, the lint takes five times as long.
 ANALYSER_STEPS ?= 10000

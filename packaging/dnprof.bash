@@ -5,7 +5,7 @@ _dnprof() {
     case ${COMP_WORDS[COMP_CWORD - 1]} in
     --perf-map) words='auto force never' ;;
     --format) [[ ${COMP_WORDS[1]} == dump ]] && words='text json' || words='folded html text pprof' ;;
-    --event) words='cpu wall alloc await lock exception gc' ;;
+    --event) words='cpu wall alloc await lock exception gc calls' ;;
     --scale) words='time total none' ;;
     --by) words='service pid thread tid host unit container pod runtime endpoint trace span' ;;
     --stacks) words='logical physical' ;;

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import builds, calls, locks, profiles, publishing
+from harness import builds, calls, locks, machinery, profiles, publishing
 from harness.daemons import go_pprof
 
 pytestmark = pytest.mark.side_by_side
@@ -147,3 +147,28 @@ def test_a_method_without_code_that_lasts(targets):
 def test_wrong_usage(options, text):
     status, messages = fail("--pid", 1, *options.split())
     assert status == 2 and text in messages
+
+
+@pytest.mark.parametrize("version", ["9", "11"])
+def test_exceptions_by_endpoint(targets, tmp_path, version):
+    orders, capture = locks.Orders(targets, version, env={"DOTNET_TC_CallCounting": "0"}), tmp_path / "capture"
+    orders.get("/validate")
+    orders.load("/tiny", 1)
+    process = profiles.start("profile", "--pid", orders.target.pid, "--event", "exception", "--by", "endpoint",
+                             "--seconds", 600, "--perf-map", "never", "--record", capture)
+    machinery.wait_for_events(orders.target, process)
+    for _ in range(20):
+        orders.get("/validate")
+    process.terminate()
+    status, folded, messages = profiles.wait(process)
+    result = profiles.Stacks(folded, messages)
+    assert status == 0 and result.roots() == {"GET /validate"} and result.total == 440, messages
+    assert result.matching(r"Validator\.ParseQuantity;.*ThrowFormatException;System\.FormatException$") == 400
+    assert profiles.output("report", capture, "--by", "endpoint") == folded
+
+
+def test_exceptions_of_an_older_runtime_have_no_request_and_say_so(targets):
+    output, messages, _ = machinery.while_asked(machinery.start(targets, "8"), ["throw 100"], "--event", "exception",
+                                                "--by", "endpoint", has_events=True)
+    assert profiles.Stacks(output, messages).under("[no endpoint]") == 100
+    assert "the request of 100 of its 100 exceptions is not known: that needs .NET 9" in messages

@@ -63,13 +63,13 @@ class Dump:
 class Orders:
     """Incidents.cs, and the service that it calls."""
 
-    def __init__(self, targets, version, has_downstream=False):
+    def __init__(self, targets, version, has_downstream=False, env=None):
         self.targets, self.port = targets, programs.free_port_pair()
         command = builds.dotnet(version), builds.csharp("Incidents", is_web=True, against="9", flags=("-nowarn:67",),
                                                         debug="embedded")
         if has_downstream:
             targets.start(*command, "downstream", self.port + 1, is_ready=False)
-        self.target = targets.start(*command, "serve", self.port, self.port + 1, is_ready=False)
+        self.target = targets.start(*command, "serve", self.port, self.port + 1, is_ready=False, env=env)
         for port in range(self.port, self.port + 1 + has_downstream):
             wait_until(lambda: programs.is_listening(port), "the service listens")
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from harness import builds, profiles
 from harness.pyroscope import fields, numbers
-from harness.targets import PROCESS_INFO, wait_until
+from harness.targets import PROCESS_INFO
 
 SERVER = {"DOTNET_gcServer": "1", "DOTNET_GCDynamicAdaptationMode": "0"}
 SMALL_BUDGET = {"DOTNET_GCgen0size": "400000"}
@@ -24,14 +24,18 @@ def start(targets, version, env=None):
     return targets.start(builds.dotnet(version), assembly(), env={**SMALL_BUDGET, **(env or {})})
 
 
+def wait_for_events(target, process):
+    profiles.wait_for(process, target.has_event_session, "the session is open")
+    target.command(PROCESS_INFO)  # the runtime takes one command at a time, so the session has begun by the answer
+
+
 def while_asked(target, lines, *options, has_events=False):
     """The output of a profile, its messages, and the target's answers."""
     process = profiles.start("profile", "--pid", target.pid, "--seconds", 600, "--perf-map", "never", *options)
-    profiles.wait_for_sampling(process)
     if has_events:
-        wait_until(target.has_event_session, "the session is open")
-        target.command(PROCESS_INFO)  # the runtime takes one command at a time, so the session has begun by the answer
+        wait_for_events(target, process)
     else:
+        profiles.wait_for_sampling(process)
         profiles.wait_for_turns(process, 1)
     answers = [target.ask(line) for line in lines]
     process.terminate()

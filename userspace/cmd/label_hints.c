@@ -63,8 +63,9 @@ const char *label_hints_lack_of_requests(enum event_kind kind)
         return "allocations" TOO_LATE "use --focus on the handler";
     if (kind == EVENT_GC)
         return "collections" TOO_LATE "use --focus on the handler";
-    return "exceptions" TOO_LATE
-           "for their cost by endpoint, use --event cpu --by endpoint --focus 'runtime. exception'";
+    return "exceptions have an endpoint, trace or span only if `dnprof profile` was given such a label in --by or "
+           "--where, "
+           "without --event calls, and only from .NET 9 on";
 }
 
 static bool is_too_late(const struct profile *profile, const char *name)

@@ -12,6 +12,7 @@
 #include "userspace/session/report.h"
 #include "userspace/session/session.h"
 #include "userspace/sources/calls.h"
+#include "userspace/sources/throws.h"
 #include "userspace/support/http.h"
 #include "userspace/support/message.h"
 #include "userspace/support/output_file.h"
@@ -174,6 +175,14 @@ static int take_option(struct request *request, int option, const char *value)
     }
 }
 
+static bool needs_requests(const struct view_options *view)
+{
+    for (size_t i = 0; i < LABEL_OWN_COUNT; i++)
+        if (label_is_of_request(label_own_names[i]) && view_needs_label(view, label_own_names[i]))
+            return true;
+    return false;
+}
+
 static int check_labels(const struct request *request)
 {
     const struct view_options *view = &request->presentation.view;
@@ -181,9 +190,8 @@ static int check_labels(const struct request *request)
         if (arguments_choice("--where", view->filter.conditions[i].name, label_own_names, LABEL_OWN_COUNT) < 0)
             return -EINVAL;
     const unsigned kinds = request->session.kinds;
-    for (size_t i = 0; !(kinds & ~EVENT_KINDS_OF_RUNTIME) && i < LABEL_OWN_COUNT; i++)
-        if (label_is_of_request(label_own_names[i]) && view_needs_label(view, label_own_names[i]))
-            return FAIL(-EINVAL, "%s", label_hints_lack_of_requests((enum event_kind)__builtin_ctz(kinds)));
+    if (!(kinds & ~EVENT_KINDS_OF_RUNTIME) && !request->session.calls.is_for_exceptions && needs_requests(view))
+        return FAIL(-EINVAL, "%s", label_hints_lack_of_requests((enum event_kind)__builtin_ctz(kinds)));
     return 0;
 }
 
@@ -193,14 +201,16 @@ static int settle_calls(struct request *request)
     const bool counts_calls = request->session.kinds & EVENT_BIT(EVENT_CALLS);
     if (counts_calls && !calls->method)
         return FAIL(-EINVAL, "say whose calls to count: give --method REGEX, as in --method 'Cart\\.Add$'");
-    if (!counts_calls && (calls->method || calls->max_percent))
+    calls->is_for_exceptions = !counts_calls && request->session.kinds & EVENT_BIT(EVENT_EXCEPTION) &&
+                               needs_requests(&request->presentation.view);
+    if (!counts_calls && (calls->method || (calls->max_percent && !calls->is_for_exceptions)))
         return FAIL(-EINVAL, "%s is for counting calls: add --event calls",
                     calls->method ? "--method" : "--max-slowdown");
     if (request->session.kinds == EVENT_BIT(EVENT_CALLS) && request->session.hz)
         return FAIL(-EINVAL, "every call is counted, at no rate: drop --hz");
     calls->max_percent = calls->max_percent ? calls->max_percent : DEFAULT_MAX_SLOWDOWN;
     calls->span = MIN(request->duration, SLOWDOWN_SPAN);
-    return 0;
+    return calls->is_for_exceptions ? take_method(request, THROWS_DISPATCHER) : 0;
 }
 
 static int settle_request(struct request *request)
@@ -399,8 +409,9 @@ int command_profile(int argc, char **argv)
     request.session.keeps_times = request.presentation.view.keeps_times;
     request.session.keeps_traces = presentation_uses_label(&request.presentation, LABEL_TRACE) ||
                                    presentation_uses_label(&request.presentation, LABEL_SPAN);
-    request.session.follows_awaits = request.session.kinds & ~EVENT_KINDS_OF_RUNTIME &&
-                                     (request.session.capture_path || presentation_uses_awaits(&request.presentation));
+    request.session.follows_awaits =
+        (request.session.kinds & ~EVENT_KINDS_OF_RUNTIME || request.session.calls.is_for_exceptions) &&
+        (request.session.capture_path || presentation_uses_awaits(&request.presentation));
     if (request.command)
         return run_command(&request);
     return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;

@@ -134,7 +134,7 @@ int breakpoints_new(struct sampler *sampler, struct breakpoints **ret_breakpoint
     const bool is_safe = true;
 #endif
     if (!is_safe)
-        return EXPLAIN(why, -ENOTSUP, "calls can be counted only on x86-64");
+        return EXPLAIN(why, -ENOTSUP, "calls, and exceptions by request, can be counted only on x86-64");
     AUTO(breakpoints_free_pointer) struct breakpoints *breakpoints = calloc(1, sizeof(*breakpoints));
     if (!breakpoints)
         return EXPLAIN(why, -ENOMEM, "out of memory");
@@ -147,7 +147,9 @@ int breakpoints_new(struct sampler *sampler, struct breakpoints **ret_breakpoint
                        "the CPU's breakpoints are all in use: end the debugger, or the other count of calls, that has "
                        "them");
     if (result == -ENODATA)
-        return EXPLAIN(why, result, "calls cannot be counted, as the breakpoints of this machine do not work");
+        return EXPLAIN(
+            why, result,
+            "calls, and exceptions by request, cannot be counted: the breakpoints of this machine do not work");
     if (result < 0)
         return EXPLAIN(why, result, "cannot open the CPU's breakpoints (perf_event_open: %s)", strerror(-result));
     *ret_breakpoints = TAKE(breakpoints);

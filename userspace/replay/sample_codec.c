@@ -64,6 +64,8 @@ struct cursor sample_codec_write(const struct sample *sample, struct text *field
         text_add_uint(fields, sample->waiter, 4);
         text_add_uint(fields, sample->holder, 4);
     }
+    if (sample->form == SAMPLE_COPIED && sample->kinds == EVENT_BIT(EVENT_EXCEPTION))
+        write_string(fields, sample->type);
     if (sample->form == SAMPLE_COPIED)
         return write_copy(sample, fields);
     if (sample->form == SAMPLE_PENDING)
@@ -147,7 +149,8 @@ int sample_codec_read(struct cursor in, struct decoded_sample *decoded)
         return -EBADMSG;
     if (form & HAS_CHAIN)
         read_chain(&in, decoded);
-    if (sample->form == SAMPLE_PENDING)
+    if (sample->form == SAMPLE_PENDING ||
+        (sample->form == SAMPLE_COPIED && sample->kinds == EVENT_BIT(EVENT_EXCEPTION)))
         sample->type = cursor_string(&in);
     if (sample->form == SAMPLE_COPIED && !sample->kinds)
         sample->kept_as = cursor_u32(&in);

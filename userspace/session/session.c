@@ -91,16 +91,22 @@ int session_add(struct session *session, pid_t pid, struct text *why)
     return sources_check(session->options.kinds, &subject->diagnostics, why);
 }
 
+/* The source of calls may run only to help that of exceptions. */
+static unsigned source_kinds(const struct session_options *options)
+{
+    return options->kinds | (options->calls.is_for_exceptions ? EVENT_BIT(EVENT_CALLS) : 0);
+}
+
 static bool chases_samples(const struct session_options *options)
 {
-    const struct source_needs needs = sources_needs(options->kinds);
+    const struct source_needs needs = sources_needs(source_kinds(options));
     return options->follows_awaits && (needs.timers || needs.waiting_threads || needs.looks || needs.breakpoints);
 }
 
 static int start_kernel(struct session *session, struct text *why)
 {
     const struct session_options *options = &session->options;
-    const struct source_needs needs = sources_needs(options->kinds);
+    const struct source_needs needs = sources_needs(source_kinds(options));
     const struct sampler_options sampling = {
         .hz = options->hz,
         .has_timers = needs.timers,
@@ -145,7 +151,7 @@ static int start_recorder(struct session *session, struct text *why)
 static int start_sources(struct session *session)
 {
     const struct source_run run = {
-        .kinds = session->options.kinds,
+        .kinds = source_kinds(&session->options),
         .hz = session->options.hz,
         .has_default_rate = session->options.has_default_rate,
         .follows_awaits = chases_samples(&session->options),
@@ -367,7 +373,8 @@ void session_stop(struct session *session)
 static void keep_comments(struct session *session, enum event_kind kind)
 {
     AUTO_TEXT struct text lines = {0};
-    sources_comment(&session->sources, kind, &lines);
+    const bool is_helped = kind == EVENT_EXCEPTION && session->options.calls.is_for_exceptions;
+    sources_comment(&session->sources, is_helped ? EVENT_CALLS : kind, &lines);
     for (char *rest = lines.bytes; rest && *rest;) {
         const char *line = strsep(&rest, "\n");
         (void)profile_add_comment(&session->intake.aggregator.named.profiles[kind], line);

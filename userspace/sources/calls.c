@@ -56,6 +56,11 @@ static const char *expression(const struct counting *counting)
     return text_string(&counting->run->calls.method->source);
 }
 
+static const char *noun(const struct counting *counting)
+{
+    return counting->run->calls.is_for_exceptions ? "throws" : "calls";
+}
+
 static void list_add(struct method_list *list, const struct frame_name *name)
 {
     AUTO_TEXT struct text raw = {0};
@@ -105,6 +110,7 @@ static struct text *stop_counting(struct counting *counting)
 {
     if (counting->stopped_at)
         return NULL;
+    counting->run->hits_ended_at = clock_now();
     breakpoints_clear(counting->run->breakpoints, 0);
     counting->stopped_at = clock_now();
     return &counting->stop_reason;
@@ -158,7 +164,7 @@ static void take_body(void *context, const struct found_body *body)
     const uint64_t until = counting->stopped_at ? counting->stopped_at : clock_now();
     counting->late_count += until > since;
     counting->unwatched_time += until - MIN(since, until);
-    if (searched->ended_at || counting->stopped_at)
+    if (searched->ended_at || counting->stopped_at || counting->run->calls.is_for_exceptions)
         return;
     text_printf(&counting->run->news, "pid %d: new code of ", pid);
     text_add_printable(&counting->run->news, text_string(&body->name->display));
@@ -243,6 +249,8 @@ static int start(struct source_run *run, void *state, struct text *why)
         return EXPLAIN(why, -ENOSPC, "%s", text_string(&counting->stop_reason));
 
     counting->has_started = true;
+    if (run->calls.is_for_exceptions)
+        return 0;
     if (counting->body_count == 0) {
         text_printf(&run->news, "waiting for code of a method that matches '%s'\n", expression(counting));
         return 0;
@@ -260,9 +268,8 @@ static void guard(struct counting *counting)
     if (counting->stopped_at)
         return;
     if (slowdown_is_near_limit(&counting->slowdown, clock_now(), breakpoints_cost(breakpoints))) {
-        text_printf(stop_counting(counting),
-                    "so many calls were about to take %u%% of %g s; --max-slowdown allows more", options->max_percent,
-                    clock_in_seconds(options->span));
+        text_printf(stop_counting(counting), "so many %s were about to take %u%% of %g s; --max-slowdown allows more",
+                    noun(counting), options->max_percent, clock_in_seconds(options->span));
         return;
     }
     breakpoints_allow(breakpoints, slowdown_budget(&counting->slowdown));
@@ -286,7 +293,7 @@ static uint64_t look_for_code(struct source_run *run, void *state)
     if (!counting->stopped_at)
         return has_more ? 0 : clock_now() + LOOK_INTERVAL;
     end_processes(run);
-    run->stopped_kinds |= EVENT_BIT(EVENT_CALLS);
+    run->stopped_kinds |= EVENT_BIT(run->calls.is_for_exceptions ? EVENT_EXCEPTION : EVENT_CALLS);
     return UINT64_MAX;
 }
 
@@ -298,7 +305,7 @@ static void take_hit(struct source_run *run, void *state, struct sample *sample)
         is_sampled |= (*process)->is_sampled && (*process)->diagnostics->process->pid == sample->pid;
     if (!is_sampled) /* it has gone since, which makes this a lost sample */
         return;
-    sample->kinds = EVENT_BIT(EVENT_CALLS);
+    sample->kinds = run->calls.is_for_exceptions ? 0 : EVENT_BIT(EVENT_CALLS);
     if (++counting->taken % HITS_BETWEEN_CHECKS == 0)
         guard(counting);
 }
@@ -315,7 +322,7 @@ static void stop(struct source_run *run, void *state)
     const uint64_t hits = breakpoints_hits(run->breakpoints);
     counting->lost = hits - MIN(hits, counting->taken);
     const struct sample loss = {SAMPLE_LOST, EVENT_BIT(EVENT_CALLS), .count = counting->lost};
-    if (counting->lost > 0)
+    if (counting->lost > 0 && !run->calls.is_for_exceptions)
         (void)run->sink.take(run->sink.context, NULL, &loss);
 }
 
@@ -349,6 +356,13 @@ static void comment_on_gaps(const struct counting *counting, struct text *lines)
 static void comment(const void *state, struct text *lines)
 {
     const struct counting *counting = state;
+    if (counting->run->calls.is_for_exceptions) {
+        if (counting->stop_reason.length > 0)
+            text_printf(lines, "exceptions were counted for only the first %.2f s: %s\n",
+                        clock_in_seconds(counting->stopped_at - counting->started_at),
+                        text_string(&counting->stop_reason));
+        return;
+    }
     if (counting->body_count == 0) {
         text_add(lines, "no method with code of its own matches '");
         text_add_printable(lines, expression(counting));
@@ -370,14 +384,14 @@ static void describe(const void *state, struct text *lines)
     const uint64_t hits = counting->taken + counting->lost;
     const uint64_t cost = breakpoints_cost(counting->run->breakpoints);
     if (hits > 0)
-        text_printf(lines, "counting took %.1f µs from each call, and %.0f ms in all\n",
-                    (double)cost / (double)hits / 1000, (double)cost / MILLISECONDS(1));
+        text_printf(lines, "counting took %.1f µs from each of the %s, and %.0f ms in all\n",
+                    (double)cost / (double)hits / 1000, noun(counting), (double)cost / MILLISECONDS(1));
 }
 
 static void describe_process(const struct source_process *process, const void *state, struct text *lines)
 {
     (void)state;
-    if (find_obstacle(process->model))
+    if (find_obstacle(process->model) && !process->run->calls.is_for_exceptions)
         text_printf(lines, "its calls cannot be counted: %s\n", find_obstacle(process->model));
 }
 
@@ -399,6 +413,7 @@ bool calls_source_has_counted(const struct source_run *run)
 
 const struct source calls_source = {
     .noun = "calls",
+    .needs_breakpoints = true,
     .state_bytes = sizeof(struct counting),
     .process_state_bytes = sizeof(struct searched),
     .start = start,

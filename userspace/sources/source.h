@@ -38,6 +38,7 @@ struct call_options {
     const struct pattern *method;
     unsigned max_percent; /* of any stretch of time as long as `span`, that the hits may take */
     uint64_t span;
+    bool is_for_exceptions; /* the calls are no samples themselves, but tell the requests of exceptions */
 };
 
 /* What the sources of a session share. */
@@ -53,6 +54,7 @@ struct source_run {
     struct sample_sink sink;
     struct kept_stacks *kept; /* by the sink */
     uint64_t started_at;
+    uint64_t hits_ended_at; /* 0 while there are breakpoints */
     bool is_ending;         /* this is the last poll */
     unsigned stopped_kinds; /* whose sources have given up */
     struct text news;       /* lines that the user should see at once */
@@ -65,13 +67,15 @@ struct source_run {
 struct source {
     const char *noun;    /* for its samples, in messages */
     unsigned activities; /* the ring's records of threads that do this count for it */
-    bool needs_awaits;
+    bool needs_awaits, needs_breakpoints;
     size_t state_bytes, process_state_bytes; /* of its states, which start zeroed */
 
     /* The first processes have been added, and are watched. A failure ends the session. */
     int (*start)(struct source_run *run, void *state, struct text *why);
     /* The session ends, and its processes are still there. */
     void (*stop)(struct source_run *run, void *state);
+    /* The last events have come. */
+    void (*finish)(struct source_run *run, void *state);
     void (*free)(void *state);
 
     int (*begin_process)(struct source_process *process, void *process_state);

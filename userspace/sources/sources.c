@@ -21,7 +21,7 @@ struct source_needs sources_needs(unsigned kinds)
         needs.timers |= (activities & ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.looks |= source_of[kind]->take_look != NULL;
-        needs.breakpoints |= source_of[kind]->take_hit != NULL;
+        needs.breakpoints |= source_of[kind]->needs_breakpoints;
         needs.runtime_events |= source_of[kind]->subscribe != NULL;
         needs.awaits |= source_of[kind]->needs_awaits;
         needs.every_process |= activities != ACTIVITY_BIT(THREAD_RUNNING);
@@ -299,6 +299,9 @@ void sources_finish_events(struct sources *sources)
         event_stream_stop(&(*process)->events.stream);
     for (size_t i = 0; i < sources->run.processes.count; i++)
         (void)event_stream_finish(&sources->run.processes.items[i]->events.stream, -1);
+    SOURCE_FOREACH(kind, sources->run.kinds)
+        if (source_of[kind]->finish)
+            source_of[kind]->finish(&sources->run, sources->run.states[kind]);
 }
 
 bool sources_lack_awaits(const struct sources *sources)

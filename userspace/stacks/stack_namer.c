@@ -57,8 +57,9 @@ static int add_node(struct namer *namer, const struct named_frame *frame, enum w
                     uint8_t *ret_work)
 {
     struct profile *profile = namer->profile;
-    /* From .NET 9 on, managed code of the runtime's stands between each throw and its event. */
-    if (profile->event == EVENT_EXCEPTION && frame->work == WORK_EXCEPTION)
+    /* A throw's stack ends where it was thrown, and is the same whether the runtime or dnprof has walked it. */
+    if (profile->event == EVENT_EXCEPTION &&
+        (frame->work == WORK_EXCEPTION || profile->functions.items[frame->function].kind == FRAME_NATIVE))
         return 0;
     const enum work work = work_under(of_caller, frame->work, frame->is_managed,
                                       profile_string(profile, profile->functions.items[frame->function].name));

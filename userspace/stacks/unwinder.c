@@ -108,7 +108,8 @@ static const struct stack *unwind_copied(struct unwinder *unwinder, struct proce
         stack->kernel[i] = frame_set_get(&unwinder->kernel_frames, describe_kernel, unwinder,
                                          record->kernel_stack[i] - is_return_address);
     }
-    stack->leaf = find_wait(unwinder, sample);
+    stack->leaf = sample->type ? frame_set_get_text(&unwinder->type_frames, describe_type, sample->type)
+                               : find_wait(unwinder, sample);
     struct splice splice = {0};
     if (model && record->has_user_stack && sample->chain &&
         splice_into_walk(&unwinder->splicer, model, sample, &stack->user, &splice) < 0)
