@@ -1,5 +1,5 @@
-"""Whether `--event calls` is exact on every runtime and collector, what it misses while a method changes tiers, and what
-it costs."""
+"""Whether `--event calls` is exact on every runtime and collector, what it misses while a method changes tiers, and
+what it costs."""
 import re
 import time
 
@@ -23,7 +23,7 @@ def count_through_tiers(targets, version):
     result = count.finish()
     assert result.total == 100_000 or not result.is_exact
     gap = re.search(r"\d+ new bod.*", result.messages)
-    print(f".NET {version}, {rate:.0f} calls a second: {result.total} of 100000; {gap[0] if gap else 'exact'}", flush=True)
+    print(f".NET {version}, {rate:.0f} calls a second: {result.total} of 100000; {gap[0] if gap else 'exact'}")
 
 
 def slow_down(targets):

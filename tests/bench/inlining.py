@@ -20,7 +20,8 @@ def check_frames(version):
         calls = InlinedCalls(seed)
         with Targets() as targets:
             wrong, shown, _ = calls.judge(inlining.sample(calls.start(targets, version, env), cpu_seconds=1))
-        report(f"  program {seed}, {tiers}: {shown:.1%} of the inlined frames shown; wrong stacks", 100 * wrong, 0.2, "%")
+        report(f"  program {seed}, {tiers}: {shown:.1%} of the inlined frames shown; wrong stacks",
+               100 * wrong, 0.2, "%")
 
 
 def compare_start_up(rounds=7):

@@ -77,7 +77,7 @@ def test_beside_cpu_time_in_pprof_and_in_a_capture(targets, tmp_path):
         assert counted.total == counted.under("Calls.Overloaded") == 300
         assert timed.under("Calls.Race") > 10 and timed.under("Calls.Overloaded") < 100
         assert "calls of Calls.Overloaded: those that the compiler has inlined" in go_pprof("-comments", path)
-    assert profiles.output("report", saved, "--event", "calls") == profiles.output("report", capture, "--event", "calls")
+    assert len({profiles.output("report", path, "--event", "calls") for path in (saved, capture)}) == 1
 
 
 def test_by_endpoint(targets):

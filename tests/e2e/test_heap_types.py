@@ -46,7 +46,8 @@ def test_a_diff_counts_objects_and_shows_a_native_leak(targets, version, env, tm
     target.ask("native 100")
     resident = int(re.search(r"VmRSS:\s+(\d+)", (target.proc / "status").read_text())[1]) / 1024
     _, _, messages = profiles.wait(profiles.start("heap", "--pid", target.pid, "-o", after))
-    assert float(re.search(r"resident before the collection were (\S+) MB", messages)[1]) == pytest.approx(resident, abs=5)
+    told = float(re.search(r"resident before the collection were (\S+) MB", messages)[1])
+    assert told == pytest.approx(resident, abs=5)
 
     text = profiles.output("diff", before, after)
     assert re.search(r"\+468\.8 KB +21000 +\+20000  Depot\.Parcel\n", text)

@@ -1,4 +1,4 @@
-"""The runtime's own work by name, exceptions, and who causes collections. tests/bench/runtime_work.py has the matrix."""
+"""The runtime's work by name, exceptions, and who causes collections. tests/bench/runtime_work.py has the matrix."""
 import re
 
 import pytest
@@ -59,7 +59,8 @@ def test_exceptions_and_collections_in_every_format(targets, tmp_path):
     assert not allocations.matching(r"Node \(")
     pauses = profiles.Stacks(profiles.output("report", saved, "--event", "gc"), "")
     assert pauses.matching(r"Machinery\.Collect;.*\[collection\] gen\d, induced$") > 0
-    *counts, total = re.search(r"(\d+) gen0, (\d+) gen1 and (\d+) gen2 collections paused it for (\S+) ms", messages).groups()
+    summary = re.search(r"(\d+) gen0, (\d+) gen1 and (\d+) gen2 collections paused it for (\S+) ms", messages)
+    *counts, total = summary.groups()
     assert pauses.total / 1e6 == pytest.approx(float(total), abs=0.1)
     assert f"gc: {sum(map(int, counts))} collections in" in messages
 

@@ -11,6 +11,7 @@ from harness.targets import PROCESS_INFO
 SERVER = {"DOTNET_gcServer": "1", "DOTNET_GCDynamicAdaptationMode": "0"}
 SMALL_BUDGET = {"DOTNET_GCgen0size": "400000"}
 COLLECTOR_THREADS = (".NET Server GC", ".NET BGC")
+IN_RUNTIME = re.compile(r"Machinery\.\w+;.*\[(libcoreclr\.so|Machinery)\]")
 # The command, the work that it must mostly do, and the method under which that must stand.
 JOBS = [("throw 30000", "exception", "Throw"), ("compile 400", "JIT", "Compile"), ("load 400", "type loading", "Load"),
         ("allocate 400", "allocation", "Allocate"), ("spin 400", "lock", "Spin")]
@@ -106,7 +107,7 @@ def judge_work(target):
     for _, work, method in JOBS:
         under = result.without(lambda stack: f"Machinery.{method}" not in stack)
         named = under.under(f"[runtime] {work}")
-        unnamed = under.count(lambda stack: re.search(r"Machinery\.\w+;.*\[(libcoreclr\.so|Machinery)\]", ";".join(stack))
+        unnamed = under.count(lambda stack: IN_RUNTIME.search(";".join(stack))
                               and not any(frame.startswith("[runtime]") for frame in stack))
         figures.append(f"{work} {named / under.total:.0%} ({unnamed / under.total:.0%} unnamed)")
         assert named > max(20, unnamed), (figures, under.stacks)

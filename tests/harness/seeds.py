@@ -156,7 +156,7 @@ def inline_tree():
 
 
 def heap_types():
-    """A generic class, the array that is its argument, and that one's element, which has a static field. As in .NET 9."""
+    """As in .NET 9: a generic class, the array that is its argument, and its element, which has a static field."""
     def process(image, row):
         start, memory = 0x10000, bytearray(0x600)
 
