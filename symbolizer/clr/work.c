@@ -266,7 +266,8 @@ enum work work_of_frame(const struct frame *frame, const struct frame_name *name
     if (image && is_compiler(image))
         return WORK_JIT;
     if (image)
-        return hash_map_number(&image->work_by_function, eh_frame_function_start(&image->tables, frame->key));
+        return (enum work)hash_map_number(&image->work_by_function,
+                                          eh_frame_function_start(&image->tables, frame->key));
     const char *rest = name->kind == FRAME_MANAGED ? string_after(text_string(&name->display), "System.") : NULL;
     for (size_t i = 0; rest && i < COUNT_OF(managed_methods); i++)
         if (string_after(rest, managed_methods[i].name))
