@@ -105,6 +105,9 @@ void sampler_set_log(sampler_log_fn *log) {}
 int sampler_open_look(const struct sampler *sampler, pid_t pid) { return eventfd(0, 0); }
 void sampler_look(struct sampler *sampler, int fd, bool copies_stacks, repeat_handler_fn *handle, void *context) {}
 void sampler_probe(const struct sampler *sampler, unsigned cpu, const struct thread_probe *probe) {}
+int sampler_link_breakpoint(const struct sampler *sampler, int event_fd, unsigned number) { return -ENOTSUP; }
+void sampler_aim_breakpoint(struct sampler *sampler, unsigned number, pid_t pid) {}
+struct hit_totals sampler_hit_totals(const struct sampler *sampler) { return (struct hit_totals){0}; }
 void sampler_forget_waits(struct sampler *sampler) {}
 void sampler_stop(struct sampler *sampler) {}
 void sampler_free(struct sampler *sampler) {}
