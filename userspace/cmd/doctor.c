@@ -165,8 +165,8 @@ static void check_process(struct doctor *doctor, pid_t pid)
     (void)conclude(doctor, "runtime", check_runtime(subject));
     if (process_model_runtime(subject->model)) {
         (void)conclude(doctor, "names", check_names(subject));
-        (void)conclude(doctor, "inlined methods", check_inlining(subject));
         (void)conclude(doctor, "diagnostics socket", check_socket(subject));
+        (void)conclude(doctor, "inlined methods", check_inlining(subject));
     }
 }
 
