@@ -54,7 +54,7 @@ def test_chains_endpoints_and_traces_are_those_of_the_programs_table(targets, ca
     service = awaits.Service(targets, [builds.dotnet(version), assembly], *options)
     service.load(*options)
     with parked_requests(service.port):
-        result = service.profile()
+        result = service.profile(cpu_seconds=6 if "close" in options else 4)  # there, most go to the connections
         waiting = pending(service.target, "--by", "endpoint")
     figure(awaits.assert_promise_holds(result.stacks, service.table))
     assert re.search(r"\d+\.\d% of the samples have awaiting callers, and \d+\.\d% an endpoint", result.messages)

@@ -71,7 +71,7 @@ def spans(events, opening, closing, key):
             yield opened.pop(event[key]), event
 
 
-def judge_collector(target, folder, milliseconds=1200):
+def judge_collector(target, folder, milliseconds=3000):
     """A collector's sample is one of a thread that runs a collection, between that collection's two events. The others
     are all but those, and but those of the pauses, in which threads are being stopped and started."""
     path = folder / "collections.pb.gz"
@@ -86,7 +86,7 @@ def judge_collector(target, folder, milliseconds=1200):
         if not events[0]["time"] < time < events[-1]["time"]:
             continue
         is_collector = any(first["time"] <= time <= last["time"] and
-                           (int(labels["tid"]) == last["thread"] or labels["thread"] in COLLECTOR_THREADS)
+                           (int(labels.get("tid", 0)) == last["thread"] or labels["thread"] in COLLECTOR_THREADS)
                            for first, last in collections)
         if is_collector or not any(first <= time <= last for first, last in pauses):
             counts[is_collector, any(name.startswith("[runtime] GC") for name in stack)] += 1

@@ -10,8 +10,8 @@ from harness.targets import wait_until
 PROMOTES_AT_ONCE = {"DOTNET_TC_CallCountingDelayMs": "0"}
 POWERSHELL_SCRIPT = """
 class Item { [string]$Name; [int]$Size; [int] Double() { return $this.Size * 2 } }
-'ready'
 while ($true) {
+    if (++$round -eq 55) { 'ready' }
     $items = 1..200 | ForEach-Object { [Item]@{ Name = "item$_"; Size = $_ * 7 % 31 } }
     $items | Where-Object { $_.Double() -gt 10 } | Sort-Object Size, Name | Group-Object Size | Out-String | Out-Null
     $items | ConvertTo-Json | ConvertFrom-Json | Measure-Object Size -Sum | Out-Null
@@ -64,11 +64,11 @@ def load(targets, port, paths, folder, connections=16):
 
 
 def powershell(targets, _version=None, env=None):
+    """It is ready once it has compiled its loop. Without a perf map, a dynamic method has no name until dnprof next
+    reads its samples, and that tenth of a second would be too much of a short profile."""
     program = builds.only(builds.PACKAGES, "powershell/*/tools/*/any/unix/pwsh.dll")
-    target = targets.start(builds.dotnet("10"), program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT,
-                           env=env)
-    target.wait_for_work(2)
-    return target
+    return targets.start(builds.dotnet("10"), program, "-NoProfile", "-NonInteractive", "-Command", POWERSHELL_SCRIPT,
+                         env=env)
 
 
 def large_source():

@@ -47,6 +47,8 @@ public static class Machinery
     static object latest;
     static long sum;
 
+    static Machinery() { } // or the first job would set the fields, while the others wait for a lock of the runtime
+
     [MethodImpl(Keep)] static void Often() => throw new Refusal();
     [MethodImpl(Keep)] static void Seldom(string text) => sum += text.Length;
 
