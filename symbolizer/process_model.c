@@ -1,7 +1,6 @@
 #include "symbolizer/process_model.h"
 
 #include "base/io.h"
-#include "symbolizer/clr/work.h"
 #include "symbolizer/layout_check.h"
 
 #define PILE_BEFORE_TRIM 500
@@ -176,10 +175,6 @@ int process_model_add_mapping(struct process_model *model, const struct mapping 
 void process_model_prepare(struct process_model *model)
 {
     process_model_check_runtime(model);
-    /* At the first sample, this would take long enough for deep stacks to fill the ring. */
-    struct native_image *runtime = model->runtime_module ? module_native(model->runtime_module) : NULL;
-    if (runtime)
-        work_find_functions(runtime);
     if (model->runtime_module)
         jit_methods_read_ahead(&model->methods, &model->code_map);
     model->freeable_after_trim = model->methods.freeable_count;

@@ -1,6 +1,7 @@
 #include "userspace/session/subject.h"
 
 #include "base/clock.h"
+#include "symbolizer/clr/work.h"
 
 /* Completes a subject whose process has been opened, or frees it. */
 static int complete(struct subject *subject, int result, const struct attach_options *options,
@@ -133,6 +134,11 @@ int subject_prepare(struct subject *subject)
         return -EMFILE;
     subject->files_at_last_look = subject->model->modules.count;
     subject_record_labels(subject);
+    /* At the first sample, this would take long enough for deep stacks to fill the ring. */
+    struct native_image *runtime =
+        subject->model->runtime_module ? module_native(subject->model->runtime_module) : NULL;
+    if (runtime)
+        work_find_functions(runtime);
     process_model_prepare(subject->model);
     recorder_prepare(&subject->recording);
     subject_advance(subject);
