@@ -1,5 +1,8 @@
 #include "ipc/nettrace.h"
 
+#include <time.h>
+
+#include "base/clock.h"
 #include "ipc/protocol.h"
 
 enum {
@@ -20,7 +23,8 @@ enum {
     GUID_BYTES = 16,
 };
 
-#define KIND_IS_RUNTIME ((uint64_t)1 << 63)
+/* A kind has an event's id, above that its provider, and this bit. */
+#define KIND_IS_KNOWN ((uint64_t)1 << 63)
 
 /* A field that an event leaves out is as in the event before it. */
 struct header {
@@ -89,8 +93,13 @@ static int read_kind(struct nettrace *parser, struct cursor in)
     cursor_skip(&in, 12);            /* keywords, version */
     if (in.failed)
         return -EBADMSG;
-    const bool is_runtime = strcmp(text_string(&provider), IPC_RUNTIME_PROVIDER) == 0;
-    return set_bounded(&parser->kinds, metadata_id, is_runtime ? KIND_IS_RUNTIME | id : 1);
+    static const char *const names[] = {[NETTRACE_RUNTIME] = IPC_RUNTIME_PROVIDER,
+                                        [NETTRACE_RUNDOWN] = IPC_RUNTIME_PROVIDER "Rundown",
+                                        [NETTRACE_SAMPLER] = "Microsoft-DotNETCore-SampleProfiler"};
+    uint64_t known = COUNT_OF(names) - 1;
+    while (known > NETTRACE_FOREIGN && strcmp(text_string(&provider), names[known]) != 0)
+        known--;
+    return set_bounded(&parser->kinds, metadata_id, KIND_IS_KNOWN | known << 32 | id);
 }
 
 /* Each thread numbers its events from 1, those that it drops too. A lower number is a new thread with the same id. */
@@ -104,19 +113,29 @@ static int note_sequence(struct nettrace *parser, uint64_t thread, uint32_t numb
     return set_bounded(&parser->sequences, thread, (uint64_t)number + 1);
 }
 
+/* Only a trace from Windows has other ticks. */
+static uint64_t in_nanoseconds(const struct nettrace *parser, uint64_t ticks)
+{
+    const uint64_t rate = parser->session.ticks_per_second;
+    return rate == SECONDS(1) || rate == 0 ? ticks : SECONDS(ticks / rate) + SECONDS(ticks % rate) / rate;
+}
+
 static int deliver(struct nettrace *parser, const struct header *header, struct cursor payload)
 {
     const uint64_t kind = hash_map_number(&parser->kinds, header->metadata_id);
     const int result = kind ? note_sequence(parser, header->capture_thread, header->sequence, true) : -EBADMSG;
-    if (result < 0 || !(kind & KIND_IS_RUNTIME))
+    const enum nettrace_provider provider = (uint8_t)(kind >> 32);
+    nettrace_handler_fn *handle = provider == NETTRACE_RUNTIME ? parser->handle : parser->handle_others;
+    if (result < 0 || provider == NETTRACE_FOREIGN || !handle)
         return result;
-    struct nettrace_event event = {(uint32_t)kind, header->thread, header->time, .payload = payload};
+    struct nettrace_event event = {(uint32_t)kind, header->thread, in_nanoseconds(parser, header->time),
+                                   .payload = payload, .provider = provider};
     const uint64_t place = hash_map_number(&parser->stacks, header->stack_id);
     if (place) {
         struct cursor in = cursor_at(cursor_over(parser->stack_bytes.bytes, parser->stack_bytes.length), place - 1);
         event.stack = cursor_split(&in, cursor_u32(&in));
     }
-    return parser->handle(parser->context, &event);
+    return handle(parser->context, &event);
 }
 
 static int read_events(struct nettrace *parser, struct cursor in, bool is_metadata)
@@ -172,10 +191,34 @@ static bool is_named(struct cursor name, const char *text)
     return cursor_accept(&name, text, strlen(text)) && name.left == 0;
 }
 
+static int read_session(struct nettrace *parser, struct cursor in)
+{
+    struct nettrace_session *session = &parser->session;
+    struct tm parts = {.tm_year = cursor_u16(&in) - 1900};
+    parts.tm_mon = cursor_u16(&in) - 1;
+    cursor_skip(&in, 2); /* the day of the week */
+    parts.tm_mday = cursor_u16(&in);
+    parts.tm_hour = cursor_u16(&in);
+    parts.tm_min = cursor_u16(&in);
+    parts.tm_sec = cursor_u16(&in);
+    const time_t seconds = timegm(&parts);
+    session->start =
+        SECONDS(seconds > 0 && seconds < UINT32_MAX ? (uint64_t)seconds : 0) + MILLISECONDS(cursor_u16(&in));
+    const uint64_t ticks = cursor_u64(&in);
+    session->ticks_per_second = cursor_u64(&in);
+    session->first_time = in_nanoseconds(parser, ticks);
+    const uint32_t address_bytes = cursor_u32(&in);
+    session->pid = cursor_u32(&in);
+    cursor_skip(&in, 4); /* the number of CPUs */
+    session->sample_period = cursor_u32(&in);
+    return address_bytes == 8 && session->ticks_per_second > 0 && session->ticks_per_second <= SECONDS(10) ? 0
+                                                                                                           : -ENOTSUP;
+}
+
 static int read_body(struct nettrace *parser, struct cursor name, struct cursor body)
 {
-    if (is_named(name, "Trace")) /* nanoseconds, and eight-byte addresses */
-        return cursor_field(body, 24, 8) == 1000000000 && cursor_field(body, 32, 4) == 8 ? 0 : -ENOTSUP;
+    if (is_named(name, "Trace"))
+        return read_session(parser, body);
     if (is_named(name, "EventBlock") || is_named(name, "MetadataBlock"))
         return read_events(parser, body, is_named(name, "MetadataBlock"));
     if (is_named(name, "StackBlock"))
@@ -221,7 +264,9 @@ static int read_stream_header(struct nettrace *parser, struct cursor *in)
     if (in->left < sizeof(magic) - 1)
         return -EAGAIN;
     parser->has_header = cursor_accept(in, magic, sizeof(magic) - 1);
-    return parser->has_header ? 0 : -EBADMSG;
+    if (parser->has_header)
+        return 0;
+    return cursor_accept(in, "Nettrace\0\0\0", sizeof("Nettrace\0\0\0")) ? -ENOTSUP : -EBADMSG; /* from version 6 on */
 }
 
 int nettrace_feed(struct nettrace *parser, struct cursor bytes)

@@ -1,5 +1,5 @@
 /* Parses a runtime's event stream (nettrace 4 and 5), in pieces of any size. Only the events of the runtime's
- * own provider are passed on. */
+ * own providers are passed on. */
 #pragma once
 
 #include "base/array.h"
@@ -11,12 +11,29 @@
 #define NETTRACE_MAX_STACK_BYTES (256 * MIB)
 #define NETTRACE_MAX_IDS 1000000U
 
+enum nettrace_provider {
+    NETTRACE_FOREIGN,
+    NETTRACE_RUNTIME,
+    NETTRACE_RUNDOWN, /* which lists methods and modules at the end */
+    NETTRACE_SAMPLER,
+};
+
 struct nettrace_event {
     uint32_t id;
     uint64_t thread;     /* in the target's own pid namespace */
     uint64_t time;       /* in nanoseconds of its CLOCK_MONOTONIC */
     struct cursor stack; /* addresses, leaf first */
     struct cursor payload;
+    enum nettrace_provider provider;
+};
+
+/* What the stream's start says. Times are in nanoseconds. */
+struct nettrace_session {
+    uint64_t start;      /* since 1970 */
+    uint64_t first_time; /* the same moment, on the clock of the events */
+    uint64_t sample_period;
+    uint64_t ticks_per_second;
+    uint32_t pid;
 };
 
 /* A negative errno ends the parse. */
@@ -26,11 +43,13 @@ typedef void nettrace_loss_fn(void *context, uint64_t count);
 
 /* Set `handle`, `context` and perhaps `note_loss`, and leave the rest zero. */
 struct nettrace {
-    nettrace_handler_fn *handle;
+    nettrace_handler_fn *handle;        /* gets the events of NETTRACE_RUNTIME */
+    nettrace_handler_fn *handle_others; /* may be NULL */
     void *context;
     nettrace_loss_fn *note_loss; /* hears of events that the runtime has dropped */
     bool has_ended;              /* with the mark that closes a whole stream */
     uint64_t lost_events;
+    struct nettrace_session session;
 
     bool has_header;
     uint64_t offset; /* of `pending` in the stream */

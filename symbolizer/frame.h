@@ -12,6 +12,9 @@
 #define FRAME_RESUMED "[resumed]"
 /* In a wait for a lock, the waiter's frames are before this one, and the holder's after it. */
 #define FRAME_HELD_BY "[held by]"
+/* The leaves of a thread that waits and of a pending chain begin so. */
+#define FRAME_WAIT "[wait] "
+#define FRAME_AWAIT "[await] "
 /* Ends the raw name of a method that has no frame of its own, as the JIT has put its code into its caller's. */
 #define FRAME_INLINED_MARK " [inlined]"
 

@@ -62,7 +62,7 @@ void pdb_finder_note(struct pdb_finder *finder, const char *format, ...)
     va_start(arguments, format);
     char *note = NULL;
     if (finder->notes.count < PDB_FINDER_MAX_NOTES && vasprintf(&note, format, arguments) >= 0 &&
-        ARRAY_PUSH(&finder->notes, note) < 0)
+        ARRAY_PUSH(&finder->notes, (struct pdb_note){.text = note}) < 0)
         free(note);
     va_end(arguments);
 }
@@ -83,8 +83,11 @@ const struct portable_pdb *pdb_finder_get(struct pdb_finder *finder, const struc
         look(&search, address);
     else
         text_printf(&search.refusal, "%s was built without a portable PDB", name);
+    const size_t note_count = finder->notes.count;
     if (!search.found && search.refusal.length > 0)
         pdb_finder_note(finder, "%s", search.refusal.bytes);
+    if (finder->notes.count > note_count)
+        finder->notes.items[note_count].assembly = strdup(name);
     text_done(&search.refusal);
     if (hash_map_set_pointer(&finder->by_id, key, search.found ? (void *)search.found : finder) < 0)
         portable_pdb_free(TAKE(search.found));
@@ -97,8 +100,10 @@ void pdb_finder_done(struct pdb_finder *finder)
         if (slot->pointer != finder)
             portable_pdb_free(slot->pointer);
     hash_map_done(&finder->by_id);
-    ARRAY_FOREACH(note, &finder->notes)
-        free(*note);
+    ARRAY_FOREACH(note, &finder->notes) {
+        free(note->text);
+        free(note->assembly);
+    }
     ARRAY_DONE(&finder->notes);
     ARRAY_DONE(&finder->folders);
 }

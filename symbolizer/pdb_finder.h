@@ -7,12 +7,18 @@
 #include "symbolizer/assembly/portable_pdb.h"
 #include "symbolizer/target.h"
 
-#define PDB_FINDER_MAX_NOTES 10
+#define PDB_FINDER_MAX_NOTES 1000
+
+/* For the user, on what was missing or did not match. */
+struct pdb_note {
+    char *text;
+    char *assembly; /* its name, if it is an assembly that goes without a PDB; or NULL */
+};
 
 struct pdb_finder {
     ARRAY(const char *) folders; /* on the host */
     struct hash_map by_id;       /* a PDB, or the finder itself for none */
-    ARRAY(char *) notes;         /* for the user, on what was missing or did not match */
+    ARRAY(struct pdb_note) notes;
 };
 
 /* `address` is inside the assembly's image in the target. NULL if there is none. */

@@ -33,8 +33,7 @@ static void print_usage(FILE *out)
     (void)fputs("Usage: dnprof COMMAND [OPTION...]\n\nA profiler for .NET on Linux.\n\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         (void)fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].purpose);
-    (void)fputs("\n`dnprof COMMAND --help` lists a command's options, and `dnprof --version` gives the version.\n",
-                out);
+    (void)fputs("\n`dnprof help COMMAND` lists a command's options, and `dnprof --version` gives the version.\n", out);
 }
 
 /* If a standard stream is closed, the next file to be opened would take its place and receive its text. */
@@ -47,12 +46,22 @@ static void fill_standard_streams(void)
     close_fd(&fd);
 }
 
+static int run_command(int argc, char **argv)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(argv[0], commands[i].name) == 0)
+            return commands[i].run(argc, argv);
+    return FAIL(STATUS_USAGE, "unknown command '%s': see `dnprof --help`", argv[0]);
+}
+
 static int run(int argc, char **argv)
 {
     if (argc < 2) {
         print_usage(stderr);
         return STATUS_USAGE;
     }
+    if (argc > 2 && strcmp(argv[1], "help") == 0 && argv[2][0] != '-' && strcmp(argv[2], "help") != 0)
+        return run_command(2, (char *[]){argv[2], (char[]){"--help"}, NULL});
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0) {
         print_usage(stdout);
         return STATUS_OK;
@@ -61,10 +70,7 @@ static int run(int argc, char **argv)
         (void)puts("dnprof " VERSION);
         return STATUS_OK;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
-    return FAIL(STATUS_USAGE, "unknown command '%s': see `dnprof --help`", argv[1]);
+    return run_command(argc - 1, argv + 1);
 }
 
 /* A reader that has gone, such as `head`, has all that it wants. */

@@ -1,4 +1,4 @@
-"""Headless Chromium, and the flame graph page in it."""
+"""Headless Chromium, and the flame graph page and speedscope in it."""
 import os
 import shutil
 
@@ -6,6 +6,11 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
+
+from harness import builds
+from harness.targets import wait_until
+
+TABLE = "[...document.querySelectorAll('#%s tbody tr')].map(row => [...row.cells].map(cell => cell.textContent))"
 
 
 def chromium():
@@ -20,10 +25,11 @@ def chromium():
 
 
 class Page:
-    def __init__(self, browser, path):
+    def __init__(self, browser, path, address=""):
         self.browser = browser
         browser.get_log("browser")
-        browser.get(path.as_uri())
+        browser.get("about:blank")
+        browser.get(path.as_uri() + address)
 
     def __getitem__(self, name):
         return self.browser.find_element(By.ID, name)
@@ -41,7 +47,7 @@ class Page:
     def centre(self, name):
         depth, (_, x, width) = next((depth, box) for depth, row in enumerate(self.boxes()) for box in row
                                     if box[0] == name)
-        return int(x + width / 2), depth * 18 + 9
+        return int(x + width / 2), depth * 18 + 9 - round(self.run("graph.scroller.scrollTop"))
 
     def click(self, name):
         x, y = self.centre(name)
@@ -57,14 +63,26 @@ class Page:
     def press(self, *keys):
         ActionChains(self.browser).send_keys(*keys).perform()
 
-    def table(self):
-        return self.run("[...document.querySelectorAll('tbody tr')].map(row => [...row.cells].map(c => c.textContent))")
+    def table(self, name="table"):
+        return self.run(TABLE % name)
 
     def sort_by(self, heading):
-        self.browser.find_element(By.XPATH, f"//th/button[.='{heading}']").click()
+        self.browser.find_element(By.XPATH, f"//*[@id='table']//th/button[.='{heading}']").click()
 
     def assert_quiet(self):
         # Reading pixels, which only the tests do, draws a hint.
         log = [entry for entry in self.browser.get_log("browser") if "getImageData" not in entry["message"]]
         assert log == [], log
         assert self.run("performance.getEntriesByType('resource').length") == 0
+
+
+def speedscope_rows(browser, path):
+    """For each method of the file's first profile, speedscope's total and self, as it words them."""
+    browser.get((builds.TOOLS_DIR / "node/node_modules/speedscope/dist/release/index.html").as_uri())
+    wait_until(lambda: browser.find_elements(By.ID, "file"), "speedscope is up")[0].send_keys(str(path))
+    wait_until(lambda: browser.title != "speedscope", "speedscope has read the file")
+    browser.find_element(By.XPATH, "//*[text()='Sandwich']").click()
+    rows = wait_until(lambda: browser.execute_script(
+        "return [...document.querySelectorAll('tr:has(td)')].map(row => [...row.cells].map(cell => cell.textContent))"),
+        "speedscope lists the methods")
+    return {name: [text.split()[0].replace(",", "") for text in numbers] for *numbers, name in rows}

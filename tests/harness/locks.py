@@ -60,13 +60,17 @@ class Dump:
         return {self.name(wait["tid"]): self.name(wait["holder"]) for wait in self.lock_waits}
 
 
+def orders_command(version, is_second_release=False):
+    flags = ("-nowarn:67", *["-d:V2"] * is_second_release)
+    return builds.dotnet(version), builds.csharp("Incidents", is_web=True, against="9", flags=flags, debug="embedded")
+
+
 class Orders:
     """Incidents.cs, and the service that it calls."""
 
-    def __init__(self, targets, version, has_downstream=False, env=None):
+    def __init__(self, targets, version, has_downstream=False, env=None, is_second_release=False):
         self.targets, self.port = targets, programs.free_port_pair()
-        command = builds.dotnet(version), builds.csharp("Incidents", is_web=True, against="9", flags=("-nowarn:67",),
-                                                        debug="embedded")
+        command = orders_command(version, is_second_release)
         if has_downstream:
             targets.start(*command, "downstream", self.port + 1, is_ready=False)
         self.target = targets.start(*command, "serve", self.port, self.port + 1, is_ready=False, env=env)

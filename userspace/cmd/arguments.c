@@ -8,6 +8,7 @@
 #include "userspace/daemon/config.h"
 #include "userspace/support/message.h"
 #include "userspace/support/option_value.h"
+#include "userspace/support/times.h"
 
 #define DIGITS "0123456789"
 #define MAX_SECONDS 2592000U /* thirty days */
@@ -38,10 +39,14 @@ int arguments_pids(const char *option, const char *text, pid_list *list)
 int arguments_seconds(const char *option, const char *text, uint64_t *ret_nanoseconds)
 {
     char *end;
-    const double seconds = strtod(text, &end);
-    if (*end || text[strspn(text, DIGITS ".")] || seconds < 0.001 || seconds > MAX_SECONDS)
-        return FAIL(-EINVAL, "%s takes a number from 0.001 to %u, such as 10 or 0.5, not '%s'", option, MAX_SECONDS,
-                    text);
+    double seconds = strtod(text, &end);
+    uint64_t duration = 0;
+    if (*end || text[strspn(text, DIGITS ".")])
+        seconds = times_parse_duration(text, &duration) ? clock_in_seconds(duration) : 0;
+    if (seconds < 0.001 || seconds > MAX_SECONDS)
+        return FAIL(-EINVAL,
+                    "%s takes a number from 0.001 to %u, such as 10 or 0.5, or a time such as 30s or 2m, not '%s'",
+                    option, MAX_SECONDS, text);
     *ret_nanoseconds = (uint64_t)(seconds * (double)SECONDS(1));
     return 0;
 }

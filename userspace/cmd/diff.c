@@ -1,101 +1,141 @@
-/* dnprof diff: shows what changed between two profiles. */
+/* dnprof diff: shows what changed between two profiles, or between two sets of runs. */
+#include <math.h>
+
 #include "userspace/cmd/commands.h"
+#include "userspace/cmd/comparison.h"
 #include "userspace/cmd/input_file.h"
-#include "userspace/cmd/presentation.h"
 #include "userspace/support/message.h"
+
+#define MAX_PERCENT 1e6
 
 static const char help[] =
     "Usage: dnprof diff BEFORE AFTER [OPTION...]\n"
+    "       dnprof diff --before FILE... --after FILE... [OPTION...]\n"
     "\n"
-    "Ranks what grew and what shrank, and marks with ~ what is within sampling noise. As html it\n"
+    "Ranks what grew and what shrank, and marks with ~ what is within noise. As html it\n"
     "is a differential flame graph. The files are any that `dnprof report` reads.\n"
     "--by also takes any other label that they have.\n"
     "\n"
+    "  --before FILE...      several runs of each side, which show how much runs differ by chance\n"
+    "  --after FILE...\n"
+    "  --fail-above PERCENT  exit with status 3 if the total, or what --focus keeps, grew by more\n"
     "  --event KIND          of files with several kinds of event, compare this one, such as cpu\n"
-    "  --scale HOW           time: BEFORE is scaled to the length of AFTER (default if both know theirs)\n"
-    "                        total: to its total (default otherwise)\n"
-    "                        none: not at all, as for two runs of one job (default for heaps)\n" PRESENTATION_HELP(
-        "text") PRESENTATION_SAMPLE_HELP "  --lines               compare source lines, where the files have them\n"
-                                         "  -h, --help            show this text\n";
+    "  --scale HOW           none: not at all (default for two launched commands, and for heaps)\n"
+    "                        time: BEFORE is scaled to the length of AFTER (default if both know theirs)\n"
+    "                        total: to its total (default otherwise)\n" PRESENTATION_HELP("text")
+        PRESENTATION_SAMPLE_HELP "  --lines               compare source lines, where the files have them\n"
+                                 "  -h, --help            show this text\n";
 
 enum {
     OPTION_SCALE = FIRST_COMMAND_OPTION,
     OPTION_EVENT,
+    OPTION_BEFORE,
+    OPTION_AFTER,
+    OPTION_FAIL_ABOVE,
 };
 
+typedef ARRAY(const char *) path_list;
+
 struct request {
-    const char *paths[2];
-    size_t path_count;
-    unsigned kinds; /* one, or 0 for whichever the files have */
-    enum exhibit_scale scale;
+    path_list operands, paths[2];
+    path_list *open_list; /* that gets the next file */
+    unsigned kinds;       /* one, or 0 for whichever the files have */
+    struct comparison comparison;
+    double most_growth; /* in percent */
     struct presentation presentation;
 };
 
 static void request_done(struct request *request)
 {
+    ARRAY_DONE(&request->operands);
+    ARRAY_DONE(&request->paths[SIDE_BEFORE]);
+    ARRAY_DONE(&request->paths[SIDE_AFTER]);
+    comparison_done(&request->comparison);
     presentation_done(&request->presentation);
+}
+
+static int take_limit(struct request *request, const char *value)
+{
+    char *end;
+    request->most_growth = strtod(value, &end);
+    request->comparison.is_gate = true;
+    if (!is_digit(value[0]) || (*end && strcmp(end, "%") != 0) || request->most_growth > MAX_PERCENT)
+        return FAIL(-EINVAL, "--fail-above takes a percentage, such as 10 or 2.5%%, not '%s'", value);
+    return 0;
 }
 
 static int take_option(struct request *request, int option, const char *value)
 {
     static const char *const scales[] = {"total", "time", "none"};
-    if (option == ARGUMENTS_OPERAND) {
-        if (request->path_count++ < COUNT_OF(request->paths))
-            request->paths[request->path_count - 1] = value;
-        return 0;
-    }
+    if (option == OPTION_BEFORE || option == OPTION_AFTER)
+        request->open_list = &request->paths[option == OPTION_BEFORE ? SIDE_BEFORE : SIDE_AFTER];
+    if (option == OPTION_BEFORE || option == OPTION_AFTER || option == ARGUMENTS_OPERAND)
+        return ARRAY_PUSH(request->open_list, value);
     if (option == OPTION_EVENT)
         return arguments_event_kinds("--event", value, INPUT_FILE_KINDS, &request->kinds);
+    if (option == OPTION_FAIL_ABOVE)
+        return take_limit(request, value);
     if (option != OPTION_SCALE)
         return presentation_take_option(&request->presentation, option, value);
     const int index = arguments_choice("--scale", value, scales, COUNT_OF(scales));
-    request->scale = (enum exhibit_scale)(SCALE_TOTAL + MAX(index, 0));
+    request->comparison.scale = (enum exhibit_scale)(SCALE_TOTAL + MAX(index, 0));
     return MIN(index, 0);
 }
 
-/* Leaves a bundle of one kind. Returns an exit status. */
-static int read_side(const char *path, unsigned kinds, struct bundle *bundle)
+/* Returns an exit status. */
+static int read_run(struct request *request, enum exhibit_side side, const char *path)
 {
-    if (input_file_read(path, kinds, bundle) < 0)
+    AUTO(bundle_done) struct bundle bundle = {0};
+    if (input_file_read(path, request->kinds, &bundle) < 0)
         return STATUS_FAILURE;
-    if (bundle_has_several(bundle)) {
+    if (bundle_has_several(&bundle)) {
         AUTO_TEXT struct text names = {0};
-        input_file_add_kinds(bundle->kinds, &names);
+        input_file_add_kinds(bundle.kinds, &names);
         return FAIL(STATUS_USAGE, "%s has several kinds of event (%s): choose one with --event", input_file_name(path),
                     text_string(&names));
     }
-    return bundle_first(bundle)->samples.count == 0 ? FAIL(STATUS_FAILURE, "%s has no samples", input_file_name(path))
-                                                    : STATUS_OK;
-}
-
-static void sides_done(struct bundle (*sides)[2])
-{
-    bundle_done(&(*sides)[0]);
-    bundle_done(&(*sides)[1]);
+    struct profile *profile = bundle_first(&bundle);
+    if (profile->samples.count == 0)
+        return FAIL(STATUS_FAILURE, "%s has no samples", input_file_name(path));
+    if (ARRAY_PUSH(&request->comparison.runs[side], *profile) < 0)
+        return FAIL(STATUS_FAILURE, "out of memory");
+    *profile = (struct profile){0};
+    return STATUS_OK;
 }
 
 /* Returns the exit status. */
-static int run(const struct request *request)
+static int run(struct request *request)
 {
-    AUTO(sides_done) struct bundle sides[2] = {0};
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        const int status = read_side(request->paths[i], request->kinds, &sides[i]);
-        if (status != STATUS_OK)
-            return status;
-    }
-    struct profile *before = bundle_first(&sides[0]);
-    struct profile *after = bundle_first(&sides[1]);
-    if (input_file_align(before, after) < 0)
-        return STATUS_FAILURE;
-    if (before->event != after->event && before->event != EVENT_UNKNOWN && after->event != EVENT_UNKNOWN)
-        return FAIL(STATUS_FAILURE, "the two measure different things (%s, %s): compare profiles of one kind",
-                    event_kinds[before->event].title, event_kinds[after->event].title);
-    if (presentation_check_roots(&request->presentation, sides, COUNT_OF(sides)) < 0)
-        return STATUS_USAGE;
-    if (!presentation_check_labels(&request->presentation, (const struct profile *[]){before, after}, 2))
-        return STATUS_FAILURE;
-    input_file_tell_decimals(after);
-    return presentation_compare(&request->presentation, before, after, request->scale) < 0 ? STATUS_FAILURE : STATUS_OK;
+    struct comparison *comparison = &request->comparison;
+    int status = STATUS_OK;
+    for (enum exhibit_side side = SIDE_BEFORE + 1; side-- > 0;)
+        for (size_t i = 0; i < request->paths[side].count && status == STATUS_OK; i++)
+            status = read_run(request, side, request->paths[side].items[i]);
+    if (status == STATUS_OK)
+        status = comparison_write(comparison, &request->presentation);
+    if (status != STATUS_OK || !comparison->is_gate || 100 * comparison->growth <= request->most_growth)
+        return status;
+    const char *what = request->presentation.view.focus ? "what is in focus" : "the total";
+    if (isinf(comparison->growth))
+        return FAIL(STATUS_GREW, "%s grew from nothing, which is more than the %g%% allowed", what,
+                    request->most_growth);
+    return FAIL(STATUS_GREW, "%s grew by %.1f%%, which is more than the %g%% allowed%s", what, 100 * comparison->growth,
+                request->most_growth,
+                comparison->is_noise ? ", though within noise: take more runs, or a higher --hz" : "");
+}
+
+static int settle_paths(struct request *request)
+{
+    const path_list *operands = &request->operands;
+    if (request->open_list == operands && operands->count == 2 &&
+        (ARRAY_PUSH(&request->paths[SIDE_BEFORE], operands->items[0]) < 0 ||
+         ARRAY_PUSH(&request->paths[SIDE_AFTER], operands->items[1]) < 0))
+        return FAIL(-ENOMEM, "out of memory");
+    if (request->paths[SIDE_BEFORE].count == 0 || request->paths[SIDE_AFTER].count == 0 ||
+        (request->open_list != operands && operands->count > 0))
+        return FAIL(-EINVAL, "give two files, the earlier first, or some behind --before and some behind --after: see "
+                             "`dnprof diff --help`");
+    return 0;
 }
 
 int command_diff(int argc, char **argv)
@@ -104,12 +144,17 @@ int command_diff(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {"event", required_argument, NULL, OPTION_EVENT},
         {"scale", required_argument, NULL, OPTION_SCALE},
+        {"before", required_argument, NULL, OPTION_BEFORE},
+        {"after", required_argument, NULL, OPTION_AFTER},
+        {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
         PRESENTATION_OPTIONS,
         PRESENTATION_SAMPLE_OPTIONS,
         PRESENTATION_LINES_OPTION,
         {0},
     };
-    AUTO(request_done) struct request request = {.presentation = {.prefers_text = true, .takes_any_label = true}};
+    AUTO(request_done)
+    struct request request = {.presentation = {.prefers_text = true, .takes_any_label = true, .compares = true}};
+    request.open_list = &request.operands;
     for (int option; (option = arguments_next(argc, argv, "-ho:", options)) != -1;) {
         if (option == 'h')
             return arguments_print_help(help);
@@ -118,8 +163,8 @@ int command_diff(int argc, char **argv)
     }
     while (optind < argc)
         (void)take_option(&request, ARGUMENTS_OPERAND, argv[optind++]);
-    if (request.path_count != 2)
-        return FAIL(STATUS_USAGE, "give two files, the earlier first: see `dnprof diff --help`");
+    if (settle_paths(&request) < 0)
+        return STATUS_USAGE;
     if (__builtin_popcount(request.kinds) > 1)
         return FAIL(STATUS_USAGE, "diff compares one kind of event at a time: give --event only one");
     const int status = presentation_prepare(&request.presentation);

@@ -5,8 +5,8 @@
 
 #include "symbolizer/image_survey.h"
 #include "symbolizer/unwind/decoder.h"
-#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
+#include "userspace/cmd/targets.h"
 #include "userspace/kernel/sampler.h"
 #include "userspace/process/diagnostics.h"
 #include "userspace/session/report.h"
@@ -16,13 +16,12 @@
 #define FIRST_WITH_INLINE_TREES 7
 
 static const char help[] =
-    "Usage: dnprof doctor [--pid PID]\n"
+    "Usage: dnprof doctor [--pid PID | --service NAME | --container ID | --pod UID]\n"
     "\n"
     "Checks each thing that profiling needs, and gives the fix for each that fails. The exit status\n"
-    "is 1 if one does; a warning limits a feature, and does not count.\n"
-    "\n"
-    "  --pid PID             check that process too\n"
-    "  -h, --help            show this text\n";
+    "is 1 if one does; a warning limits a feature, and does not count. Given a process, it checks\n"
+    "that too.\n"
+    "\n" TARGETS_HELP "  -h, --help            show this text\n";
 
 enum verdict {
     VERDICT_OK,
@@ -172,20 +171,24 @@ static void check_process(struct doctor *doctor, pid_t pid)
 
 int command_doctor(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'}, {"pid", required_argument, NULL, 'p'}, {0}};
-    unsigned pid = 0;
-    for (int option; (option = arguments_next(argc, argv, "h", options)) != -1;) {
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, TARGETS_OPTIONS, {0}};
+    AUTO(targets_done) struct targets targets = {0};
+    for (int option; (option = arguments_next(argc, argv, "hp:", options)) != -1;) {
         if (option == 'h')
             return arguments_print_help(help);
-        if (option != 'p' || arguments_number("--pid", optarg, ARGUMENTS_MAX_PID, &pid) < 0)
+        if (!targets_have_option(option) || targets_take_option(&targets, option, optarg) < 0)
             return STATUS_USAGE;
     }
+    if (targets_count_ways(&targets) > 1 || targets.pids.count > 1)
+        return FAIL(STATUS_USAGE, "say which one process to check: " TARGETS_HINT);
+    pid_t pid = 0;
+    if (targets_count_ways(&targets) > 0 && targets_find_one(&targets, &pid) < 0)
+        return STATUS_FAILURE;
     struct doctor doctor = {0};
     message_divert(&doctor.finding);
     check_machine(&doctor);
     if (pid)
-        check_process(&doctor, (pid_t)pid);
+        check_process(&doctor, pid);
     message_divert(NULL);
     text_done(&doctor.finding);
     return doctor.has_failure ? STATUS_FAILURE : STATUS_OK;

@@ -1,9 +1,9 @@
 /* dnprof dump: what processes are doing now. It sends them nothing. */
 #include <stdio.h>
 
-#include "userspace/cmd/arguments.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/dump_formats.h"
+#include "userspace/cmd/targets.h"
 #include "userspace/session/session.h"
 #include "userspace/support/message.h"
 
@@ -11,26 +11,20 @@
 #define NOMINAL_HZ 99
 
 static const char help[] =
-    "Usage: dnprof dump (--pid PID[,PID...] | --service NAME) [--format text|json]\n"
+    "Usage: dnprof dump (--pid PID | --service NAME | --container ID | --pod UID) [--format text|json]\n"
     "\n"
     "Shows what a process is doing now: any deadlock, the thread pool and its queues, who waits for\n"
     "whose lock, the pending awaits by endpoint, and the threads grouped by their stacks.\n"
     "The process is not paused, and is sent nothing.\n"
-    "\n"
-    "  --pid PID[,PID...]    the processes\n"
-    "  --service NAME        the .NET processes of that service\n"
-    "  --format FORMAT       text (default), or json, which has every thread and frame\n"
+    "\n" TARGETS_HELP "  --format FORMAT       text (default), or json, which has every thread and frame\n"
     "  -h, --help            show this text\n";
 
 enum dump_option {
-    OPTION_PID = 256,
-    OPTION_SERVICE,
-    OPTION_FORMAT,
+    OPTION_FORMAT = 256,
 };
 
 struct request {
-    pid_list pids;
-    struct label_rules rules;
+    struct targets targets;
     bool wants_json, wants_help;
 };
 
@@ -40,8 +34,7 @@ struct dumps {
 
 static void request_done(struct request *request)
 {
-    ARRAY_DONE(&request->pids);
-    label_rules_done(&request->rules);
+    targets_done(&request->targets);
 }
 
 static void dumps_done(struct dumps *dumps)
@@ -59,16 +52,12 @@ static int take_option(struct request *request, int option, const char *value)
     case 'h':
         request->wants_help = true;
         return 0;
-    case OPTION_PID:
-        return arguments_pids("--pid", value, &request->pids);
-    case OPTION_SERVICE:
-        return label_rules_add(&request->rules, PROCESS_LABEL_SERVICE, value, false);
     case OPTION_FORMAT:
         format = arguments_choice("--format", value, formats, COUNT_OF(formats));
         request->wants_json = format == 1;
         return format;
     default:
-        return -EINVAL;
+        return targets_have_option(option) ? targets_take_option(&request->targets, option, value) : -EINVAL;
     }
 }
 
@@ -76,28 +65,30 @@ static int parse_request(int argc, char **argv, struct request *request)
 {
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},
-        {"pid", required_argument, NULL, OPTION_PID},
-        {"service", required_argument, NULL, OPTION_SERVICE},
+        TARGETS_OPTIONS,
         {"format", required_argument, NULL, OPTION_FORMAT},
         {0},
     };
-    for (int option; (option = arguments_next(argc, argv, "h", options)) != -1;)
+    for (int option; (option = arguments_next(argc, argv, "hp:", options)) != -1;)
         if (take_option(request, option, optarg) < 0)
             return -EINVAL;
-    if (!request->wants_help && (request->pids.count > 0) == (request->rules.rules.count > 0))
-        return FAIL(-EINVAL, "say what to dump: give --pid PID, or --service NAME");
+    if (!request->wants_help && targets_count_ways(&request->targets) != 1)
+        return FAIL(-EINVAL, "say what to dump: " TARGETS_HINT);
     return 0;
 }
 
 /* One process that fails does not keep the others from being shown. */
-static int take_each(struct session *session, struct dumps *dumps)
+static int take_each(const struct targets *targets, struct session *session, struct dumps *dumps)
 {
     const size_t count = session->roster.subjects.count;
     session->roster.options.rules = NULL; /* no more are to join */
     if (count == 0 && session->roster.has_missed_processes)
         return FAIL(-EMFILE, "no process could be opened: " OUT_OF_DESCRIPTORS);
-    if (count == 0)
-        return FAIL(-ESRCH, "no process of that service runs: `dnprof ps` lists those that do");
+    if (count == 0) {
+        AUTO_TEXT struct text why = {0};
+        targets_explain_absence(targets, &why);
+        return FAIL(-ESRCH, "%s; `dnprof ps` lists those that do", why.length > 0 ? why.bytes : "no such process ran");
+    }
     int error = 0;
     for (size_t i = 0; i < count; i++) {
         struct dump dump = {0};
@@ -120,18 +111,18 @@ static int take_dumps(const struct request *request, struct dumps *dumps)
         .hz = NOMINAL_HZ,
         .follows_awaits = true,
         .attach.mode = PERF_MAP_NEVER,
-        .rules = request->rules.rules.count > 0 ? &request->rules : NULL,
+        .rules = request->targets.rules.rules.count > 0 ? &request->targets.rules : NULL,
     };
     AUTO(session_done) struct session session;
     AUTO_TEXT struct text why = {0};
     int result = session_init(&session, &options, &why);
-    for (size_t i = 0; i < request->pids.count && result == 0; i++)
-        result = session_add(&session, request->pids.items[i], &why);
+    for (size_t i = 0; i < request->targets.pids.count && result == 0; i++)
+        result = session_add(&session, request->targets.pids.items[i], &why);
     if (result == 0)
         result = session_start(&session, &why);
     if (result < 0)
         return FAIL(result, "%s", why.length > 0 ? text_string(&why) : strerror(-result));
-    result = take_each(&session, dumps);
+    result = take_each(&request->targets, &session, dumps);
     session_stop(&session);
     return result;
 }

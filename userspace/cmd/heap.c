@@ -6,6 +6,7 @@
 #include "symbolizer/heap/heap_range.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
+#include "userspace/cmd/targets.h"
 #include "userspace/process/memory_room.h"
 #include "userspace/process/memory_use.h"
 #include "userspace/process/static_roots.h"
@@ -23,7 +24,7 @@
 #define WALK_PATIENCE SECONDS(300)
 
 static const char help[] =
-    "Usage: dnprof heap --pid PID [OPTION...]\n"
+    "Usage: dnprof heap (--pid PID | --service NAME | --container ID | --pod UID) [OPTION...]\n"
     "\n"
     "Counts the live objects by type, and by what keeps them alive. `dnprof diff` of two snapshots\n"
     "shows what leaks, and whether the memory that grew is the heap's or native.\n"
@@ -31,19 +32,18 @@ static const char help[] =
     "This forces a full, blocking collection, and the process stands still while the runtime walks\n"
     "its heap: about a second for every few million objects. Up to .NET 9 the runtime then collects\n"
     "once more. The pauses are reported.\n"
-    "\n"
-    "  --pid PID             the process\n"
+    "\n" TARGETS_HELP
     "  --buffer-mb N         the most memory that the process may use for the events, at 50 bytes an\n"
     "                        object (default: 2048, or half of what it has free)\n" PRESENTATION_HELP(
         "text") "  -h, --help            show this text\n";
 
 enum heap_option {
-    OPTION_PID = FIRST_COMMAND_OPTION,
-    OPTION_BUFFER,
+    OPTION_BUFFER = FIRST_COMMAND_OPTION,
 };
 
 struct request {
-    unsigned pid, buffer_megabytes;
+    struct targets targets;
+    unsigned buffer_megabytes;
     struct presentation presentation;
 };
 
@@ -57,6 +57,7 @@ struct snapshot {
 
 static void request_done(struct request *request)
 {
+    targets_done(&request->targets);
     presentation_done(&request->presentation);
 }
 
@@ -193,6 +194,18 @@ static void print_summary(const struct subject *subject, const struct snapshot *
                 resident.bytes);
 }
 
+static int add_packages(const struct subject *subject, struct profile *profile)
+{
+    AUTO(circumstances_done) struct circumstances circumstances = {0};
+    AUTO_TEXT struct text lines = {0};
+    circumstances_advance(&circumstances, &subject->process, subject->model);
+    circumstances_add_comments(&circumstances, &lines);
+    int result = 0;
+    for (char *rest = lines.bytes; rest && *rest && result == 0;)
+        result = profile_add_comment(profile, strsep(&rest, "\n"));
+    return result;
+}
+
 static int write_snapshot(const struct request *request, const struct subject *subject, struct snapshot *snapshot)
 {
     AUTO(profile_done) struct profile profile = {.start = snapshot->taken_at, .end = snapshot->taken_at};
@@ -210,7 +223,7 @@ static int write_snapshot(const struct request *request, const struct subject *s
     gc_summary_describe(&snapshot->collections, &quality);
     if (retention_add(&snapshot->dump, is_whole, labels, label_count, &profile) < 0 ||
         profile_add_comment(&profile, text_string(&quality)) < 0 ||
-        footprint_add_comment(&snapshot->footprint, &profile) < 0)
+        footprint_add_comment(&snapshot->footprint, &profile) < 0 || add_packages(subject, &profile) < 0)
         return FAIL(-ENOMEM, "out of memory");
     heap_dump_done(&snapshot->dump);
 
@@ -228,7 +241,10 @@ static int run(const struct request *request)
     AUTO(snapshot_done) struct snapshot snapshot = {0};
     AUTO_CLOSE int signal_fd = signals_catch(false);
     AUTO_TEXT struct text why = {0};
-    int result = subject_inspect((pid_t)request->pid, &modules, &subject, &why);
+    pid_t pid;
+    if (targets_find_one(&request->targets, &pid) < 0)
+        return -ESRCH;
+    int result = subject_inspect(pid, &modules, &subject, &why);
     if (result < 0)
         return FAIL(result, "%s", text_string(&why));
     const uint64_t affordable = MAX(memory_room_of(&subject->process) / 2 / MIB, 1);
@@ -247,8 +263,8 @@ static int run(const struct request *request)
 
 static int take_option(struct request *request, int option, const char *value)
 {
-    if (option == OPTION_PID)
-        return arguments_number("--pid", value, ARGUMENTS_MAX_PID, &request->pid);
+    if (targets_have_option(option))
+        return targets_take_option(&request->targets, option, value);
     if (option == OPTION_BUFFER)
         return arguments_number("--buffer-mb", value, MAX_BUFFER_MEGABYTES, &request->buffer_megabytes);
     return presentation_take_option(&request->presentation, option, value);
@@ -258,20 +274,22 @@ int command_heap(int argc, char **argv)
 {
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},
-        {"pid", required_argument, NULL, OPTION_PID},
+        TARGETS_OPTIONS,
         {"buffer-mb", required_argument, NULL, OPTION_BUFFER},
         PRESENTATION_OPTIONS,
         {0},
     };
     AUTO(request_done) struct request request = {.presentation.prefers_text = true};
-    for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;) {
+    for (int option; (option = arguments_next(argc, argv, "ho:p:", options)) != -1;) {
         if (option == 'h')
             return arguments_print_help(help);
         if (take_option(&request, option, optarg) < 0)
             return STATUS_USAGE;
     }
-    if (!request.pid)
-        return FAIL(STATUS_USAGE, "say which process: give --pid PID");
+    if (targets_count_ways(&request.targets) != 1)
+        return FAIL(STATUS_USAGE, "say which process: " TARGETS_HINT);
+    if (request.targets.pids.count > 1)
+        return FAIL(STATUS_USAGE, "a snapshot is of one process: give --pid only one");
     const int status = presentation_prepare(&request.presentation);
     if (status != STATUS_OK)
         return status;

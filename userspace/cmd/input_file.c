@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "userspace/formats/folded_reader.h"
+#include "userspace/formats/nettrace_reader.h"
 #include "userspace/formats/pprof.h"
 #include "userspace/replay/replay.h"
 #include "userspace/support/message.h"
@@ -106,6 +107,32 @@ static int read_capture(struct input *input, struct bundle *bundle)
     return 0;
 }
 
+static int read_trace(struct input *input, struct bundle *bundle)
+{
+    AUTO(nettrace_reader_done) struct nettrace_reader reader = {0};
+    int result = 0;
+    while (input->chunk.left > 0 && (result = nettrace_reader_feed(&reader, input->chunk)) == 0)
+        if (advance(input) < 0)
+            return -EIO;
+    if (result == 0 && !reader.parser.has_ended)
+        warning("%s is cut short, so the names at its end may be missing: let dotnet-trace finish", input->name);
+    if (result == 0)
+        result = nettrace_reader_finish(&reader, bundle);
+    if (result == -ENODATA)
+        return FAIL(result, "%s has no samples, allocations or exceptions: collect with dotnet-trace's default profile",
+                    input->name);
+    if (result == -ENOTSUP)
+        return FAIL(result,
+                    "%s is a trace of another version, or of a 32-bit process: dnprof reads those of "
+                    "`dotnet-trace collect`",
+                    input->name);
+    if (result == -EFBIG)
+        return FAIL(result, "%s is too large: a trace may have 50 million samples, and 4 million methods", input->name);
+    return result < 0
+               ? FAIL(result, "%s: %s", input->name, result == -ENOMEM ? "out of memory" : "the trace is damaged")
+               : 0;
+}
+
 /* Every pprof message has fields whose tags and lengths are the lowest control characters. Text has none of those, but
  * for UTF-16, which a mark or its zero bytes give away. */
 static bool is_binary(struct cursor start)
@@ -176,6 +203,8 @@ static int read_any(const char *path, struct bundle *bundle)
         return read_capture(&input, bundle);
     if (result < 0)
         return result;
+    if (nettrace_reader_recognises(input.chunk))
+        return read_trace(&input, bundle);
     if ((uint64_t)status.st_size > FOLDED_MAX_BYTES)
         return FAIL(-EFBIG, "%s: it is larger than 2 GB", input.name);
     if (is_legacy_pprof(input.chunk))

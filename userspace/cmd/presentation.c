@@ -1,7 +1,9 @@
 #include "userspace/cmd/presentation.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 
+#include "userspace/cmd/gallery.h"
 #include "userspace/cmd/label_hints.h"
 #include "userspace/formats/writers.h"
 #include "userspace/profile/logical_stacks.h"
@@ -10,12 +12,17 @@
 #include "userspace/support/signals.h"
 
 #define MAX_SUGGESTED_LABELS 20U
+#define MIN_SCREEN_LINES 24U
+#define MAX_TOP 1000000U
 
 enum format_index {
     FORMAT_FOLDED,
     FORMAT_HTML,
     FORMAT_TEXT,
     FORMAT_PPROF,
+    FORMAT_SPEEDSCOPE,
+    FORMAT_FIREFOX,
+    FORMAT_JSON, /* behind those whose extensions end as its own */
 };
 
 static bool is_any_label(const char *name)
@@ -26,7 +33,12 @@ static bool is_any_label(const char *name)
 
 static bool is_listed_label(const char *name)
 {
-    return label_is_of_process(name) || strcmp(name, LABEL_ENDPOINT) == 0;
+    return label_is_of_process(name) || strcmp(name, LABEL_ENDPOINT) == 0 || strcmp(name, LABEL_THREAD) == 0;
+}
+
+static bool is_label_of_track(const char *name)
+{
+    return label_is_of_process(name) || strcmp(name, LABEL_THREAD) == 0 || strcmp(name, LABEL_TID) == 0;
 }
 
 static const struct output_format {
@@ -34,15 +46,16 @@ static const struct output_format {
     const char *extensions[4];
     bool (*keeps_label)(const char *name);
     int (*write)(const struct exhibit *exhibits, size_t count, FILE *out);
-    enum view_stacks stacks; /* by default */
     enum view_marks marks;
+    bool is_report; /* then its stacks are logical by default */
 } formats[] = {
-    [FORMAT_FOLDED] =
-        {"folded", {".folded", ".collapsed", ".txt"}, NULL, folded_write, VIEW_STACKS_PHYSICAL, VIEW_MARKS_DROPPED},
-    [FORMAT_HTML] = {"html", {".html", ".htm"}, is_listed_label, page_write, VIEW_STACKS_LOGICAL, VIEW_MARKS_KEPT},
-    [FORMAT_TEXT] = {"text", {NULL}, is_listed_label, text_report_write, VIEW_STACKS_LOGICAL, VIEW_MARKS_DROPPED},
-    [FORMAT_PPROF] =
-        {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write, VIEW_STACKS_PHYSICAL, VIEW_MARKS_IN_RAW_NAMES},
+    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, NULL, folded_write},
+    [FORMAT_HTML] = {"html", {".html", ".htm"}, is_listed_label, page_write, VIEW_MARKS_KEPT, true},
+    [FORMAT_TEXT] = {"text", {NULL}, is_listed_label, text_report_write, .is_report = true},
+    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write, VIEW_MARKS_IN_RAW_NAMES},
+    [FORMAT_SPEEDSCOPE] = {"speedscope", {".speedscope.json"}, is_label_of_track, speedscope_write},
+    [FORMAT_FIREFOX] = {"firefox", {".firefox.json"}, is_label_of_track, firefox_write},
+    [FORMAT_JSON] = {"json", {".json"}, is_listed_label, json_report_write, .is_report = true},
 };
 
 void presentation_done(struct presentation *presentation)
@@ -145,6 +158,11 @@ int presentation_take_option(struct presentation *presentation, int option, cons
         return take_stacks(presentation, value);
     case OPTION_WHERE:
         return take_condition(presentation, value);
+    case OPTION_TOP:
+        return arguments_number("--top", value, MAX_TOP, &presentation->top);
+    case OPTION_IDLE:
+        presentation->keeps_idle = true;
+        return 0;
     default:
         return -EINVAL; /* arguments_next() has reported it */
     }
@@ -169,25 +187,42 @@ static int report_unwritable(const struct presentation *presentation, int error,
                 presentation->path ? presentation->path : "to standard output", reason);
 }
 
+static int settle_format(struct presentation *presentation)
+{
+    presentation->is_for_terminal = !presentation->format && !presentation->path && isatty(STDOUT_FILENO);
+    if (!presentation->format)
+        presentation->format = format_of_path(presentation->path, presentation->prefers_text || presentation->top ||
+                                                                      presentation->is_for_terminal);
+    const struct output_format *format = presentation->format;
+    if (!format)
+        return FAIL(-EINVAL,
+                    "the extension of %s names no format: use .folded, .html, .json or .pb.gz, or add --format",
+                    presentation->path);
+    if (presentation->top && format != &formats[FORMAT_TEXT] && format != &formats[FORMAT_JSON])
+        return FAIL(-EINVAL, "--top is for the tables of text and json, and %s has all stacks: add --format text",
+                    format->name);
+    if (presentation->compares && format->keeps_label == is_label_of_track)
+        return FAIL(-EINVAL, "%s cannot hold a difference: use text, html, json, folded or pprof", format->name);
+    return 0;
+}
+
 int presentation_prepare(struct presentation *presentation)
 {
-    if (!presentation->format)
-        presentation->format = format_of_path(presentation->path, presentation->prefers_text);
-    if (!presentation->format)
-        return FAIL(STATUS_USAGE, "the extension of %s names no format: use .folded, .html or .pb.gz, or add --format",
-                    presentation->path);
+    if (settle_format(presentation) < 0)
+        return STATUS_USAGE;
     const bool is_pprof = presentation->format == &formats[FORMAT_PPROF];
     if (is_pprof && output_file_is_standard(presentation->path) && isatty(STDOUT_FILENO))
         return FAIL(STATUS_USAGE, "pprof is a binary format: send it to a file with -o");
     if (is_pprof)
         presentation->view.lines = VIEW_LINES_KEPT;
     if (!presentation->has_chosen_stacks)
-        presentation->view.stacks = presentation->format->stacks;
+        presentation->view.stacks = presentation->format->is_report ? VIEW_STACKS_LOGICAL : VIEW_STACKS_PHYSICAL;
     if (is_pprof && presentation->view.stacks == VIEW_STACKS_PHYSICAL)
         presentation->view.stacks = VIEW_STACKS_BOTH;
     presentation->view.marks = presentation->format->marks;
     presentation->view.may_be_foreign = presentation->takes_any_label;
-    presentation->view.keeps_times = is_pprof;
+    presentation->view.keeps_times = presentation->format != &formats[FORMAT_FOLDED];
+    presentation->view.drops_idle = presentation->format->is_report && !presentation->keeps_idle;
     presentation->view.keeps_label = presentation->format->keeps_label;
     AUTO_TEXT struct text why = {0};
     const int result = output_file_check(presentation->path, &why);
@@ -208,13 +243,12 @@ static int add_foreign_names(const struct profile *profile, struct string_table 
     return 0;
 }
 
-static int check_root(const char *root, const struct bundle *bundles, size_t count)
+static int check_root(const char *root, const struct profile *const *profiles, size_t count)
 {
     AUTO(string_table_done) struct string_table names = {0};
     for (size_t i = 0; i < count; i++)
-        EVENT_FOREACH(kind, bundles[i].kinds)
-            if (add_foreign_names(&bundles[i].profiles[kind], &names) < 0)
-                return FAIL(-ENOMEM, "out of memory");
+        if (add_foreign_names(profiles[i], &names) < 0)
+            return FAIL(-ENOMEM, "out of memory");
     const char *choices[LABEL_OWN_COUNT + MAX_SUGGESTED_LABELS];
     size_t choice_count = LABEL_OWN_COUNT;
     memcpy(choices, label_own_names, sizeof(label_own_names));
@@ -227,11 +261,12 @@ static int check_root(const char *root, const struct bundle *bundles, size_t cou
     return arguments_choice("--by", root, choices, choice_count);
 }
 
-int presentation_check_roots(const struct presentation *presentation, const struct bundle *bundles, size_t count)
+int presentation_check_roots(const struct presentation *presentation, const struct profile *const *profiles,
+                             size_t count)
 {
     for (size_t i = 0; i < presentation->view.root_count; i++) {
         const char *root = presentation->view.roots[i];
-        if (label_rank(root) == LABEL_OWN_COUNT && check_root(root, bundles, count) < 0)
+        if (label_rank(root) == LABEL_OWN_COUNT && check_root(root, profiles, count) < 0)
             return -EINVAL;
     }
     return 0;
@@ -244,13 +279,24 @@ bool presentation_check_labels(const struct presentation *presentation, const st
     return label_hints_check_filter(&presentation->view, profiles, count);
 }
 
+static size_t list_profiles(const struct bundle *bundle, const struct profile *ret_profiles[EVENT_KIND_COUNT])
+{
+    size_t count = 0;
+    EVENT_FOREACH(kind, bundle->kinds)
+        ret_profiles[count++] = &bundle->profiles[kind];
+    return count;
+}
+
+int presentation_check_bundle_roots(const struct presentation *presentation, const struct bundle *bundle)
+{
+    const struct profile *profiles[EVENT_KIND_COUNT];
+    return presentation_check_roots(presentation, profiles, list_profiles(bundle, profiles));
+}
+
 bool presentation_check_bundle_labels(const struct presentation *presentation, const struct bundle *bundle)
 {
     const struct profile *profiles[EVENT_KIND_COUNT];
-    size_t count = 0;
-    EVENT_FOREACH(kind, bundle->kinds)
-        profiles[count++] = &bundle->profiles[kind];
-    return presentation_check_labels(presentation, profiles, count);
+    return presentation_check_labels(presentation, profiles, list_profiles(bundle, profiles));
 }
 
 static void restore_signals(const sigset_t *mask)
@@ -258,8 +304,19 @@ static void restore_signals(const sigset_t *mask)
     (void)sigprocmask(SIG_SETMASK, mask, NULL);
 }
 
-static int write_exhibits(const struct presentation *presentation, const struct exhibit *exhibits, size_t count)
+static unsigned measure_screen(void)
 {
+    struct winsize size = {0};
+    (void)ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return MAX(size.ws_row, MIN_SCREEN_LINES);
+}
+
+int presentation_write_exhibits(const struct presentation *presentation, struct exhibit *exhibits, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        exhibits[i].top = presentation->top;
+        exhibits[i].screen_lines = presentation->is_brief ? measure_screen() / (unsigned)count : 0;
+    }
     AUTO(restore_signals) sigset_t earlier;
     (void)sigprocmask(SIG_BLOCK, NULL, &earlier);
     AUTO(output_file_done) struct output_file file;
@@ -281,42 +338,11 @@ static int write_exhibits(const struct presentation *presentation, const struct 
     return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result, strerror(-result));
 }
 
-static int apply_view(const struct view_options *view, const struct profile *profile, struct profile *shown)
-{
-    AUTO_TEXT struct text why = {0};
-    const int result = view_apply(profile, view, shown, &why);
-    return result < 0 ? FAIL(result, "%s", text_string(&why)) : 0;
-}
-
-/* An exhibit for each kind of event that is written, and the profile that it points into. */
-struct gallery {
-    struct profile shown[EVENT_KIND_COUNT];
-    struct exhibit exhibits[EVENT_KIND_COUNT];
-    size_t count;
-};
-
-static void gallery_done(struct gallery *gallery)
-{
-    for (size_t i = 0; i < gallery->count; i++) {
-        exhibit_done(&gallery->exhibits[i]);
-        profile_done(&gallery->shown[i]);
-    }
-}
-
-static int gallery_add(struct gallery *gallery, const struct presentation *presentation, const struct profile *profile)
-{
-    const size_t index = gallery->count++;
-    const int result = apply_view(&presentation->view, profile, &gallery->shown[index]);
-    if (result < 0)
-        return result;
-    return exhibit_init(&gallery->exhibits[index], &gallery->shown[index]) < 0 ? FAIL(-ENOMEM, "out of memory") : 0;
-}
-
 int presentation_write(const struct presentation *presentation, const struct profile *profile)
 {
     AUTO(gallery_done) struct gallery gallery = {0};
     const int result = gallery_add(&gallery, presentation, profile);
-    return result < 0 ? result : write_exhibits(presentation, gallery.exhibits, gallery.count);
+    return result < 0 ? result : presentation_write_exhibits(presentation, gallery.exhibits, gallery.count);
 }
 
 /* Folded text has no units, and a flame graph of it would add bytes to samples. */
@@ -341,43 +367,10 @@ int presentation_write_bundle(const struct presentation *presentation, const str
         if (result < 0)
             return result;
     }
-    const int result = write_exhibits(presentation, gallery.exhibits, gallery.count);
+    const int result = presentation_write_exhibits(presentation, gallery.exhibits, gallery.count);
     if (result == 0 && gallery.count > 1 && presentation->format == &formats[FORMAT_FOLDED])
         tell_units(bundle);
     return result;
-}
-
-/* A difference is of one view. Logical stacks against physical ones would show every async method as moved. */
-static enum view_stacks stacks_to_compare(const struct presentation *presentation, const struct profile *before,
-                                          const struct profile *after)
-{
-    if (presentation->view.stacks != VIEW_STACKS_LOGICAL)
-        return VIEW_STACKS_PHYSICAL;
-    if (presentation->has_chosen_stacks || logical_stacks_differ(before) == logical_stacks_differ(after))
-        return VIEW_STACKS_LOGICAL;
-    message("only one of the two has awaiting callers, so their physical stacks are compared");
-    return VIEW_STACKS_PHYSICAL;
-}
-
-int presentation_compare(const struct presentation *presentation, const struct profile *before,
-                         const struct profile *after, enum exhibit_scale scale)
-{
-    AUTO(profile_done) struct profile shown_before = {0};
-    AUTO(profile_done) struct profile shown_after = {0};
-    AUTO(exhibit_done) struct exhibit exhibit = {0};
-    AUTO_TEXT struct text why = {0};
-    struct view_options view = presentation->view;
-    view.stacks = stacks_to_compare(presentation, before, after);
-    view.marks = VIEW_MARKS_DROPPED;
-    view.peer = after;
-    int result = apply_view(&view, before, &shown_before);
-    view.peer = before;
-    if (result == 0)
-        result = apply_view(&view, after, &shown_after);
-    if (result < 0)
-        return result;
-    result = exhibit_init_comparison(&exhibit, &shown_before, &shown_after, scale, &why);
-    return result < 0 ? FAIL(result, "%s", text_string(&why)) : write_exhibits(presentation, &exhibit, 1);
 }
 
 void presentation_default_to_services(struct presentation *presentation)
@@ -398,6 +391,21 @@ bool presentation_uses_label(const struct presentation *presentation, const char
 {
     return view_needs_label(&presentation->view, name) ||
            (presentation->view.keeps_label && presentation->view.keeps_label(name));
+}
+
+bool presentation_is_report(const struct presentation *presentation)
+{
+    return presentation->format->is_report;
+}
+
+bool presentation_has_both_stacks(const struct presentation *presentation, const struct profile *profile)
+{
+    return presentation->format == &formats[FORMAT_HTML] && logical_stacks_differ(profile);
+}
+
+bool presentation_uses_circumstances(const struct presentation *presentation)
+{
+    return presentation->format != &formats[FORMAT_FOLDED];
 }
 
 bool presentation_uses_awaits(const struct presentation *presentation)

@@ -6,9 +6,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "userspace/cmd/commands.h"
+#include "userspace/cmd/keepsake.h"
 #include "userspace/cmd/label_hints.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/cmd/summary.h"
+#include "userspace/cmd/targets.h"
+#include "userspace/process/build_servers.h"
 #include "userspace/session/report.h"
 #include "userspace/session/session.h"
 #include "userspace/sources/calls.h"
@@ -28,17 +31,15 @@
 #define PROGRESS_INTERVAL MILLISECONDS(200)
 
 static const char help[] =
-    "Usage: dnprof profile (--pid PID[,PID...] | --service NAME | --all) [OPTION...]\n"
+    "Usage: dnprof profile (--pid PID | --service NAME | --container ID | --pod UID | --all) [OPTION...]\n"
     "       dnprof profile [OPTION...] -- COMMAND...\n"
     "\n"
-    "Samples running processes and writes folded stacks. Ctrl-C ends it early\n"
-    "and keeps what has been sampled. A COMMAND is profiled with its children until it exits,\n"
-    "and its exit status is passed on.\n"
-    "\n"
-    "  --pid PID[,PID...]    the processes, with all their threads\n"
-    "  --service NAME        the .NET processes of that service, those that start later too\n"
-    "  --all                 every .NET process\n"
-    "  --seconds S           how long to sample (default: 10; a command: until it exits)\n"
+    "Samples running processes, those that start meanwhile too. On a terminal it prints a short\n"
+    "report and saves the profile; a pipe gets folded stacks. Ctrl-C ends it early and keeps what\n"
+    "has been sampled. A COMMAND is profiled with its children until it exits, and its exit\n"
+    "status is passed on.\n"
+    "\n" TARGETS_HELP "  --all                 every .NET process\n"
+    "  --seconds S           how long to sample, such as 30 or 2m (default: 10; a command: until it exits)\n"
     "  --hz N                samples per second (default: 99)\n"
     "  --event KIND[,KIND]   cpu: threads that are on a CPU (default)\n"
     "                        wall: every thread, by elapsed time, with the reason for each wait\n"
@@ -54,7 +55,7 @@ static const char help[] =
     "  --lines               show source lines, from portable PDBs or a Native AOT .dbg file\n"
     "  --pdb-dir DIR         look for those there too; implies --lines\n"
     "  --record FILE         also write a capture for `dnprof report`; it holds stack memory\n" PRESENTATION_HELP(
-        "folded") PRESENTATION_SAMPLE_HELP
+        "as said above") PRESENTATION_SAMPLE_HELP
     "  --perf-map MODE       auto: ask the runtime for its perf map unless a hazard is visible "
     "(default)\n"
     "                        force: ask despite the hazards\n"
@@ -64,9 +65,7 @@ static const char help[] =
     "  -h, --help            show this text\n";
 
 enum profile_option {
-    OPTION_PID = FIRST_COMMAND_OPTION,
-    OPTION_SERVICE,
-    OPTION_ALL,
+    OPTION_ALL = FIRST_COMMAND_OPTION,
     OPTION_SECONDS,
     OPTION_HZ,
     OPTION_EVENT,
@@ -80,13 +79,14 @@ enum profile_option {
 };
 
 struct request {
-    pid_list pids;
-    struct label_rules rules;
+    struct targets targets;
     bool wants_all;
     char **command;
     uint64_t duration;
     struct session_options session;
     struct presentation presentation;
+    struct keepsake keepsake;
+    bool has_keepsake;
     struct pdb_finder pdbs;
     struct pattern method;
     const char *symbol_server_url;
@@ -95,8 +95,8 @@ struct request {
 
 static void request_done(struct request *request)
 {
-    ARRAY_DONE(&request->pids);
-    label_rules_done(&request->rules);
+    targets_done(&request->targets);
+    keepsake_done(&request->keepsake);
     pdb_finder_done(&request->pdbs);
     pattern_done(&request->method);
     presentation_done(&request->presentation);
@@ -131,6 +131,8 @@ static int take_pdb_folder(struct request *request, const char *value)
 
 static int take_option(struct request *request, int option, const char *value)
 {
+    if (targets_have_option(option))
+        return targets_take_option(&request->targets, option, value);
     switch (option) {
     case 'h':
         request->wants_help = true;
@@ -138,12 +140,8 @@ static int take_option(struct request *request, int option, const char *value)
     case ARGUMENTS_OPERAND:
         return FAIL(-EINVAL,
                     "unexpected argument '%s': it needs an option before it, or `--` if it is a command to run", value);
-    case OPTION_PID:
-        return arguments_pids("--pid", value, &request->pids);
     case OPTION_SECONDS:
         return arguments_seconds("--seconds", value, &request->duration);
-    case OPTION_SERVICE:
-        return label_rules_add(&request->rules, PROCESS_LABEL_SERVICE, value, false);
     case OPTION_ALL:
         request->wants_all = true;
         return 0;
@@ -215,10 +213,10 @@ static int settle_calls(struct request *request)
 
 static int settle_request(struct request *request)
 {
-    if ((request->pids.count > 0) + (request->rules.rules.count > 0) + request->wants_all + !!request->command != 1)
+    if (targets_count_ways(&request->targets) + request->wants_all + !!request->command != 1)
         return FAIL(-EINVAL, "say what to profile: give --pid PID, or --service NAME, or --all, or -- COMMAND");
-    if (request->pids.count == 0 && !request->command)
-        request->session.rules = &request->rules;
+    if (request->targets.pids.count == 0 && !request->command)
+        request->session.rules = &request->targets.rules;
     if (request->duration == 0)
         request->duration = request->command ? NO_LIMIT : DEFAULT_DURATION;
     if (request->command)
@@ -251,8 +249,7 @@ static int parse_request(int argc, char **argv, struct request *request)
 {
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},
-        {"pid", required_argument, NULL, OPTION_PID},
-        {"service", required_argument, NULL, OPTION_SERVICE},
+        TARGETS_OPTIONS,
         {"all", no_argument, NULL, OPTION_ALL},
         {"seconds", required_argument, NULL, OPTION_SECONDS},
         {"hz", required_argument, NULL, OPTION_HZ},
@@ -269,7 +266,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         PRESENTATION_LINES_OPTION,
         {0},
     };
-    for (int option; (option = arguments_next(argc, argv, "-ho:", options)) != -1;)
+    for (int option; (option = arguments_next(argc, argv, "-ho:p:", options)) != -1;)
         if (take_option(request, option, optarg) < 0)
             return -EINVAL;
     request->command = optind < argc ? argv + optind : NULL;
@@ -315,6 +312,23 @@ static void fetch_symbols(const struct request *request, struct session *session
     report_lines("", &troubles);
 }
 
+/* On a terminal the report comes last, where it stays in view. */
+static int show(const struct request *request, const struct session *session, const struct bundle *bundle)
+{
+    const struct presentation *presentation = &request->presentation;
+    const int saved = request->has_keepsake ? keepsake_write(&request->keepsake, bundle) : 0;
+    if (presentation->is_for_terminal) {
+        summary_print(session, bundle);
+        (void)fputc('\n', stderr);
+    }
+    const int result = presentation_write_bundle(presentation, bundle);
+    if (result == 0 && !presentation->is_for_terminal)
+        summary_print(session, bundle);
+    if (request->has_keepsake && saved == 0)
+        keepsake_tell(&request->keepsake);
+    return result < 0 ? result : saved;
+}
+
 static int write_profile(const struct request *request, struct session *session)
 {
     fetch_symbols(request, session);
@@ -331,9 +345,7 @@ static int write_profile(const struct request *request, struct session *session)
         message_at(LOG_ERR, "%s", text_string(&why));
     (void)presentation_check_bundle_labels(&request->presentation, &bundle);
     if (result == 0)
-        result = presentation_write_bundle(&request->presentation, &bundle);
-    if (result == 0)
-        summary_print(session, &bundle);
+        result = show(request, session, &bundle);
     ARRAY_FOREACH(subject, &session->roster.subjects)
         if (subject_may_be_hung(*subject))
             result = FAIL(-ETIMEDOUT, "ERROR: pid %d has stopped answering dnprof's commands, and may be hung",
@@ -346,12 +358,16 @@ static int run(const struct request *request)
     AUTO(session_done) struct session session;
     AUTO_TEXT struct text why = {0};
     int result = session_init(&session, &request->session, &why);
-    for (size_t i = 0; i < request->pids.count && result == 0; i++)
-        result = session_add(&session, request->pids.items[i], &why);
+    for (size_t i = 0; i < request->targets.pids.count && result == 0; i++)
+        result = session_add(&session, request->targets.pids.items[i], &why);
     if (result == 0)
         result = session_start(&session, &why);
     if (result < 0)
         return FAIL(result, "%s", why.length > 0 ? text_string(&why) : strerror(-result));
+    if (request->targets.rules.rules.count > 0 && session.roster.subjects.count == 0)
+        targets_explain_absence(&request->targets, &why);
+    if (why.length > 0)
+        warning("%s; waiting for one to start", why.bytes);
     sample(&session, request->duration);
 
     const struct roster *roster = &session.roster;
@@ -359,8 +375,9 @@ static int run(const struct request *request)
     if (has_found_none && roster->has_missed_processes)
         return FAIL(-EMFILE, "no process could be profiled: " OUT_OF_DESCRIPTORS);
     if (has_found_none)
-        return FAIL(-ESRCH, "no %s ran during the profile%s",
-                    request->wants_all ? ".NET process" : "process of that service",
+        return FAIL(-ESRCH, "no %s%s ran during the profile%s",
+                    request->wants_all ? ".NET process" : "process of that ",
+                    request->wants_all ? "" : process_label_name(request->targets.rules.rules.items[0].label),
                     request->wants_all ? "" : ": `dnprof ps` lists those that run");
     if (sources_lack_awaits(&session.sources) && aggregator_total(&session.intake.aggregator).taken == 0) {
         summary_report_subjects(&session);
@@ -388,10 +405,27 @@ static int run_command(struct request *request)
     if (launch_prepare(&launch, request->command, uses_output, &why) < 0)
         return FAIL(STATUS_FAILURE, "%s", text_string(&why));
     request->session.launch = &launch;
+    AUTO(build_servers_done) struct build_servers servers = {0};
+    build_servers_find(&servers);
     const int result = run(request);
     request->session.launch = NULL;
+    build_servers_describe_work(&servers, &why);
+    report_lines("", &why);
     const int status = launch_wait(&launch);
     return result < 0 && status == 0 ? STATUS_FAILURE : status;
+}
+
+/* What no output can show is not worth its cost. */
+static void keep_for(const struct presentation *presentation, struct session_options *options)
+{
+    options->keeps_tids |= presentation_uses_label(presentation, LABEL_TID);
+    options->keeps_times |= presentation->view.keeps_times;
+    options->keeps_traces |=
+        presentation_uses_label(presentation, LABEL_TRACE) || presentation_uses_label(presentation, LABEL_SPAN);
+    options->keeps_circumstances |=
+        options->capture_path || options->pdbs || presentation_uses_circumstances(presentation);
+    options->follows_awaits |= (options->kinds & ~EVENT_KINDS_OF_RUNTIME || options->calls.is_for_exceptions) &&
+                               (options->capture_path || presentation_uses_awaits(presentation));
 }
 
 int command_profile(int argc, char **argv)
@@ -404,14 +438,13 @@ int command_profile(int argc, char **argv)
     const int status = presentation_prepare(&request.presentation);
     if (status != STATUS_OK)
         return status;
-    /* Only pprof has room for times, and keeps the tid without being asked to. */
-    request.session.keeps_tids = presentation_uses_label(&request.presentation, LABEL_TID);
-    request.session.keeps_times = request.presentation.view.keeps_times;
-    request.session.keeps_traces = presentation_uses_label(&request.presentation, LABEL_TRACE) ||
-                                   presentation_uses_label(&request.presentation, LABEL_SPAN);
-    request.session.follows_awaits =
-        (request.session.kinds & ~EVENT_KINDS_OF_RUNTIME || request.session.calls.is_for_exceptions) &&
-        (request.session.capture_path || presentation_uses_awaits(&request.presentation));
+    keep_for(&request.presentation, &request.session);
+    request.presentation.is_brief = request.presentation.is_for_terminal;
+    request.has_keepsake = request.presentation.is_for_terminal && keepsake_prepare(&request.keepsake);
+    if (request.has_keepsake) {
+        request.presentation.source = request.keepsake.presentation.path;
+        keep_for(&request.keepsake.presentation, &request.session);
+    }
     if (request.command)
         return run_command(&request);
     return run(&request) < 0 ? STATUS_FAILURE : STATUS_OK;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/presentation.h"
+#include "userspace/cmd/targets.h"
 #include "userspace/store/inventory.h"
 #include "userspace/store/window_traces.h"
 #include "userspace/support/message.h"
@@ -13,34 +14,31 @@
 #define MAX_WINDOWS_FOR_HINT 100
 #define MAX_LABEL_SETS_FOR_HINT 1000
 
-static const char help[] = "Usage: dnprof query [OPTION...]\n"
-                           "\n"
-                           "Merges what `dnprof daemon` has stored. A window counts whole if the range touches it.\n"
-                           "\n"
-                           "  --store DIR           default: " STORE_DEFAULT_PATH "\n"
-                           "  --since TIME          default: an hour before the end\n"
-                           "  --until TIME          default: now\n"
-                           "  --service NAME        only that service; * and ? match as in the shell\n"
-                           "  --pid PID             only that process\n"
-                           "  --list                show which services and times there are, in the whole store by "
-                           "default\n" PRESENTATION_HELP("folded") PRESENTATION_SAMPLE_HELP
+static const char help[] =
+    "Usage: dnprof query [OPTION...]\n"
+    "\n"
+    "Merges what `dnprof daemon` has stored. A window counts whole if the range touches it.\n"
+    "\n"
+    "  --store DIR           default: " STORE_DEFAULT_PATH "\n"
+    "  --since TIME          default: an hour before the end\n"
+    "  --until TIME          default: now\n" TARGETS_HELP
+    "  --list                show which services and times there are, in the whole store by "
+    "default\n" PRESENTATION_HELP("text on a terminal, and folded elsewhere") PRESENTATION_SAMPLE_HELP
     "  -h, --help            show this text\n"
     "\n"
     "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
-    "or seconds since 1970. Without --service or --pid, the service is the root of each stack.\n";
+    "or seconds since 1970. Unless processes are chosen, the service is the root of each stack.\n";
 
 enum query_option {
     OPTION_STORE = FIRST_COMMAND_OPTION,
     OPTION_SINCE,
     OPTION_UNTIL,
-    OPTION_SERVICE,
-    OPTION_PID,
     OPTION_LIST,
 };
 
 struct query {
-    const char *store_path, *since_text, *until_text, *service;
-    unsigned pid;
+    const char *store_path, *since_text, *until_text;
+    struct targets targets;
     bool wants_list, wants_help;
     struct presentation presentation;
     uint64_t since, until;
@@ -49,11 +47,14 @@ struct query {
 
 static void query_done(struct query *query)
 {
+    targets_done(&query->targets);
     presentation_done(&query->presentation);
 }
 
 static int take_option(struct query *query, int option, const char *value)
 {
+    if (targets_have_option(option))
+        return targets_take_option(&query->targets, option, value);
     switch (option) {
     case 'h':
         query->wants_help = true;
@@ -67,11 +68,6 @@ static int take_option(struct query *query, int option, const char *value)
     case OPTION_UNTIL:
         query->until_text = value;
         return 0;
-    case OPTION_SERVICE:
-        query->service = value;
-        return 0;
-    case OPTION_PID:
-        return arguments_number("--pid", value, ARGUMENTS_MAX_PID, &query->pid);
     case OPTION_LIST:
         query->wants_list = true;
         return 0;
@@ -114,14 +110,13 @@ static int parse_query(int argc, char **argv, struct query *query)
         {"store", required_argument, NULL, OPTION_STORE},
         {"since", required_argument, NULL, OPTION_SINCE},
         {"until", required_argument, NULL, OPTION_UNTIL},
-        {"service", required_argument, NULL, OPTION_SERVICE},
-        {"pid", required_argument, NULL, OPTION_PID},
+        TARGETS_OPTIONS,
         {"list", no_argument, NULL, OPTION_LIST},
         PRESENTATION_OPTIONS,
         PRESENTATION_SAMPLE_OPTIONS,
         {0},
     };
-    for (int option; (option = arguments_next(argc, argv, "ho:", options)) != -1;)
+    for (int option; (option = arguments_next(argc, argv, "ho:p:", options)) != -1;)
         if (take_option(query, option, optarg) < 0)
             return -EINVAL;
     if (query->wants_list && (query->presentation.path || query->presentation.format))
@@ -130,7 +125,7 @@ static int parse_query(int argc, char **argv, struct query *query)
         return FAIL(-EINVAL, "--list counts all samples of a process: drop --where, or use --service or --pid");
     if (view_needs_label(&query->presentation.view, LABEL_TID))
         return FAIL(-EINVAL, "the store has no thread ids: use --by thread, which gives their names");
-    if (!query->service && !query->pid)
+    if (targets_count_ways(&query->targets) == 0)
         presentation_default_to_services(&query->presentation);
     return query->wants_help ? 0 : settle_range(query);
 }
@@ -138,8 +133,7 @@ static int parse_query(int argc, char **argv, struct query *query)
 static bool is_chosen(void *context, struct label *labels, size_t count)
 {
     const struct query *query = context;
-    return (!query->service || label_matches(query->service, label_find(labels, count, LABEL_SERVICE))) &&
-           (!query->pid || label_pid(label_find(labels, count, LABEL_PID)) == query->pid);
+    return targets_match(&query->targets, labels, count);
 }
 
 /* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. Samples
@@ -172,9 +166,9 @@ static int explain_emptiness(const struct query *query, const struct store *stor
             -ENODATA,
             "the store %s is empty: the daemon writes a window when it ends, if a .NET process has used CPU time",
             query->store_path);
-    message_at(LOG_ERR, "no samples%s%s%s from %s to %s", query->service ? " of " : "",
-               query->service ? query->service : "", query->pid ? " with that pid" : "",
-               times_format(query->since, first),
+    const struct label_rule *rule = query->targets.rules.rules.count > 0 ? query->targets.rules.rules.items : NULL;
+    message_at(LOG_ERR, "no samples%s%s%s from %s to %s", rule ? " of " : "", rule ? rule->pattern : "",
+               query->targets.pids.count > 0 ? " with that pid" : "", times_format(query->since, first),
                query->until == UINT64_MAX ? "now" : times_format(query->until, last));
 
     uint64_t start = UINT64_MAX;
@@ -255,7 +249,7 @@ static int merge(struct query *query, const struct store *store, const struct st
                               listing,
                               choose_and_reduce,
                               query,
-                              .is_of_processes = query->service || query->pid,
+                              .is_of_processes = targets_count_ways(&query->targets) > 0,
                               .note_flaw = warn_of_flaw};
     AUTO_TEXT struct text quality = {0};
     int result;

@@ -1,26 +1,44 @@
 /* dnprof report: merges and converts profiles. */
+#include <sys/stat.h>
+
+#include "base/clock.h"
 #include "userspace/cmd/commands.h"
 #include "userspace/cmd/input_file.h"
 #include "userspace/cmd/presentation.h"
 #include "userspace/support/message.h"
+#include "userspace/support/times.h"
+
+#define MAX_OFFSET_SECONDS 1e9
 
 static const char help[] =
     "Usage: dnprof report [FILE...] [OPTION...]\n"
     "\n"
-    "Merges captures, and folded and pprof files of any tool, and writes them in any format.\n"
-    "Without a FILE, or for -, it reads standard input.\n"
+    "Merges captures, .nettrace files, and folded and pprof files of any tool, and writes them in\n"
+    "any format. Without a FILE, or for -, it reads standard input.\n"
     "--by also takes any other label that the files have.\n"
     "\n"
     "  --event LIST          of a file with several kinds of event, take only these, such as\n"
-    "                        cpu,wall (default: all)\n" PRESENTATION_HELP("folded") PRESENTATION_SAMPLE_HELP
+    "                        cpu,wall (default: all)\n"
+    "  --since TIME          only the samples from then on: +2.5 is so many seconds into the\n"
+    "  --until TIME          profile, and other times are as for `dnprof query`\n" PRESENTATION_HELP(
+        "text on a terminal, and folded elsewhere") PRESENTATION_SAMPLE_HELP
     "  --lines               show source lines, where a file has them\n"
     "  -h, --help            show this text\n";
 
 enum {
-    OPTION_EVENT = FIRST_COMMAND_OPTION
+    OPTION_EVENT = FIRST_COMMAND_OPTION,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+};
+
+/* One end of a stretch of time. */
+struct bound {
+    uint64_t time; /* 0 for none */
+    bool is_from_start;
 };
 
 struct request {
+    struct bound since, until;
     ARRAY(const char *) paths;
     unsigned kinds; /* 0 for all */
     struct presentation presentation;
@@ -32,12 +50,30 @@ static void request_done(struct request *request)
     presentation_done(&request->presentation);
 }
 
+static int take_bound(const char *option, const char *text, struct bound *bound)
+{
+    char *end;
+    bound->is_from_start = text[0] == '+';
+    const double seconds = bound->is_from_start && is_digit(text[1]) ? strtod(text, &end) : -1;
+    if (seconds >= 0 && seconds < MAX_OFFSET_SECONDS && !*end)
+        bound->time = (uint64_t)(seconds * (double)SECONDS(1));
+    else if (bound->is_from_start ? !times_parse_duration(text + 1, &bound->time)
+                                  : !times_parse(text, clock_now() + clock_wall_offset(), 0, &bound->time))
+        return FAIL(-EINVAL, "%s takes a time such as +2.5, +1m30s, 03:10:20 or '2026-12-25 03:10', not '%s'", option,
+                    text);
+    return 0;
+}
+
 static int take_option(struct request *request, int option, const char *value)
 {
     if (option == ARGUMENTS_OPERAND)
         return ARRAY_PUSH(&request->paths, value);
     if (option == OPTION_EVENT)
         return arguments_event_kinds("--event", value, INPUT_FILE_KINDS, &request->kinds);
+    if (option == OPTION_SINCE)
+        return take_bound("--since", value, &request->since);
+    if (option == OPTION_UNTIL)
+        return take_bound("--until", value, &request->until);
     return presentation_take_option(&request->presentation, option, value);
 }
 
@@ -96,6 +132,27 @@ static int add_file(const struct request *request, struct bundle *bundle, const 
     return result;
 }
 
+static int settle_range(struct request *request, const struct profile *profile)
+{
+    struct view_options *view = &request->presentation.view;
+    view->since = request->since.time + (request->since.is_from_start ? MAX(profile->start, 1) : 0);
+    view->until = request->until.time + (request->until.is_from_start ? MAX(profile->start, 1) : 0);
+    char start[TIME_TEXT_BYTES];
+    if (view->until && view->until <= view->since)
+        return FAIL(-EINVAL, "--until is not after --since: swap them");
+    if (profile->end > profile->start &&
+        (view->since >= profile->end || (view->until && view->until <= profile->start)))
+        return FAIL(-EINVAL, "that time is outside the profile, which lasts %.1f s from %s",
+                    clock_in_seconds(profile->end - profile->start), times_format(profile->start, start));
+    return 0;
+}
+
+static bool can_be_read_again(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 /* Returns the exit status. */
 static int run(struct request *request)
 {
@@ -113,7 +170,8 @@ static int run(struct request *request)
     }
     if (!has_samples)
         return FAIL(STATUS_FAILURE, "the input has no samples");
-    if (presentation_check_roots(&request->presentation, &bundle, 1) < 0)
+    if (presentation_check_bundle_roots(&request->presentation, &bundle) < 0 ||
+        settle_range(request, bundle_first(&bundle)) < 0)
         return STATUS_USAGE;
     if (!presentation_check_bundle_labels(&request->presentation, &bundle))
         return STATUS_FAILURE;
@@ -125,6 +183,8 @@ static int run(struct request *request)
     if (has_mixed_rates)
         message("the files were sampled at different rates: counts are scaled to the highest");
     input_file_tell_decimals(first);
+    if (request->paths.count == 1 && can_be_read_again(request->paths.items[0]))
+        request->presentation.source = request->paths.items[0];
     return presentation_write_bundle(&request->presentation, &bundle) < 0 ? STATUS_FAILURE : STATUS_OK;
 }
 
@@ -133,6 +193,8 @@ int command_report(int argc, char **argv)
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},
         {"event", required_argument, NULL, OPTION_EVENT},
+        {"since", required_argument, NULL, OPTION_SINCE},
+        {"until", required_argument, NULL, OPTION_UNTIL},
         PRESENTATION_OPTIONS,
         PRESENTATION_SAMPLE_OPTIONS,
         PRESENTATION_LINES_OPTION,

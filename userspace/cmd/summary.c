@@ -9,6 +9,8 @@
 
 #define MAX_REPORTED_SUBJECTS 20
 #define MAX_REPORTED_IMAGES 5
+#define MAX_REPORTED_PDBS 10U
+#define MAX_NAMED_PACKAGES 3U
 
 static void report_fate(const struct subject *subject, unsigned kinds)
 {
@@ -21,6 +23,34 @@ static void report_fate(const struct subject *subject, unsigned kinds)
     else if (subject->sample_count == 0 && !sources_needs(kinds).every_process)
         message("pid %d gave no samples: it used no CPU time, or too little for this rate; --event wall shows waits",
                 pid);
+}
+
+static bool is_of_package(const struct session *session, const char *assembly)
+{
+    ARRAY_FOREACH(subject, &session->roster.subjects)
+        if (circumstances_have_package(&(*subject)->circumstances, assembly))
+            return true;
+    return false;
+}
+
+/* Few packages come with a PDB, and the user can do little about it. */
+static void report_missing_lines(const struct session *session)
+{
+    AUTO_TEXT struct text names = {0};
+    size_t of_packages = 0;
+    size_t others = 0;
+    ARRAY_FOREACH(note, &session->options.pdbs->notes) {
+        if (!note->assembly || !is_of_package(session, note->assembly)) {
+            if (others++ < MAX_REPORTED_PDBS)
+                message("no lines: %s", note->text);
+        } else if (of_packages++ < MAX_NAMED_PACKAGES) {
+            text_printf(&names, "%s%s", names.length > 0 ? ", " : "", note->assembly);
+        }
+    }
+    if (of_packages > MAX_NAMED_PACKAGES)
+        text_printf(&names, " and %zu more", of_packages - MAX_NAMED_PACKAGES);
+    if (of_packages > 0)
+        message("no lines in packages that have no PDB here: %s", text_string(&names));
 }
 
 void summary_report_subjects(const struct session *session)
@@ -42,8 +72,8 @@ void summary_report_subjects(const struct session *session)
         count - MIN(count, MAX_REPORTED_SUBJECTS) + (session->options.launch ? 0 : session->roster.forgotten_count);
     if (others > 0)
         message(count > 0 ? "and %zu more processes" : "%zu processes, which have all ended", others);
-    for (size_t i = 0; session->options.pdbs && i < session->options.pdbs->notes.count; i++)
-        message("no lines: %s", session->options.pdbs->notes.items[i]);
+    if (session->options.pdbs)
+        report_missing_lines(session);
     AUTO_TEXT struct text lines = {0};
     sources_describe(&session->sources, &lines);
     report_lines("", &lines);

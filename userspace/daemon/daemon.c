@@ -41,6 +41,7 @@ static struct session_options session_options_of(const struct config *config)
                                     .hz = config->hz,
                                     .follows_awaits = config->follows_awaits,
                                     .keeps_traces = true,
+                                    .keeps_circumstances = true,
                                     .attach = config->attach,
                                     .rules = &config->rules,
                                     .max_memory = config->max_memory,

@@ -199,16 +199,38 @@ static void add_comment(struct encoder *encoder, struct text *comment)
     text_clear(comment);
 }
 
+static void add_comment_of(struct encoder *encoder, const struct profile *profile, const char *comment)
+{
+    AUTO_TEXT struct text text = {0};
+    if (encoder->profile_count > 1)
+        pprof_kinds_describe_comment(profile->event, comment, &text);
+    else
+        text_add(&text, comment);
+    add_comment(encoder, &text);
+}
+
+/* Only those that have a function here, in the order of those. */
+static void add_packages(struct encoder *encoder, const struct profile *profile)
+{
+    AUTO(hash_map_done) struct hash_map written = {0};
+    AUTO_TEXT struct text text = {0};
+    ARRAY_FOREACH(function, &profile->functions) {
+        const char *package = profile_package(profile, function);
+        if (!package || hash_map_number(&written, function->module))
+            continue;
+        encoder->failed |= hash_map_set_number(&written, function->module, 1) < 0;
+        text_clear(&text);
+        text_printf(&text, PROFILE_PACKAGE_COMMENT "%s %s", package, profile_string(profile, function->module));
+        add_comment_of(encoder, profile, text_string(&text));
+    }
+}
+
 static void add_comments(struct encoder *encoder, const struct profile *profile)
 {
     AUTO_TEXT struct text text = {0};
-    ARRAY_FOREACH(comment, &profile->comments) {
-        if (encoder->profile_count > 1)
-            pprof_kinds_describe_comment(profile->event, profile_string(profile, *comment), &text);
-        else
-            text_add(&text, profile_string(profile, *comment));
-        add_comment(encoder, &text);
-    }
+    ARRAY_FOREACH(comment, &profile->comments)
+        add_comment_of(encoder, profile, profile_string(profile, *comment));
+    add_packages(encoder, profile);
     if (encoder->profile_count > 1) {
         pprof_kinds_describe_extent(profile, &text);
         add_comment(encoder, &text);

@@ -9,4 +9,7 @@
 int folded_write(const struct exhibit *exhibits, size_t count, FILE *out);
 int pprof_write(const struct exhibit *exhibits, size_t count, FILE *out);
 int text_report_write(const struct exhibit *exhibits, size_t count, FILE *out);
+int json_report_write(const struct exhibit *exhibits, size_t count, FILE *out);
+int speedscope_write(const struct exhibit *exhibits, size_t count, FILE *out);
+int firefox_write(const struct exhibit *exhibits, size_t count, FILE *out);
 int page_write(const struct exhibit *exhibits, size_t count, FILE *out);

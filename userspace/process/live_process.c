@@ -431,20 +431,43 @@ const char *live_process_setting(const struct live_process *process, const char 
     return value ? value : find_variable(process, "COMPlus_", name);
 }
 
+/* Appends the path of the entry assembly, without its extension, if a host such as `dotnet` runs it. */
+static bool add_hosted_path(const struct text *arguments, struct text *out)
+{
+    const char *start = text_string(arguments);
+    const char *program = path_file_name(start);
+    const bool is_host = strcmp(program, "dotnet") == 0 || string_after(program, "mono");
+    for (const char *at = start; is_host && at < start + arguments->length; at += strlen(at) + 1) {
+        if (string_ends_with(at, ".dll") || string_ends_with(at, ".exe")) {
+            text_append(out, at, strlen(at) - strlen(".dll"));
+            return true;
+        }
+    }
+    return false;
+}
+
 void live_process_add_program_name(const struct live_process *process, struct text *out)
 {
     AUTO_TEXT struct text arguments = {0};
+    AUTO_TEXT struct text hosted = {0};
     (void)live_process_read_entry(process, "cmdline", &arguments);
-    const char *start = text_string(&arguments);
-    const char *program = path_file_name(start);
-    const bool is_host = strcmp(program, "dotnet") == 0 || string_after(program, "mono");
-    for (const char *at = start; is_host && at < start + arguments.length; at += strlen(at) + 1) {
-        if (string_ends_with(at, ".dll") || string_ends_with(at, ".exe")) {
-            text_append(out, path_file_name(at), strlen(path_file_name(at)) - strlen(".dll"));
-            return;
-        }
-    }
-    text_append(out, program, strnlen(program, NAME_MAX));
+    const char *program = path_file_name(text_string(&arguments));
+    if (add_hosted_path(&arguments, &hosted))
+        text_add(out, path_file_name(text_string(&hosted)));
+    else
+        text_append(out, program, strnlen(program, NAME_MAX));
+}
+
+void live_process_add_program_path(const struct live_process *process, struct text *out)
+{
+    AUTO_TEXT struct text arguments = {0};
+    (void)live_process_read_entry(process, "cmdline", &arguments);
+    if (add_hosted_path(&arguments, out))
+        return;
+    char path[PATH_MAX];
+    AUTO_CLOSE int proc_fd = open_proc(process);
+    const ssize_t length = readlinkat(proc_fd, "exe", path, sizeof(path));
+    text_append(out, path, (size_t)MAX(length, 0));
 }
 
 int live_process_resolve(const struct live_process *process, const char *path, int flags)

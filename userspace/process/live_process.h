@@ -69,6 +69,8 @@ const char *live_process_getenv(const struct live_process *process, const char *
 const char *live_process_setting(const struct live_process *process, const char *name);
 /* Appends the name of the program: its entry assembly if `dotnet` runs it. */
 void live_process_add_program_name(const struct live_process *process, struct text *out);
+/* The same with its folder, which may be relative. */
+void live_process_add_program_path(const struct live_process *process, struct text *out);
 /* An O_PATH descriptor for what `path` means to the process. */
 int live_process_resolve(const struct live_process *process, const char *path, int flags);
 /* The same for what it means to dnprof, where the process has chosen the path. */

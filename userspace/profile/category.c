@@ -13,8 +13,10 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 #define STARTS_WITH_ANY(text, ...) starts_with_any(text, (const char *const[]){__VA_ARGS__, NULL})
 
 /* By the assembly where that is known, as an application's own types may have any namespace. */
-static bool is_framework(const char *name, const char *module)
+bool category_is_framework(const struct profile *profile, const struct profile_function *function)
 {
+    const char *name = profile_string(profile, function->name);
+    const char *module = profile_string(profile, function->module);
     const char *bracket = strchr(name, '['); /* a raw name has its assembly there */
     if (module[0])
         return STARTS_WITH_ANY(module, "System.", "Microsoft.", "mscorlib") || strcmp(module, "System") == 0;
@@ -23,13 +25,24 @@ static bool is_framework(const char *name, const char *module)
             STARTS_WITH_ANY(bracket, "[System.", "[Microsoft."));
 }
 
+/* At run time, or by a source generator of the framework's. */
+static bool is_generated(const char *name)
+{
+    return STARTS_WITH_ANY(name, "[dynamic]", "<PrivateImplementationDetails>", "Castle.Proxies.",
+                           "System.Text.RegularExpressions.Generated.", "Microsoft.AspNetCore.Http.Generated.");
+}
+
 enum category category_of(const struct profile *profile, const struct profile_function *function)
 {
     const char *name = profile_string(profile, function->name);
     const char *module = profile_string(profile, function->module);
     switch (function->kind) {
     case FRAME_MANAGED:
-        return is_framework(name, module) ? CATEGORY_FRAMEWORK : CATEGORY_APP;
+        if (profile_package(profile, function))
+            return CATEGORY_PACKAGE;
+        if (is_generated(name))
+            return CATEGORY_GENERATED;
+        return category_is_framework(profile, function) ? CATEGORY_FRAMEWORK : CATEGORY_APP;
     case FRAME_STUB:
         return CATEGORY_RUNTIME;
     case FRAME_NATIVE:
@@ -59,8 +72,8 @@ enum category category_under(enum category of_caller, enum category own)
 
 const char *category_name(enum category category)
 {
-    static const char *const names[CATEGORY_COUNT] = {"app",          "framework", "runtime", "GC",
-                                                      "JIT compiler", "native",    "kernel",  "other"};
+    static const char *const names[CATEGORY_COUNT] = {"app", "packages",     "generated", "framework", "runtime",
+                                                      "GC",  "JIT compiler", "native",    "kernel",    "other"};
     return names[category];
 }
 
@@ -154,8 +167,8 @@ void category_guess_kind(struct frame_name *name)
         name->kind = FRAME_KERNEL;
     } else if (string_after(text, "[stub]")) {
         name->kind = FRAME_STUB;
-    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", "[wait] ", "[await] ",
-                               "[collection] ", "[no endpoint]", "[no trace]", "[no span]", FRAME_RESUMED,
+    } else if (STARTS_WITH_ANY(text, "[truncated", "[cut] ", "[hidden]", "[unknown]", "[root] ", FRAME_WAIT,
+                               FRAME_AWAIT, "[collection] ", "[no endpoint]", "[no trace]", "[no span]", FRAME_RESUMED,
                                FRAME_HELD_BY)) {
         name->kind = FRAME_MARKER;
     } else if (STARTS_WITH_ANY(text, "[dynamic]", "[jit]", "[" FRAME_UNNAMED_AOT) || string_ends_with(text, ".dll]")) {

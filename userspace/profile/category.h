@@ -5,7 +5,9 @@
 
 /* page/graph.js knows them by these numbers. */
 enum category {
-    CATEGORY_APP,
+    CATEGORY_APP, /* what the team has written */
+    CATEGORY_PACKAGE,
+    CATEGORY_GENERATED,
     CATEGORY_FRAMEWORK,
     CATEGORY_RUNTIME,
     CATEGORY_GC,
@@ -27,6 +29,8 @@ enum plumbing {
 };
 
 enum category category_of(const struct profile *profile, const struct profile_function *function);
+/* By its names alone, so a package of Microsoft's is too. */
+bool category_is_framework(const struct profile *profile, const struct profile_function *function);
 /* What a frame counts as under its caller: the collector and the JIT compiler answer for the native code that they
  * call. */
 enum category category_under(enum category of_caller, enum category own);

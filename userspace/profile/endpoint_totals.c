@@ -1,5 +1,7 @@
 #include "userspace/profile/endpoint_totals.h"
 
+#include <math.h>
+
 #define NO_ENDPOINT "[no " LABEL_ENDPOINT "]"
 
 static int find_row(struct endpoint_totals *totals, const char *endpoint, uint32_t *ret_row)
@@ -33,6 +35,21 @@ int endpoint_totals_init(struct endpoint_totals *totals, const struct exhibit *e
     if (totals->rows.count == 1 && strcmp(totals->rows.items[0].name, NO_ENDPOINT) == 0)
         totals->rows.count = 0;
     return 0;
+}
+
+/* One profile has no earlier side, so its largest change is its largest weight. */
+static int compare_rows(const void *left_pointer, const void *right_pointer)
+{
+    const struct endpoint_total *left = left_pointer;
+    const struct endpoint_total *right = right_pointer;
+    const double left_change = fabs(left->weights[SIDE_AFTER] - left->weights[SIDE_BEFORE]);
+    const double right_change = fabs(right->weights[SIDE_AFTER] - right->weights[SIDE_BEFORE]);
+    return left_change != right_change ? COMPARE(right_change, left_change) : strcmp(left->name, right->name);
+}
+
+void endpoint_totals_sort(struct endpoint_totals *totals)
+{
+    ARRAY_SORT(&totals->rows, compare_rows);
 }
 
 void endpoint_totals_done(struct endpoint_totals *totals)

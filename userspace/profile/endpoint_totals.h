@@ -16,4 +16,6 @@ struct endpoint_totals {
 
 /* Fills a zeroed `totals`, which must be released after a failure too. */
 int endpoint_totals_init(struct endpoint_totals *totals, const struct exhibit *exhibit);
+/* The largest change comes first. `row_by_labels` no longer holds then. */
+void endpoint_totals_sort(struct endpoint_totals *totals);
 void endpoint_totals_done(struct endpoint_totals *totals);

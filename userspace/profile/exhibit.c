@@ -16,6 +16,8 @@ static int fill_column(struct exhibit *exhibit, enum exhibit_side side, const st
     struct exhibit_column *column = &exhibit->sides[side];
     column->shown = shown;
     column->factor = 1;
+    column->length = shown->end - shown->start;
+    column->run_count = 1;
     column->self = calloc(exhibit->stacks->tree.nodes.count + 1, sizeof(*column->self));
     if (!column->self)
         return -ENOMEM;
@@ -40,9 +42,10 @@ static int find_factor(struct exhibit *exhibit, struct text *why)
 {
     struct exhibit_column *before = &exhibit->sides[SIDE_BEFORE];
     const struct exhibit_column *after = &exhibit->sides[SIDE_AFTER];
-    const uint64_t old_length = before->shown->end - before->shown->start;
-    const uint64_t new_length = after->shown->end - after->shown->start;
-    if (exhibit->scale == SCALE_AUTO && exhibit->stacks->event == EVENT_HEAP)
+    const uint64_t old_length = before->length;
+    const uint64_t new_length = after->length;
+    const bool are_jobs = profile_is_of_job(before->shown) && profile_is_of_job(after->shown);
+    if (exhibit->scale == SCALE_AUTO && (exhibit->stacks->event == EVENT_HEAP || are_jobs))
         exhibit->scale = SCALE_NONE;
     if (exhibit->scale == SCALE_AUTO)
         exhibit->scale = old_length && new_length ? SCALE_TIME : SCALE_TOTAL;
@@ -53,6 +56,8 @@ static int find_factor(struct exhibit *exhibit, struct text *why)
         before->factor = (double)before->shown->period / (double)after->shown->period;
     if (exhibit->scale == SCALE_TIME)
         before->factor *= (double)new_length / (double)old_length;
+    if (exhibit->scale == SCALE_NONE)
+        before->factor *= (double)after->run_count / (double)before->run_count;
     if (exhibit->scale == SCALE_TOTAL && before->whole && after->whole)
         before->factor = (double)after->whole / (double)before->whole;
     before->grain *= before->factor;
@@ -78,9 +83,11 @@ static int add_differences(struct exhibit *exhibit)
     return result;
 }
 
-int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *before, const struct profile *after,
+int exhibit_init_comparison(struct exhibit *exhibit, struct exhibit_runs old_runs, struct exhibit_runs new_runs,
                             enum exhibit_scale scale, struct text *why)
 {
+    const struct profile *before = old_runs.shown;
+    const struct profile *after = new_runs.shown;
     *exhibit = (struct exhibit){.stacks = &exhibit->joined, .side_count = 2, .scale = scale};
     struct profile *joined = &exhibit->joined;
     joined->event = after->event != EVENT_UNKNOWN || !profile_is_in_amounts(before) ? after->event : before->event;
@@ -91,6 +98,12 @@ int exhibit_init_comparison(struct exhibit *exhibit, const struct profile *befor
         profile_graft(joined, before, true, old_nodes) < 0 || fill_column(exhibit, SIDE_AFTER, after) < 0 ||
         fill_column(exhibit, SIDE_BEFORE, before) < 0)
         return EXPLAIN(why, -ENOMEM, "out of memory");
+    for (enum exhibit_side side = 0; side < exhibit->side_count; side++) {
+        const struct exhibit_runs runs = side == SIDE_AFTER ? new_runs : old_runs;
+        exhibit->sides[side].run_count = runs.count;
+        if (runs.count > 1)
+            exhibit->sides[side].length = runs.length;
+    }
     const int result = find_factor(exhibit, why);
     if (result < 0)
         return result;
@@ -104,6 +117,8 @@ void exhibit_done(struct exhibit *exhibit)
         free(exhibit->sides[side].self);
     }
     profile_done(&exhibit->joined);
+    free(exhibit->margins);
+    findings_done(&exhibit->findings);
 }
 
 /* If nothing has changed, each sample of the two fell on its side by chance, which gives this variance. Shares of equal
@@ -117,14 +132,50 @@ bool exhibit_is_noise(const struct exhibit *exhibit, double before, double after
     return fabs(after - before) < 0.5 + NOISE_DEVIATIONS * sqrt(variance);
 }
 
+bool exhibit_is_noise_of(const struct exhibit *exhibit, uint32_t function, enum exhibit_measure measure, double before,
+                         double after)
+{
+    return exhibit_is_noise(exhibit, before, after) ||
+           (exhibit->margins && fabs(after - before) < exhibit->margins[2 * (size_t)function + measure]);
+}
+
+static double scaled_total(const struct exhibit *exhibit, enum exhibit_side side)
+{
+    return (double)exhibit->sides[side].total * exhibit->sides[side].factor;
+}
+
+double exhibit_growth(const struct exhibit *exhibit)
+{
+    const double before = scaled_total(exhibit, SIDE_BEFORE);
+    const double after = scaled_total(exhibit, SIDE_AFTER);
+    return before > 0 ? (after - before) / before : after > 0 ? INFINITY : 0;
+}
+
+bool exhibit_growth_is_noise(const struct exhibit *exhibit)
+{
+    return exhibit_is_noise_of(exhibit, (uint32_t)exhibit->stacks->functions.count, BY_SELF,
+                               scaled_total(exhibit, SIDE_BEFORE), scaled_total(exhibit, SIDE_AFTER));
+}
+
+/* Shares of the later total would say little of two jobs, whose totals are the point. */
+double exhibit_amount_of_one(const struct exhibit *exhibit)
+{
+    const struct profile *stacks = exhibit->stacks;
+    const bool is_of_jobs = exhibit->scale == SCALE_NONE && profile_is_of_job(exhibit->sides[SIDE_AFTER].shown);
+    if (profile_is_in_amounts(stacks))
+        return 1;
+    return stacks->event == EVENT_WALL || (stacks->event == EVENT_CPU && is_of_jobs) ? (double)stacks->period : 0;
+}
+
 void exhibit_add_weight(const struct exhibit *exhibit, double weight, struct text *out)
 {
     static const char *const sizes[] = {"B", "KB", "MB", "GB", "TB", NULL};
     static const char *const times[] = {"ns", "us", "ms", "s", NULL};
-    if (!profile_is_in_amounts(exhibit->stacks)) {
+    if (exhibit_amount_of_one(exhibit) == 0) {
         text_printf(out, "%.0f", weight);
         return;
     }
+    weight *= exhibit_amount_of_one(exhibit);
     const bool is_in_bytes = profile_is_in_bytes(exhibit->stacks);
     const char *const *units = is_in_bytes ? sizes : times;
     size_t unit = 0;
@@ -169,9 +220,10 @@ static void add_label_values(const struct profile *shown, const char *name, stru
 static void add_extent(const struct exhibit *exhibit, const struct exhibit_column *column, struct text *out)
 {
     const struct profile *shown = column->shown;
-    exhibit_add_weight(exhibit, (double)column->total, out);
+    if (profile_is_in_amounts(exhibit->stacks))
+        exhibit_add_weight(exhibit, (double)column->total, out);
     if (!profile_is_in_amounts(exhibit->stacks))
-        text_printf(out, " %s", event_kind_counted(shown->event));
+        text_printf(out, "%" PRIu64 " %s", column->total, event_kind_counted(shown->event));
     else if (shown->event != EVENT_UNKNOWN && column->count > 0)
         text_printf(out, " in %" PRIu64 " %s", column->count,
                     shown->event == EVENT_HEAP ? "objects" : event_kinds[shown->event].pprof_count);
@@ -180,10 +232,12 @@ static void add_extent(const struct exhibit *exhibit, const struct exhibit_colum
     if (shown->period)
         text_printf(out, " at %.4g Hz (%.2f s)", 1 / clock_in_seconds(shown->period),
                     clock_in_seconds(shown->period) * (double)column->total);
-    if (shown->end > shown->start)
-        text_printf(out, " over %.1f s", clock_in_seconds(shown->end - shown->start));
-    if (shown->end > shown->start && event_kinds[shown->event].unit == UNIT_COUNT)
-        text_printf(out, " (%.1f a second)", (double)column->total / clock_in_seconds(shown->end - shown->start));
+    if (column->length > 0)
+        text_printf(out, " over %.1f s", clock_in_seconds(column->length));
+    if (column->length > 0 && event_kinds[shown->event].unit == UNIT_COUNT)
+        text_printf(out, " (%.1f a second)", (double)column->total / clock_in_seconds(column->length));
+    if (column->run_count > 1)
+        text_printf(out, " in %zu runs", column->run_count);
 
     const time_t start = (time_t)(shown->start / SECONDS(1));
     struct tm parts;
@@ -199,6 +253,21 @@ static void add_footprint(const struct exhibit *exhibit, struct text *out)
                                         ? footprint_of_profile(exhibit->sides[SIDE_BEFORE].shown)
                                         : (struct footprint){0};
     footprint_describe(&after, &before, out);
+}
+
+static void add_growth(const struct exhibit *exhibit, struct text *out)
+{
+    const double growth = exhibit_growth(exhibit);
+    const bool has_focus = exhibit->sides[SIDE_AFTER].whole > exhibit->sides[SIDE_AFTER].total;
+    if ((exhibit->scale == SCALE_TOTAL && !has_focus) || isinf(growth))
+        return;
+    text_printf(out, "%+.1f%% %s", 100 * growth, has_focus ? "in focus" : "in all");
+    if (growth >= 1)
+        text_printf(out, ", or %.1f times as much", 1 + growth);
+    if (exhibit->margins && scaled_total(exhibit, SIDE_BEFORE) > 0)
+        text_printf(out, "; the runs differ enough for ±%.1f%%",
+                    100 * exhibit->margins[2 * exhibit->stacks->functions.count] / scaled_total(exhibit, SIDE_BEFORE));
+    text_add(out, exhibit_growth_is_noise(exhibit) ? " (within noise)" : "");
 }
 
 void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *list)
@@ -219,9 +288,19 @@ void exhibit_list_facts(const struct exhibit *exhibit, struct exhibit_facts *lis
     }
     add_footprint(exhibit, &value);
     add_fact(list, "resident", &value);
-    if (exhibit_is_comparison(exhibit))
-        text_add(&value, scales[exhibit->scale]);
-    add_fact(list, "scale", &value);
+    if (exhibit_is_comparison(exhibit)) {
+        const bool has_equal_runs = exhibit->sides[SIDE_BEFORE].run_count == exhibit->sides[SIDE_AFTER].run_count;
+        text_add(&value, exhibit->scale == SCALE_NONE && !has_equal_runs ? "before is scaled to the same number of runs"
+                                                                         : scales[exhibit->scale]);
+        add_fact(list, "scale", &value);
+        add_growth(exhibit, &value);
+        add_fact(list, "change", &value);
+    }
+    if (after->idle_weight > 0) {
+        exhibit_add_weight(exhibit, (double)after->idle_weight, &value);
+        text_add(&value, " of threads with nothing to do are left out; --idle keeps them");
+        add_fact(list, "idle", &value);
+    }
     size_t listed = 0;
     for (size_t i = 0; !exhibit_is_comparison(exhibit) && i < after->comments.count; i++) {
         const char *comment = profile_string(after, after->comments.items[i]);

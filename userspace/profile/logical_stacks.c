@@ -95,7 +95,7 @@ static enum role role_of(const struct profile *profile, const struct profile_fun
         return ROLE_PIPELINE;
     if (category_is_utility(name))
         return ROLE_UTILITY;
-    return category_of(profile, function) == CATEGORY_APP ? ROLE_APP : ROLE_FRAMEWORK;
+    return category_is_framework(profile, function) ? ROLE_FRAMEWORK : ROLE_APP;
 }
 
 static struct traits *list_traits(const struct profile *profile)

@@ -83,10 +83,38 @@ int profile_add_quality_comment(struct profile *profile)
     return result < 0 || line.length == 0 ? result : profile_add_comment(profile, text_string(&line));
 }
 
+static int add_package(struct profile *profile, const char *package, const char *module)
+{
+    AUTO_TEXT struct text printable = {0};
+    uint32_t package_id;
+    uint32_t module_id;
+    text_add_printable(&printable, package);
+    if (!package[0] || !module[0] || profile->package_by_module.count >= PROFILE_MAX_PACKAGES)
+        return 0;
+    if (string_table_intern(&profile->strings, text_string(&printable), &package_id) < 0 ||
+        string_table_intern(&profile->strings, module, &module_id) < 0)
+        return -ENOMEM;
+    return hash_map_set_number(&profile->package_by_module, module_id, package_id);
+}
+
 int profile_add_comment(struct profile *profile, const char *text)
 {
+    const char *names = string_after(text, PROFILE_PACKAGE_COMMENT);
+    if (names && strchr(names, ' ')) {
+        AUTO_FREE char *package = strndup(names, strcspn(names, " "));
+        return package ? add_package(profile, package, strchr(names, ' ') + 1) : -ENOMEM;
+    }
     uint32_t id;
     return string_table_intern(&profile->strings, text, &id) < 0 ? -ENOMEM : ARRAY_PUSH(&profile->comments, id);
+}
+
+int profile_copy_packages(struct profile *profile, const struct profile *other)
+{
+    HASH_MAP_FOREACH(slot, &other->package_by_module)
+        if (add_package(profile, profile_string(other, (uint32_t)slot->number),
+                        profile_string(other, (uint32_t)slot->key)) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 static int copy_function(struct profile *profile, const struct profile *other, const struct profile_function *function,
@@ -109,7 +137,7 @@ int profile_graft(struct profile *profile, const struct profile *other, bool is_
     AUTO_FREE uint32_t *functions = calloc(other->functions.count + 1, sizeof(*functions));
     AUTO(frame_name_done) struct frame_name name = {0};
     AUTO(hash_map_done) struct hash_map by_name = {0};
-    int result = functions ? 0 : -ENOMEM;
+    int result = functions ? profile_copy_packages(profile, other) : -ENOMEM;
     for (size_t i = 0; is_by_name && i < profile->functions.count && result == 0; i++) {
         const struct profile_function *function = &profile->functions.items[i];
         result = hash_map_set_number(&by_name, (uint64_t)function->line << 32 | function->name, i + 1);
@@ -278,6 +306,14 @@ uint64_t profile_count_labelled(const struct profile *profile, const char *name)
     return count;
 }
 
+bool profile_is_of_job(const struct profile *profile)
+{
+    ARRAY_FOREACH(comment, &profile->comments)
+        if (strcmp(profile_string(profile, *comment), PROFILE_JOB_COMMENT) == 0)
+            return true;
+    return false;
+}
+
 bool profile_has_awaiting_frames(const struct profile *profile)
 {
     ARRAY_FOREACH(function, &profile->functions)
@@ -321,6 +357,7 @@ void profile_done(struct profile *profile)
     ARRAY_DONE(&profile->comments);
     process_table_done(&profile->processes);
     stack_tree_done(&profile->tree);
+    hash_map_done(&profile->package_by_module);
     hash_map_done(&profile->function_index);
     hash_map_done(&profile->sample_index);
     *profile = (struct profile){0};

@@ -15,6 +15,11 @@
 #define PROFILE_MAX_NODES 100000000U
 #define PROFILE_MAX_NAME_BYTES (64 * KIB)
 #define PROFILE_MAX_TOTAL ((uint64_t)INT64_MAX)
+#define PROFILE_MAX_PACKAGES 65536U
+
+/* Comments for programs. The first is followed by the names of a package and of one of its assemblies. */
+#define PROFILE_PACKAGE_COMMENT "# package "
+#define PROFILE_JOB_COMMENT "# job: a command, from its start to its exit"
 
 /* Text is held as ids of the profile's strings. */
 struct profile_function {
@@ -47,6 +52,7 @@ struct profile {
     unsigned decimals;                    /* bare counts with fractions have been multiplied by ten so many times */
     bool prefers_lines, prefers_services; /* if replayed: --lines and --all were given when it was recorded */
     uint64_t weight_out_of_focus;         /* after view_apply(): of the samples that --focus left out */
+    uint64_t idle_weight;                 /* the same, of idle threads that were left out */
     struct string_table strings;
     ARRAY(struct profile_function) functions;
     struct label_sets label_sets;
@@ -55,6 +61,7 @@ struct profile {
     ARRAY(uint32_t) comments;             /* what the reader should know of its quality */
     struct quality quality;               /* these two are set by sampling; a file has them as comments */
     struct process_table processes;
+    struct hash_map package_by_module; /* both are strings; a file has them as comments */
     struct stack_tree tree;
     struct hash_map function_index, sample_index;
 };
@@ -69,7 +76,9 @@ int profile_add_sample(struct profile *profile, struct profile_sample sample);
 int profile_add_sample_at(struct profile *profile, struct profile_sample sample, uint64_t time);
 /* The index of a sample that has been added. */
 uint32_t profile_find_sample(const struct profile *profile, uint32_t labels, uint32_t stack);
+/* One that names a package is not kept as text. */
 int profile_add_comment(struct profile *profile, const char *text);
+int profile_copy_packages(struct profile *profile, const struct profile *other);
 /* Its `quality` as comments, which is how a file keeps that. */
 int profile_add_quality_comment(struct profile *profile);
 /* Adds the functions and stacks of `other`, but not its samples. `nodes` gets the node here for each node there. With
@@ -90,6 +99,7 @@ int profile_count_truncated(const struct profile *profile, uint64_t *ret_count);
 uint64_t profile_count_samples(const struct profile *profile);
 /* The number of samples that have that label. */
 uint64_t profile_count_labelled(const struct profile *profile, const char *name);
+bool profile_is_of_job(const struct profile *profile);
 bool profile_has_awaiting_frames(const struct profile *profile);
 /* By labels, and then by stack. No sample may be added afterwards. */
 int profile_sort_samples(struct profile *profile);
@@ -136,6 +146,18 @@ static inline const char *profile_label(const struct profile *profile, uint32_t 
 static inline bool profile_is_inlined(const struct profile *profile, const struct profile_function *function)
 {
     return frame_raw_name_is_inlined(profile_string(profile, function->raw_name));
+}
+
+static inline const char *profile_function_name(const struct profile *profile, uint32_t function)
+{
+    return profile_string(profile, profile->functions.items[function].name);
+}
+
+/* NULL unless the function is known to be of a package. */
+static inline const char *profile_package(const struct profile *profile, const struct profile_function *function)
+{
+    const uint64_t package = hash_map_number(&profile->package_by_module, function->module);
+    return package ? profile_string(profile, (uint32_t)package) : NULL;
 }
 
 /* The function at the leaf of a stack. */

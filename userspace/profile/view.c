@@ -1,5 +1,6 @@
 #include "userspace/profile/view.h"
 
+#include "userspace/profile/blame.h"
 #include "userspace/profile/logical_stacks.h"
 
 #define AWAITING_MARK " [awaiting]"
@@ -46,6 +47,8 @@ struct viewer {
     struct mapped_labels *label_sets; /* by the source's sets */
     struct mapped_sample *samples;    /* by the source's samples, if times are kept */
     struct hash_map amount_by_group;  /* + 1 */
+    struct profile_sample *in_range;  /* by the source's samples, if the time is limited: what is left of them */
+    struct blame blame;               /* of the source, if idle threads are dropped */
     struct text *why;
     ARRAY(uint32_t) path;
     struct frame_name name;
@@ -58,6 +61,8 @@ static void viewer_done(struct viewer *viewer)
     free(viewer->nodes);
     free(viewer->label_sets);
     free(viewer->samples);
+    free(viewer->in_range);
+    blame_done(&viewer->blame);
     hash_map_done(&viewer->amount_by_group);
     hash_map_done(&viewer->function_by_name);
     ARRAY_DONE(&viewer->path);
@@ -100,6 +105,16 @@ static void mark_as_awaiting(struct frame_name *name, const struct view_options 
         text_printf(&name->raw, "%s" AWAITING_MARK, text_string(&name->display));
 }
 
+static void drop_lambda_numbers(struct text *name)
+{
+    for (char *at = name->bytes; at && (at = strstr(at, ".lambda#"));) {
+        at += strlen(".lambda");
+        const char *rest = at + 1 + strspn(at + 1, "0123456789-");
+        memmove(at, rest, strlen(rest) + 1);
+        name->length = strlen(name->bytes);
+    }
+}
+
 static void set_name(struct viewer *viewer, const char *text, const struct profile_function *like)
 {
     struct frame_name *name = &viewer->name;
@@ -114,6 +129,8 @@ static void set_name(struct viewer *viewer, const char *text, const struct profi
         name->line = like->line;
     }
     add_safe_name(&name->display, text);
+    if (viewer->options->joins_lambdas)
+        drop_lambda_numbers(&name->display);
     name->kind = like->kind;
     name->is_placeholder = like->is_placeholder;
     text_add_printable(&name->module, profile_string(viewer->source, like->module));
@@ -264,10 +281,14 @@ static bool has_frame(const struct viewer *viewer, uint32_t node)
 static int show_sample(struct viewer *viewer, size_t index)
 {
     const struct profile *source = viewer->source;
-    const struct profile_sample *sample = &source->samples.items[index];
+    const struct profile_sample *sample = viewer->in_range ? &viewer->in_range[index] : &source->samples.items[index];
     const struct mapped_labels *labels = &viewer->label_sets[sample->labels];
-    if (!labels->is_chosen)
+    if (!labels->is_chosen || (viewer->in_range && sample->count == 0 && sample->amount == 0))
         return 0;
+    if (viewer->blame.profile && blame_is_idle(&viewer->blame, sample->stack)) {
+        viewer->shown->idle_weight += profile_weight(source, sample);
+        return 0;
+    }
     struct place place = labels->root;
     if (show_stack(viewer, sample->stack, &place) < 0)
         return -ENOMEM;
@@ -296,6 +317,34 @@ static int show_sample(struct viewer *viewer, size_t index)
     return result;
 }
 
+static bool is_in_range(const struct view_options *options, uint64_t time)
+{
+    return time >= options->since && (!options->until || time < options->until);
+}
+
+static int limit_time(struct viewer *viewer)
+{
+    const struct profile *source = viewer->source;
+    if (profile_lacks_times(source))
+        return EXPLAIN(viewer->why, -ENODATA,
+                       "--since and --until need the times of the samples, which only a pprof "
+                       "file from `dnprof profile`, a capture or a trace has");
+    viewer->in_range = calloc(source->samples.count + 1, sizeof(*viewer->in_range));
+    if (!viewer->in_range)
+        return -ENOMEM;
+    ARRAY_FOREACH(moment, &source->moments) {
+        struct profile_sample *left = &viewer->in_range[moment->sample];
+        const struct profile_sample *whole = &source->samples.items[moment->sample];
+        if (is_in_range(viewer->options, moment->time))
+            *left = (struct profile_sample){whole->labels, whole->stack, left->count + moment->count,
+                                            left->amount + moment->amount};
+    }
+    struct profile *shown = viewer->shown;
+    shown->start = MIN(MAX(shown->start, viewer->options->since), shown->end);
+    shown->end = viewer->options->until ? MAX(MIN(shown->end, viewer->options->until), shown->start) : shown->end;
+    return 0;
+}
+
 static int show_samples(struct viewer *viewer)
 {
     const struct profile *source = viewer->source;
@@ -307,7 +356,7 @@ static int show_samples(struct viewer *viewer)
     for (size_t i = 0; viewer->samples && i < source->moments.count && result == 0; i++) {
         struct profile_moment moment = source->moments.items[i];
         struct mapped_sample *sample = &viewer->samples[moment.sample];
-        if (!sample->index)
+        if (!sample->index || !is_in_range(viewer->options, moment.time))
             continue;
         if (needs_one_rate(source))
             moment.count = count_at_one_rate(source, sample->amount_before, moment.amount);
@@ -406,6 +455,12 @@ int view_apply(const struct profile *profile, const struct view_options *options
     shown->event = profile->event;
     shown->decimals = profile->decimals;
     profile_cover(shown, profile->start, profile->end, profile->period);
+    if (result == 0 && (options->since || options->until))
+        result = limit_time(&viewer);
+    if (result == 0 && options->drops_idle && profile->event == EVENT_WALL)
+        result = blame_init(&viewer.blame, profile);
+    if (result == 0)
+        result = profile_copy_packages(shown, profile);
     if (result == 0)
         result = show_comments(&viewer);
     if (result == 0)

@@ -42,6 +42,9 @@ struct view_options {
     const struct pattern *hide;  /* if set, the frames that match it are taken out; labels are not */
     bool (*keeps_label)(const char *name); /* if it is not set, the samples keep no label */
     bool keeps_times;
+    bool drops_idle;       /* from elapsed time, the threads that have nothing to do */
+    bool joins_lambdas;    /* those of one method get one name, as an edit may renumber them */
+    uint64_t since, until; /* 0 for no limit. With one, the profile must have its times */
 };
 
 /* Whether the label is one of the roots, or the filter asks for it. */

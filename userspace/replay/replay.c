@@ -2,7 +2,7 @@
 
 #define RECORD_HEADER_BYTES 8U
 #define MAX_SUBJECTS 100000U
-#define MAX_COMMENTS 100U
+#define MAX_COMMENTS 100000U
 #define MAX_HZ 1000000U
 
 struct replayed_subject {

@@ -323,6 +323,9 @@ bool session_step(struct session *session, uint64_t deadline)
             roster_end(&session->roster, events[i].data.ptr, SUBJECT_EXITED);
     }
     tell_news(session);
+    ARRAY_FOREACH(subject, &session->roster.subjects)
+        if (session->options.keeps_circumstances && (*subject)->state == SUBJECT_SAMPLED)
+            circumstances_advance(&(*subject)->circumstances, &(*subject)->process, (*subject)->model);
     const bool has_source = session->options.kinds & ~session->sources.run.stopped_kinds;
     if (session->is_interrupted || !has_source || clock_now() >= deadline) {
         /* A slow step may have run past the end, and threads that waited meanwhile are not counted yet. */
@@ -375,6 +378,10 @@ static void keep_comments(struct session *session, enum event_kind kind)
     AUTO_TEXT struct text lines = {0};
     const bool is_helped = kind == EVENT_EXCEPTION && session->options.calls.is_for_exceptions;
     sources_comment(&session->sources, is_helped ? EVENT_CALLS : kind, &lines);
+    ARRAY_FOREACH(subject, &session->roster.subjects)
+        circumstances_add_comments(&(*subject)->circumstances, &lines);
+    if (session->options.launch && launch_has_ended(session->options.launch))
+        text_add(&lines, PROFILE_JOB_COMMENT "\n");
     for (char *rest = lines.bytes; rest && *rest;) {
         const char *line = strsep(&rest, "\n");
         (void)profile_add_comment(&session->intake.aggregator.named.profiles[kind], line);

@@ -12,6 +12,7 @@ struct session_options {
     bool has_default_rate;
     bool follows_awaits;                        /* samples get their awaiting callers and their request */
     bool keeps_tids, keeps_times, keeps_traces; /* of the samples */
+    bool keeps_circumstances;
     struct attach_options attach;
     struct call_options calls;
     const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */

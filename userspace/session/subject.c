@@ -70,6 +70,7 @@ void subject_free(struct subject *subject)
 {
     if (!subject)
         return;
+    circumstances_done(&subject->circumstances);
     attachment_done(&subject->attachment);
     sources_remove(&subject->sampled);
     diagnostics_done(&subject->diagnostics);

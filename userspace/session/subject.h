@@ -4,6 +4,7 @@
 #include "userspace/attach/attachment.h"
 #include "userspace/process/process_labels.h"
 #include "userspace/process/thread_names.h"
+#include "userspace/session/circumstances.h"
 #include "userspace/session/lineage.h"
 #include "userspace/sources/sources.h"
 
@@ -22,6 +23,7 @@ struct subject {
     struct source_process sampled;
     struct process_labels labels;
     struct thread_names thread_names;
+    struct circumstances circumstances;
     const struct module *labelled_runtime; /* whose version is in the labels */
     struct recording recording;
     const struct lineage_entry *recalled; /* its first mappings, until it has been prepared; or NULL */

@@ -307,6 +307,7 @@ void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t 
         (void)profile_count_unnamed(profile, &profile->quality.unnamed);
         aggregator->collected[kind] = *counts;
     }
+    (void)profile_copy_packages(&bundle->profiles[EVENT_GC], &bundle->profiles[EVENT_ALLOC]);
     (void)gc_causes_add_comments(&bundle->profiles[EVENT_GC],
                                  &bundle->profiles[bundle->kinds & EVENT_BIT(EVENT_ALLOC) ? EVENT_ALLOC : EVENT_GC]);
     if (!(bundle->kinds & EVENT_BIT(EVENT_GC))) {

@@ -69,6 +69,9 @@ static const struct sign managed_signs[] = {
     {"Threading.WaitHandle.", WAIT_EVENT},
     {"Threading.ManualResetEventSlim.", WAIT_EVENT},
     {"Threading.Thread.Join", WAIT_EVENT},
+    {"Collections.Concurrent.BlockingCollection<>.TryTake", WAIT_IDLE},
+    {"Collections.Concurrent.BlockingCollection<>.Take", WAIT_IDLE},
+    {"Collections.Concurrent.BlockingCollection<>.GetConsumingEnumerable", WAIT_IDLE},
     {"GC.WaitFor", WAIT_EVENT},
     {"Net.Sockets.", WAIT_IO},
     {0},
@@ -171,7 +174,7 @@ static void describe(const struct frame *frame, struct frame_name *name)
     static const char *const words[WAIT_REASON_COUNT] = {"CPU",  "lock",    "sleep", "I/O",  "event",
                                                          "idle", "stopped", "GC",    "other"};
     name->kind = FRAME_MARKER;
-    text_printf(&name->display, "[wait] %s", words[frame->key]);
+    text_printf(&name->display, FRAME_WAIT "%s", words[frame->key]);
 }
 
 struct frame *wait_reason_frame(struct wait_reasons *reasons, enum wait_reason reason)

@@ -10,6 +10,7 @@ enum exit_status {
     STATUS_OK = 0,
     STATUS_FAILURE = 1,
     STATUS_USAGE = 2,
+    STATUS_GREW = 3, /* by more than `diff --fail-above` allows */
 };
 
 /* `priority` is syslog's. It is shown only to the journal. */

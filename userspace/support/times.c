@@ -62,9 +62,13 @@ static bool read_quantity(const char **at, const struct unit *units, double *ret
 static bool read_duration(const char **at, uint64_t *ret_nanoseconds)
 {
     static const struct unit units[] = {
-        {" s sec secs second seconds ", 1}, {" m min mins minute minutes ", 60},
-        {" h hr hrs hour hours ", 3600},    {" d day days ", 86400},
-        {" w week weeks ", 604800},         {0},
+        {" ms ", 0.001},
+        {" s sec secs second seconds ", 1},
+        {" m min mins minute minutes ", 60},
+        {" h hr hrs hour hours ", 3600},
+        {" d day days ", 86400},
+        {" w week weeks ", 604800},
+        {0},
     };
     double seconds = 0;
     do {

@@ -8,7 +8,7 @@ enum {
     TIME_TEXT_BYTES = 32
 };
 
-/* `90s`, `15m`, `1h30m`, `2 hours`, `7d`. */
+/* `500ms`, `90s`, `15m`, `1h30m`, `2 hours`, `7d`. */
 bool times_parse_duration(const char *text, uint64_t *ret_nanoseconds);
 /* `500M`, `1 GB`, `2GiB`, or a number of bytes. A K is 1,024 in each spelling. */
 bool times_parse_size(const char *text, uint64_t *ret_bytes);

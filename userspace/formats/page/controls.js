@@ -1,128 +1,172 @@
-// Ties the model and the graph to the page: facts, search, the table, switches and keys. Names only ever become text.
-/* global Model, Graph, CATEGORIES */
+// Ties the rest together. Every control changes `choices`, which the address holds, and the page is drawn from those.
+/* global Model, Graph, Timeline, MethodTable, Address, byId, element */
+/* global showFindings, showFacts, listValues, describeBox, describeMethod, describeZoom */
 "use strict";
 
-const TABLE_PAGE = 500;
-const byId = (id) => document.getElementById(id);
-const model = new Model(JSON.parse(byId("data").textContent));
-const graph = new Graph(model, byId("graph"), describe);
-const state = { view: "callees", sortColumn: 0, isAscending: false, rowLimit: TABLE_PAGE, methods: null, endpoint: "" };
+const VIEWS = ["callees", "callers", "table", "method"];
+const kinds = JSON.parse(byId("data").textContent);
+const models = new Map();
+const drawn = new Map(); // for each step of drawing, what it was last done for
+let choices, model, zoomedWeights, isMatch;
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
+const showMethod = (method) => choose({ view: "method", method });
+const zoomKey = () => (choices.view === "callers" ? "leaf" : "zoom");
+const hasGraph = () => choices.view === "callees" || choices.view === "callers";
+const graph = new Graph(
+  byId("graph"),
+  (box) => describeBox(model, box),
+  (path) => choose({ [zoomKey()]: path }),
+);
+const timeline = new Timeline(byId("timeline"), (from, to) => choose({ from, to }));
+const table = new MethodTable(byId("table"), { self: "Self", total: "Total" }, showMethod);
+const neighbours = ["callers", "callees"].map((id) => new MethodTable(byId(id), { total: "Total" }, showMethod));
+
+function modelOf(event, stacksName) {
+  const kind = kinds.find((other) => other.event === event) ?? kinds[0];
+  const stacks = kind.stacks.find(({ name }) => name === stacksName) ?? kind.stacks[0];
+  if (!models.has(stacks)) models.set(stacks, new Model(kind, stacks));
+  return models.get(stacks);
 }
 
-function swatch(variable) {
-  const made = Object.assign(element("span"), { className: "swatch" });
-  made.style.background = `var(${variable})`;
-  return made;
+// Whether a step must be done again, as one of the things that it depends on has changed.
+function isStale(step, ...inputs) {
+  const same = (a, b) => (Array.isArray(a) ? String(a) === String(b) : a === b);
+  const last = drawn.get(step);
+  drawn.set(step, inputs);
+  return !last || !inputs.every((input, index) => same(input, last[index]));
 }
 
-function describe({ frame, values, awaiting, inlined }) {
-  const unit = model.unit ? "" : ` ${model.counted}`;
-  let numbers = `${model.formatWeight(values[0])}${unit}, ${model.formatShare(values[0])}`;
-  if (model.isComparison) numbers += `; before ${model.formatShare(values[1])}, ${model.formatChange(values)}`;
-  const part = (weight, how) => (weight > 0 ? ` (${Math.round((100 * weight) / values[0])}% of it ${how})` : "");
-  const note = part(awaiting, "as an awaiting caller") + part(inlined, "inlined");
-  byId("details").replaceChildren(element("b", numbers), " ", model.names[frame], note);
-}
-
-// Each column is a heading, what to sort by, and what to show.
-function tableColumns() {
-  const columns = [];
-  for (const [heading, key] of Object.entries({ Self: "self", Total: "total" })) {
-    const change = (row) => row[key][0] - row[key][1];
-    const weight = (row) => row[key][0];
-    if (model.isComparison) columns.push([`${heading} change`, change, (row) => model.formatChange(row[key])]);
-    columns.push([heading, weight, (row) => model.formatWeight(weight(row))]);
-    columns.push([`${heading} %`, weight, (row) => model.formatShare(weight(row))]);
-  }
-  return [...columns, ["Name", (row) => row.name, nameCell]];
-}
-
-function nameCell(row) {
-  const button = element("button", swatch(CATEGORIES[model.categories[row.frame]][0]), row.name);
-  button.addEventListener("click", () => {
-    byId("search").value = row.name;
-    showView("callees");
-  });
-  return button;
-}
-
-function headingCell([heading], index) {
-  const cell = element("th", element("button", heading));
-  if (index === state.sortColumn) cell.ariaSort = state.isAscending ? "ascending" : "descending";
-  cell.addEventListener("click", () => {
-    state.isAscending = index === state.sortColumn ? !state.isAscending : heading === "Name";
-    state.sortColumn = index;
-    fillTable();
-    byId("columns").children[index].firstChild.focus();
-  });
-  return cell;
-}
-
-function fillTable() {
-  state.methods ??= model.methods();
-  const columns = tableColumns();
-  const key = columns[state.sortColumn][1];
-  const rows = state.methods.filter((row) => byId("search").value === "" || graph.matches[row.frame]);
-  rows.sort((a, b) => ((key(a) > key(b)) - (key(a) < key(b))) * (state.isAscending ? 1 : -1));
-  const tableRow = (row) => element("tr", ...columns.map(([, , show]) => element("td", show(row))));
-  byId("columns").replaceChildren(...columns.map(headingCell));
-  byId("rows").replaceChildren(...rows.slice(0, state.rowLimit).map(tableRow));
-  byId("more").hidden = rows.length <= state.rowLimit;
+function settleModel() {
+  const { event, stacks, endpoint, thread, from, to, plumbing } = choices;
+  model = modelOf(event, stacks);
+  if (isStale("facts", model)) showFacts(model);
+  if (!isStale("samples", model, endpoint, thread, from, to, plumbing)) return;
+  model.narrow(choices);
+  for (const label of ["endpoint", "thread"]) listValues(model, label, choices[label]);
 }
 
 function search() {
-  const text = byId("search").value;
-  const { frames, weight } = model.search(text);
-  graph.matches = frames;
-  byId("matched").textContent = text === "" ? "" : `${model.formatShare(weight)} matched`;
-  if (state.view === "table") fillTable();
+  const { search: text, regex } = choices;
+  let test = (name) => name.toLowerCase().includes(text.toLowerCase());
+  let trouble = "";
+  try {
+    if (regex) test = RegExp.prototype.test.bind(new RegExp(text, "i"));
+  } catch (error) {
+    [test, trouble] = [() => false, `Not a regular expression: ${error.message.split(": ").at(-1)}`];
+  }
+  graph.matches = text === "" ? [] : model.names.map((name, frame) => frame > 0 && test(name));
+  isMatch = text === "" ? null : model.markUnder(graph.matches);
+  const weight = isMatch && zoomedWeights.selves[0].reduce((sum, self, node) => (isMatch[node] ? sum + self : sum), 0);
+  const where = zoomedWeights === model.all ? "" : " in the zoom";
+  byId("matched").textContent = trouble || (isMatch ? `${model.formatShare(weight)} matched${where}` : "");
+  byId("matched").className = trouble ? "wrong" : "";
+}
+
+function showControls() {
+  const press = (button, isPressed) => button.setAttribute("aria-pressed", isPressed);
+  for (const view of VIEWS) press(byId(`show-${view}`), view === choices.view);
+  for (const button of byId("kinds").children) press(button, button.value === model.event);
+  for (const id of ["regex", "plumbing", "widths"]) byId(id).checked = choices[id];
+  for (const id of ["from", "to"]) byId(id).value = choices[id] || "";
+  if (byId("search").value !== choices.search) byId("search").value = choices.search;
+  for (const id of ["table", "method"]) byId(id).hidden = choices.view !== id;
+  byId("graph").hidden = !hasGraph();
+  byId("time").hidden = !model.moments;
+  byId("next").hidden = !hasGraph() || choices.search === "";
+  byId("reset").disabled = choices.zoom.length + choices.leaf.length === 0;
+}
+
+// Each graph zooms by its own path, and has only the stacks that the other's path leaves.
+function drawGraph() {
+  const { view, zoom, leaf, widths } = choices;
+  const isInverted = view === "callers";
+  const isNew = isStale("boxes", model.all, isInverted, isInverted ? zoom : leaf);
+  if (isNew) graph.show(model, isInverted ? model.within(zoom, []) : model.within([], leaf), isInverted);
+  graph.side = Number(widths && model.isComparison);
+  if (isStale("layout", graph.root, choices[zoomKey()], widths, byId("graph").clientWidth))
+    graph.zoom(choices[zoomKey()]);
+  if (isNew && !isInverted && zoom.length + leaf.length === 0) graph.reveal(model.hottestPath().length);
   else graph.paint();
 }
 
-function showView(view) {
-  state.view = view;
-  for (const other of ["callees", "callers", "table"]) byId(`show-${other}`).ariaPressed = String(other === view);
-  byId("graph").hidden = byId("reset").disabled = view === "table";
-  byId("table").hidden = view !== "table";
-  if (view !== "table") graph.show(view === "callers");
-  search();
+function drawMethod() {
+  const frame = model.frameByName.get(choices.method);
+  describeMethod(model, choices.method, model.methods(model.all)[frame]);
+  (frame ? model.neighbours(frame) : [[], []]).forEach((rows, index) => neighbours[index].show(model, rows));
 }
 
-function redraw() {
-  if (state.view !== "table") graph.zoom(graph.zoomed);
+function draw() {
+  settleModel();
+  if (!VIEWS.includes(choices.view)) choices.view = VIEWS[0];
+  for (const key of ["zoom", "leaf"]) if (!choices[key].every((frame) => model.names[frame])) choices[key] = [];
+  if (isStale("zoom", model.all, choices.zoom, choices.leaf)) zoomedWeights = model.within(choices.zoom, choices.leaf);
+  if (isStale("search", zoomedWeights, choices.search, choices.regex)) search();
+  showControls();
+  describeZoom(model, choices.view === "method" ? Address.DEFAULTS : choices, zoomedWeights);
+  if (model.moments) timeline.show(model, kinds.some(({ event }) => event === "gc") ? modelOf("gc") : null, isMatch);
+  if (hasGraph()) return drawGraph();
+  byId("details").replaceChildren();
+  if (choices.view === "method") return drawMethod();
+  table.show(
+    model,
+    model.methods(zoomedWeights).filter((row) => !isMatch || graph.matches[row.frame]),
+  );
+}
+
+// In other stacks the zoom is found again by its names.
+function choose(changes, isNewStep = true) {
+  const names = [choices.zoom, choices.leaf].map((path) => path.map((frame) => model.names[frame]));
+  Object.assign(choices, changes);
+  if (["event", "stacks", "plumbing"].some((key) => key in changes)) {
+    settleModel();
+    [choices.zoom, choices.leaf] = names.map((path, index) => (path.length > 0 ? model.findPath(path, index > 0) : []));
+  }
+  Address.write(choices, isNewStep);
+  draw();
+}
+
+function showView(view) {
+  if (view === "method" && hasGraph() && graph.selected.frame) showMethod(model.names[graph.selected.frame]);
+  else choose({ view });
+}
+
+function nextMatch() {
+  const [number, count] = graph.selectNextMatch();
+  search();
+  if (!byId("matched").className)
+    byId("matched").append(count > 0 ? `: box ${number} of ${count}` : ", in no box wide enough to draw");
 }
 
 function toggleTheme() {
   document.documentElement.classList.toggle("dark");
-  redraw();
+  draw();
+}
+
+function following(list, current) {
+  return list[(list.findIndex(current) + 1) % list.length];
 }
 
 function handleKey(event) {
-  const inGraph = state.view !== "table" && !(event.key === "Enter" && event.target.tagName === "BUTTON");
   const actions = {
     "/": () => byId("search").focus(),
-    1: () => showView("callees"),
-    2: () => showView("callers"),
-    3: () => showView("table"),
+    ...Object.fromEntries(VIEWS.map((view, index) => [index + 1, () => showView(view)])),
+    k: () => choose({ event: following(kinds, (kind) => kind.event === model.event).event }),
+    l: () => choose({ stacks: following(model.stacks, ({ name }) => name === model.name).name }),
     p: () => byId("plumbing").click(),
     b: () => model.isComparison && byId("widths").click(),
     e: () => byId("endpoint").focus(),
     t: toggleTheme,
-    ...(inGraph && {
+    Escape: () => byId("reset").click(),
+    ...(hasGraph() && {
+      n: () => isMatch && nextMatch(),
       ArrowLeft: () => graph.move(-1, 0),
       ArrowRight: () => graph.move(1, 0),
       ArrowUp: () => graph.move(0, -1),
       ArrowDown: () => graph.move(0, 1),
-      Enter: () => graph.zoom(graph.selected),
-      Escape: () => graph.zoom(graph.root),
+      ...(event.target.tagName !== "BUTTON" && { Enter: () => graph.askToZoom(graph.selected) }),
     }),
   };
-  if (event.target === byId("search") || event.target === byId("endpoint")) {
+  if (event.target.matches("select, input:not([type=checkbox])")) {
     if (event.key === "Enter") byId("graph").focus();
   } else if (Object.hasOwn(actions, event.key) && !event.ctrlKey && !event.metaKey && !event.altKey) {
     event.preventDefault();
@@ -130,63 +174,35 @@ function handleKey(event) {
   }
 }
 
-// The heaviest come first. The choice carries over to another kind of event that has the same endpoint.
-function listEndpoints() {
-  const weights = model.endpointWeights();
-  const [all, ...others] = model.endpoints.map((name, index) => {
-    const text = index > 0 ? `${model.formatShare(weights[index])} ${name}` : name;
-    return new Option(text, index);
-  });
-  others.sort((a, b) => weights[b.value] - weights[a.value]);
-  byId("endpoint").hidden = !all;
-  if (!all) return;
-  byId("endpoint").replaceChildren(all, ...others);
-  byId("endpoint").value = Math.max(model.endpoints.indexOf(state.endpoint), 0);
-  model.chooseEndpoint(Number(byId("endpoint").value));
+function followAddress() {
+  choices = Address.read();
+  draw();
 }
 
-function showFacts() {
-  const service = model.facts.find(([name]) => name === "service");
-  const title = `${model.title}${service ? ` of ${service[1]}` : ""}${model.isComparison ? ": what changed" : ""}`;
-  document.title = byId("title").textContent = title;
-  byId("facts").append(
-    ...model.facts.map(([name, value]) => element("div", element("dt", name), element("dd", value))),
-  );
-  const changes = Object.entries({ "--grew": "grew", "--shrank": "shrank", "--other": "within sampling noise (~)" });
-  const legend = model.isComparison ? changes : CATEGORIES;
-  byId("legend").append(...legend.map(([variable, name]) => element("span", swatch(variable), name)));
-  byId("legend").append(element("span", "Click or Enter zooms, arrow keys move, Escape resets"));
-  byId("widths-label").hidden = !model.isComparison;
-  listEndpoints();
+for (const { event, title } of kinds) {
+  byId("kinds").append(Object.assign(element("button", title), { value: event }), " ");
+  byId("kinds").lastElementChild.addEventListener("click", () => choose({ event }));
 }
-
-for (const view of ["callees", "callers", "table"])
-  byId(`show-${view}`).addEventListener("click", () => showView(view));
-byId("search").addEventListener("input", search);
-byId("reset").addEventListener("click", () => graph.zoom(graph.root));
+byId("kinds").hidden = kinds.length < 2;
+for (const view of VIEWS) byId(`show-${view}`).addEventListener("click", () => showView(view));
+for (const id of ["stacks", "endpoint", "thread"])
+  byId(id).addEventListener("change", () => choose({ [id]: byId(id).value }));
+for (const id of ["regex", "plumbing", "widths"])
+  byId(id).addEventListener("change", () => choose({ [id]: byId(id).checked }));
+for (const id of ["from", "to"])
+  byId(id).addEventListener("change", () => choose({ [id]: Math.max(Number(byId(id).value), 0) }));
+byId("search").addEventListener("input", () => choose({ search: byId("search").value }, choices.search === ""));
+byId("next").addEventListener("click", nextMatch);
+byId("reset").addEventListener("click", () => choose({ zoom: [], leaf: [] }));
 byId("theme").addEventListener("click", toggleTheme);
-byId("plumbing").addEventListener("change", (event) => {
-  model.hidesPlumbing = event.target.checked;
-  state.methods = null;
-  showView(state.view);
-});
-byId("endpoint").addEventListener("change", (event) => {
-  state.endpoint = model.endpoints[event.target.value];
-  state.methods = null;
-  model.chooseEndpoint(Number(event.target.value));
-  showView(state.view);
-});
-byId("widths").addEventListener("change", (event) => {
-  graph.side = Number(event.target.checked);
-  showView(state.view);
-});
-byId("more").addEventListener("click", () => {
-  state.rowLimit += TABLE_PAGE;
-  fillTable();
+// After the mouse has pressed a button, Enter is meant for the graph.
+document.querySelector("nav").addEventListener("click", (event) => {
+  if (event.detail > 0 && event.target.tagName === "BUTTON") byId("graph").focus();
 });
 addEventListener("keydown", handleKey);
-addEventListener("resize", redraw);
+addEventListener("resize", draw);
+addEventListener("popstate", followAddress);
 document.documentElement.classList.toggle("dark", matchMedia("(prefers-color-scheme: dark)").matches);
-showFacts();
-showView("callees");
+showFindings(kinds, (event, method) => choose({ event, view: "method", method }));
+followAddress();
 performance.mark("drawn");

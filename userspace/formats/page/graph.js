@@ -1,10 +1,12 @@
-// Draws the boxes that are in view on a canvas, with the root at the top, and keeps the zoom and the selection.
+// Draws the boxes that are in view on a canvas, with the root at the top, and keeps the selection.
 /* exported Graph, CATEGORIES */
 "use strict";
 
 // In the order of `enum category`.
 const CATEGORIES = [
   ["--app", "app"],
+  ["--package", "package"],
+  ["--generated", "generated"],
   ["--framework", "framework"],
   ["--runtime", "runtime"],
   ["--gc", "GC"],
@@ -14,30 +16,68 @@ const CATEGORIES = [
   ["--other", "other"],
 ];
 
+const MANAGED_CATEGORIES = 4; // the first ones
+
 class Graph {
   static ROW_HEIGHT = 18;
   static MIN_WIDTH = 0.5;
 
-  constructor(model, scroller, onPoint) {
-    Object.assign(this, { model, scroller, onPoint, side: 0, matches: [] });
+  // `onPoint` gets a box, and `onZoom` a path of frames.
+  constructor(scroller, onPoint, onZoom) {
+    Object.assign(this, { scroller, onPoint, onZoom, side: 0, matches: [] });
     this.canvas = scroller.querySelector("canvas");
     this.context = this.canvas.getContext("2d");
     scroller.addEventListener("scroll", () => this.paint());
-    this.canvas.addEventListener("mousemove", (event) => onPoint(this.boxAt(event) ?? this.selected));
+    this.canvas.addEventListener("mousemove", (event) => {
+      const box = this.boxAt(event);
+      this.canvas.title = box ? this.model.names[box.frame] : "";
+      onPoint(box ?? this.selected);
+    });
     this.canvas.addEventListener("mouseleave", () => onPoint(this.selected));
-    this.canvas.addEventListener("click", (event) => this.zoom(this.boxAt(event) ?? this.zoomed));
+    this.canvas.addEventListener("click", (event) => this.askToZoom(this.boxAt(event) ?? this.zoomed));
   }
 
-  show(isInverted) {
-    this.isInverted = isInverted;
-    this.root = this.model.rootBox(isInverted);
-    this.zoom(this.root);
+  show(model, weights, isInverted) {
+    Object.assign(this, { model, weights, isInverted, root: model.rootBox(weights, isInverted) });
   }
 
-  zoom(box) {
+  children(box) {
+    return this.model.children(box, this.weights, this.isInverted);
+  }
+
+  askToZoom(box) {
+    const path = [];
+    for (; box.parent; box = box.parent) path.unshift(box.frame);
+    this.onZoom(path);
+  }
+
+  zoom(path) {
+    let box = this.root;
+    for (const frame of path) {
+      const child = this.children(box).find((other) => other.frame === frame);
+      if (!child) break;
+      box = child;
+    }
     this.zoomed = box;
     this.layOut();
     this.select(box);
+  }
+
+  // Brings that row into the upper part of the screen, unless it is well on it.
+  reveal(depth) {
+    const [top, height] = [depth * Graph.ROW_HEIGHT, this.scroller.clientHeight];
+    if (top > this.scroller.scrollTop + 0.8 * height) this.scroller.scrollTop = top - 0.5 * height;
+    this.paint();
+  }
+
+  // Selects the next of the boxes that match, the widest first. Gives its number and how many there are.
+  selectNextMatch() {
+    const isMatch = (box) => this.matches[box.frame] && box.depth >= this.zoomed.depth;
+    const boxes = this.rows.flat().filter(isMatch);
+    boxes.sort((a, b) => b.width - a.width);
+    const index = (boxes.indexOf(this.selected) + 1) % boxes.length;
+    if (boxes.length > 0) this.select(boxes[index]);
+    return [index + 1, boxes.length];
   }
 
   select(box) {
@@ -67,7 +107,7 @@ class Graph {
       const below = [];
       for (const box of row) {
         let x = box.x;
-        for (const child of this.model.children(box, this.isInverted)) {
+        for (const child of this.children(box)) {
           child.x = x;
           child.width = child.values[this.side] * scale;
           x += child.width;
@@ -85,26 +125,24 @@ class Graph {
     return row?.find((box) => offsetX >= box.x && offsetX < box.x + box.width);
   }
 
-  // Drops the namespace from the left, then the type, and only then the end of the method's own name.
-  label(name, width) {
+  // Drops a method's namespace from the left, then its type, and only then the end of its own name. Whatever is left
+  // out is marked, as the rest may be the whole name of something else.
+  label(name, isMethod, width) {
     const fits = (text) => this.context.measureText(text).width <= width;
-    let text = name.slice(-400);
+    let text = name.slice(0, 1000);
     let nesting = 0;
-    for (let i = 0; i < text.length && !fits(text);) {
-      const start = i;
-      for (; i < text.length && (nesting > 0 || !(text[i] === "." || text.startsWith("::", i))); i++) {
-        if ("<([".includes(text[i])) nesting++;
-        else if (">)]".includes(text[i])) nesting--;
-      }
-      const rest = text.slice(i).replace(/^(\.|::)/, "");
-      if (rest === "" || /^(lambda#|c?ctor\b|\d)/.test(rest)) break;
-      text = rest;
-      i = start;
+    for (let i = 0; isMethod && i < Math.min(name.length, 1000) && !fits(text); i++) {
+      if ("<([".includes(name[i])) nesting++;
+      if (">)]".includes(name[i])) nesting--;
+      if (nesting !== 0 || !(name[i] === "." || name.startsWith("::", i))) continue;
+      const rest = name.slice(i, i + 1000).replace(/^(\.|::)/, "");
+      if (rest === "" || /^(lambda#|\.?c?ctor\b|\d)/.test(rest)) break;
+      text = `…${rest}`;
     }
     if (fits(text)) return text;
     let length = Math.min(text.length, Math.floor(width / 4));
     while (length > 1 && !fits(`${text.slice(0, length)}…`)) length--;
-    return length > 1 ? `${text.slice(0, length)}…` : "";
+    return length > (text[0] === "…" ? 2 : 1) ? `${text.slice(0, length)}…` : "";
   }
 
   // A colour's variable and its strength.
@@ -113,6 +151,10 @@ class Graph {
     if (!this.model.isComparison) return [CATEGORIES[this.model.categories[box.frame]][0], 1];
     if (this.model.isNoise(box.values)) return ["--other", 1];
     const [after, before] = box.values;
+    // Its method may only have got another caller, whose old box has no width.
+    const method = this.model.methods(this.model.all)[box.frame];
+    const isAgainst = method.total[0] > method.total[1] !== after > before;
+    if (box.frame && (isAgainst || this.model.isNoiseOf(method, "total"))) return ["--moved", 1];
     return [after > before ? "--grew" : "--shrank", 0.3 + (0.7 * Math.abs(after - before)) / Math.max(after, before)];
   }
 
@@ -136,7 +178,8 @@ class Graph {
       context.fillRect(box.x, y, box.width - (box.width > 2 ? 1 : 0), Graph.ROW_HEIGHT - 1);
       context.globalAlpha = 1;
       context.fillStyle = context.strokeStyle = colour("--text");
-      if (box.width > 24) context.fillText(this.label(this.model.names[box.frame], box.width - 7), box.x + 3, y + 9);
+      const [name, isMethod] = [this.model.names[box.frame], this.model.categories[box.frame] < MANAGED_CATEGORIES];
+      if (box.width > 24) context.fillText(this.label(name, isMethod, box.width - 7), box.x + 3, y + 9);
       if (box === this.selected && box.parent)
         context.strokeRect(box.x + 1, y + 1, box.width - 3, Graph.ROW_HEIGHT - 3);
     }

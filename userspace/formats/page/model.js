@@ -1,10 +1,11 @@
-// The profile's numbers: the tree of stacks, the boxes of both graphs, and totals by method. Nothing here draws.
+// The numbers of one kind of event in one kind of stacks: the tree, the boxes of both graphs, and totals by method.
+// Nothing here draws. Wherever there is a value for each side, 0 is the only or the later profile, and 1 the earlier.
 /* exported Model */
 "use strict";
 
 class Model {
-  constructor(data) {
-    Object.assign(this, { awaiting: [], endpoints: [], endpointSamples: [] }, data);
+  constructor(kind, stacks) {
+    Object.assign(this, { awaiting: [], moments: null }, kind, stacks);
     this.nodeCount = this.frames.length;
     this.isComparison = this.sides.length === 2;
     this.hidesPlumbing = false;
@@ -17,45 +18,79 @@ class Model {
       this.siblings[node] = this.firstChildren[parent];
       this.firstChildren[parent] = node;
     }
+    this.frameByName = new Map(this.names.map((name, frame) => [frame ? name : null, frame]));
     this.mergeMarkedFrames();
-    this.chooseEndpoint(0);
   }
 
   // A method is one frame, whether it awaits, is inlined or neither. Only its nodes remember which they were.
   mergeMarkedFrames() {
     this.isAwaiting = this.isInlined = [];
     if (this.awaiting.length === 0 && !this.inlined.includes(1)) return;
-    const frameByName = new Map(this.names.map((name, frame) => [name, frame]));
     this.isAwaiting = Uint8Array.from(this.frames, (frame) => this.awaiting[frame]);
     this.isInlined = Uint8Array.from(this.frames, (frame) => this.inlined[frame]);
-    this.frames = this.frames.map((frame) => frame && frameByName.get(this.names[frame]));
+    this.frames = this.frames.map((frame) => frame && this.frameByName.get(this.names[frame]));
   }
 
-  // The weight of each of `endpoints` in the only or the later profile.
-  endpointWeights() {
-    const weights = this.endpoints.map(() => 0);
-    const list = this.endpointSamples[0] ?? [];
-    for (let i = 0; i < list.length; i += 3) weights[list[i]] += list[i + 2];
+  binAt(seconds) {
+    return Math.round((seconds * 1e9) / this.binLength);
+  }
+
+  // Calls `take` with the node, the set of labels and the weight of each sample in the chosen stretch of time.
+  eachSample(side, take) {
+    const { samples, factor } = this.sides[side];
+    for (let i = 3; !this.stretch && i < samples.length; i += 3)
+      take(samples[i], samples[i + 1], samples[i + 2] * factor);
+    if (!this.stretch) return;
+    const [first, end] = this.stretch;
+    this.eachMoment((node, set, weight, bin) => bin >= first && bin < end && take(node, set, weight));
+  }
+
+  eachMoment(take) {
+    const [{ samples }, moments] = [this.sides[0], this.moments ?? []];
+    for (let i = 3; i < moments.length; i += 3) {
+      take(samples[3 * moments[i]], samples[3 * moments[i] + 1], moments[i + 2], moments[i + 1]);
+    }
+  }
+
+  isChosen(side, set) {
+    return this.conditions.every(([label, value]) => label.bySet[side][set] === value);
+  }
+
+  // Leaves the samples of one endpoint, one thread and one stretch of time, if given. Shares are of all in the stretch.
+  narrow(choices) {
+    const labels = ["endpoint", "thread"].filter((label) => choices[label]);
+    const hasStretch = this.moments && (choices.from || choices.to);
+    this.conditions = labels.map((label) => [this[label], this[label].values.indexOf(choices[label])]);
+    this.conditions = this.conditions.filter(([, value]) => value >= 0);
+    this.stretch = hasStretch ? [this.binAt(choices.from), choices.to ? this.binAt(choices.to) : this.binCount] : null;
+    this.isNarrowed = this.conditions.length > 0;
+    this.hidesPlumbing = choices.plumbing;
+    this.whole = hasStretch ? 0 : this.total;
+    const selves = this.sides.map((_, side) => {
+      const self = new Float64Array(this.nodeCount);
+      this.eachSample(side, (node, set, weight) => {
+        if (hasStretch) this.whole += weight;
+        if (!this.isNarrowed || this.isChosen(side, set)) self[node] += weight;
+      });
+      return self;
+    });
+    this.all = this.addUp(selves);
+  }
+
+  // The weight of each value of a label, in the only or the later profile.
+  labelWeights(label) {
+    const weights = this[label].values.map(() => 0);
+    this.eachSample(0, (node, set, weight) => (weights[this[label].bySet[0][set]] += weight));
     return weights;
   }
 
-  // Leaves the samples of one of `endpoints`, or for 0 all. Shares stay those of the whole profile.
-  chooseEndpoint(endpoint) {
-    // Index 0 is the only or the later profile, and 1 the earlier one, scaled.
-    this.selves = this.sides.map(({ factor, nodesAndWeights: list }, side) => {
-      const self = new Float64Array(this.nodeCount);
-      const samples = this.endpointSamples[side];
-      for (let i = 0; !endpoint && i < list.length; i += 2) self[list[i]] = list[i + 1] * factor;
-      for (let i = 0; endpoint && i < samples.length; i += 3) {
-        if (samples[i] === endpoint) self[samples[i + 1]] += samples[i + 2] * factor;
-      }
-      return self;
-    });
-    this.totals = this.selves.map((self) => {
+  addUp(selves) {
+    const totals = selves.map((self) => {
       const total = self.slice();
       for (let node = this.nodeCount - 1; node > 0; node--) total[this.parents[node]] += total[node];
       return total;
     });
+    return { selves, totals };
   }
 
   isHidden(node) {
@@ -68,18 +103,72 @@ class Model {
     return node;
   }
 
+  // The weights of the stacks that begin with the frames of `fromRoot`, and end with those of `fromLeaf`.
+  within(fromRoot, fromLeaf) {
+    if (fromRoot.length + fromLeaf.length === 0) return this.all;
+    const matched = new Int32Array(this.nodeCount); // how much of `fromRoot`; -1 if it has left that path
+    for (let node = 1; node < this.nodeCount; node++) {
+      const above = matched[this.parents[node]];
+      if (above < 0 || above === fromRoot.length || this.isHidden(node)) matched[node] = above;
+      else matched[node] = this.frames[node] === fromRoot[above] ? above + 1 : -1;
+    }
+    const endsSo = (node) =>
+      fromLeaf.every((frame) => {
+        const at = this.shown(node);
+        node = this.parents[at];
+        return this.frames[at] === frame;
+      });
+    const keep = (weight, node) => (weight > 0 && matched[node] === fromRoot.length && endsSo(node) ? weight : 0);
+    return this.addUp(this.all.selves.map((self) => self.map(keep)));
+  }
+
+  pathTo(node) {
+    const path = [];
+    for (node = this.shown(node); node; node = this.shown(this.parents[node])) path.push(this.frames[node]);
+    return path.reverse();
+  }
+
+  // The path of those names if there is one, and else the nearest to it: the widest box of the method that was zoomed.
+  findPath(names, isFromLeaf) {
+    const path = names
+      .map((name) => this.frameByName.get(name))
+      .filter((f) => !(this.hidesPlumbing && this.plumbing[f]));
+    const exists = (frames) => (isFromLeaf ? this.within([], frames) : this.within(frames, [])).totals.some(([t]) => t);
+    if (exists(path)) return path;
+    if (isFromLeaf) return exists(path.slice(0, 1)) ? path.slice(0, 1) : [];
+    const total = this.all.totals[0];
+    let best = 0;
+    for (let node = 1; node < this.nodeCount; node++) {
+      if (this.frames[node] === path.at(-1) && total[node] > (best ? total[best] : 0)) best = node;
+    }
+    return this.pathTo(best);
+  }
+
+  // The path to the box of the app's own code that answers for most, or else to the hottest leaf.
+  hottestPath() {
+    const owners = new Uint32Array(this.nodeCount);
+    const owned = new Float64Array(this.nodeCount);
+    const self = this.all.selves[0];
+    for (let node = 1; node < this.nodeCount; node++) {
+      owners[node] = this.categories[this.frames[node]] === 0 ? node : owners[this.parents[node]];
+      owned[owners[node] || node] += owners[node] ? self[node] : self[node] / 10;
+    }
+    return this.pathTo(owned.reduce((best, weight, node) => (weight > owned[best] ? node : best), 0));
+  }
+
   // A box stands for some nodes. Its children are found when it is first wide enough to be drawn.
-  rootBox(isInverted) {
-    const box = { frame: 0, depth: 0, parent: null, values: this.totals.map((total) => total[0]), members: [] };
+  rootBox(weights, isInverted) {
+    const { selves, totals } = weights;
+    const box = { frame: 0, depth: 0, parent: null, values: totals.map((total) => total[0]), members: [] };
     if (!isInverted) box.members.push(0);
     // In the inverted graph a member is a leaf, whose weight it carries, and the next node on the way to the root.
     for (let node = 1; isInverted && node < this.nodeCount; node++) {
-      if (this.selves[0][node] > 0 || (this.isComparison && this.selves[1][node] > 0)) box.members.push(node, node);
+      if (selves[0][node] > 0 || (this.isComparison && selves[1][node] > 0)) box.members.push(node, node);
     }
     return box;
   }
 
-  children(box, isInverted) {
+  children(box, { selves, totals }, isInverted) {
     if (box.children) return box.children;
     const byFrame = new Map();
     const join = (node, weights, index) => {
@@ -98,11 +187,11 @@ class Model {
     const members = box.members;
     for (let i = 0; isInverted && i < members.length; i += 2) {
       const node = this.shown(members[i + 1]);
-      if (node) join(node, this.selves, members[i]).push(members[i], this.parents[node]);
+      if (node) join(node, selves, members[i]).push(members[i], this.parents[node]);
     }
     while (!isInverted && members.length > 0) {
       for (let node = this.firstChildren[members.pop()]; node; node = this.siblings[node]) {
-        (this.isHidden(node) ? members : join(node, this.totals, node)).push(node);
+        (this.isHidden(node) ? members : join(node, totals, node)).push(node);
       }
     }
     box.members = null;
@@ -112,31 +201,19 @@ class Model {
     return box.children;
   }
 
-  // Which frames match, and the weight of the stacks that have one. Text that is no regular expression, or that some
-  // name contains as it stands, is taken literally: names are full of brackets and dots.
-  search(text) {
-    const lower = text.toLowerCase();
-    let frames = this.names.map((name) => text !== "" && name.toLowerCase().includes(lower));
-    if (text !== "" && !frames.includes(true)) {
-      try {
-        const pattern = new RegExp(text, "i");
-        frames = this.names.map((name) => pattern.test(name));
-      } catch {
-        // It stays a literal search.
-      }
+  // For each node, whether its stack has one of those frames.
+  markUnder(isWanted) {
+    const isUnder = new Uint8Array(this.nodeCount);
+    for (let node = 1; node < this.nodeCount; node++) {
+      isUnder[node] = isUnder[this.parents[node]] || (isWanted[this.frames[node]] && !this.isHidden(node));
     }
-    frames[0] = false;
-    const isUnderMatch = new Uint8Array(this.nodeCount);
-    let weight = 0;
-    for (let node = 1; text !== "" && node < this.nodeCount; node++) {
-      isUnderMatch[node] = isUnderMatch[this.parents[node]] || (frames[this.frames[node]] && !this.isHidden(node));
-      if (isUnderMatch[node]) weight += this.selves[0][node];
-    }
-    return { frames, weight };
+    return isUnder;
   }
 
-  // A method that recurs in a stack counts once for it.
-  methods() {
+  // A row for each frame. A method that recurs in a stack counts once for it.
+  methods(weights) {
+    if (weights.methods) return weights.methods;
+    const { selves, totals } = weights;
     const zeros = () => this.sides.map(() => 0);
     const rows = this.names.map((name, frame) => ({ name, frame, self: zeros(), total: zeros() }));
     const onPath = new Uint32Array(this.names.length);
@@ -152,11 +229,33 @@ class Model {
       node = child;
       const isCounted = onPath[this.frames[node]]++ === 0 && !this.isHidden(node);
       for (let side = 0; side < this.sides.length; side++) {
-        if (this.selves[side][node] > 0) rows[this.frames[this.shown(node)]].self[side] += this.selves[side][node];
-        if (isCounted) rows[this.frames[node]].total[side] += this.totals[side][node];
+        if (selves[side][node] > 0) rows[this.frames[this.shown(node)]].self[side] += selves[side][node];
+        if (isCounted) rows[this.frames[node]].total[side] += totals[side][node];
       }
     }
-    return rows.filter((row) => row.total.some((value) => value > 0));
+    return (weights.methods = rows);
+  }
+
+  // Rows for the callers and the callees of a method, in all its boxes. Where it recurs, they are those of its outermost
+  // and of its innermost call, so that the callers add up to its total, and the callees with its self time too.
+  neighbours(frame) {
+    const callers = new Int32Array(this.nodeCount).fill(-1);
+    const callees = new Int32Array(this.nodeCount).fill(-1);
+    for (let node = 1; node < this.nodeCount; node++) {
+      const [parent, own] = [this.parents[node], this.isHidden(node) ? -1 : this.frames[node]];
+      callers[node] = callers[parent] < 0 && own === frame ? this.frames[this.shown(parent)] : callers[parent];
+      callees[node] = own === frame || (own >= 0 && callees[parent] === frame) ? own : callees[parent];
+    }
+    return [callers, callees].map((frames) => {
+      const rows = new Map();
+      frames.forEach((other, node) => {
+        if (other < 0 || other === frame) return;
+        if (!rows.has(other))
+          rows.set(other, { name: this.names[other], frame: other, total: this.sides.map(() => 0) });
+        this.all.selves.forEach((self, side) => (rows.get(other).total[side] += self[node]));
+      });
+      return [...rows.values()];
+    });
   }
 
   // As exhibit_is_noise() does it.
@@ -166,21 +265,36 @@ class Model {
     return Math.abs(after - before) < 0.5 + 3 * Math.sqrt(variance);
   }
 
+  // The same for a row's `self` or `total`. How much the runs differ is known only for a method as a whole.
+  isNoiseOf(row, measure) {
+    const isWhole = !this.isNarrowed && row === this.all.methods?.[row.frame];
+    const margin = isWhole ? this.margins[2 * row.frame + Number(measure === "total")] : 0;
+    return this.isNoise(row[measure]) || Math.abs(row[measure][0] - row[measure][1]) < margin;
+  }
+
+  // To one decimal, and a tie to the even one, as the text report rounds.
+  static round(number) {
+    return (Math.abs(number % 1) === 0.25 ? number - Math.sign(number) / 100 : number).toFixed(1);
+  }
+
   formatWeight(weight) {
     if (!this.unit) return Math.round(weight).toLocaleString("en-US");
     const [step, ...units] = this.unit === "B" ? [1024, "B", "KB", "MB", "GB", "TB"] : [1000, "ns", "us", "ms", "s"];
     let unit = 0;
-    for (; Math.abs(weight) >= 1000 && unit + 1 < units.length; unit++) weight /= step;
-    return `${weight.toFixed(unit > 0 ? 1 : 0)} ${units[unit]}`;
+    for (weight *= this.amountOfOne; Math.abs(weight) >= 1000 && unit + 1 < units.length; unit++) weight /= step;
+    return `${unit > 0 ? Model.round(weight) : weight.toFixed(0)} ${units[unit]}`;
   }
 
   formatShare(weight) {
-    return `${((100 * weight) / (this.total || 1)).toFixed(1)}%`;
+    return `${Model.round((100 * weight) / (this.whole || 1))}%`;
   }
 
-  formatChange(values) {
-    const change = values[0] - values[1];
-    const size = this.unit ? this.formatWeight(change) : this.formatShare(change);
-    return `${this.isNoise(values) ? "~" : ""}${change > 0 ? "+" : ""}${size}`;
+  // A comparison is of amounts where there are any, and else of shares.
+  formatCompared(weight) {
+    return this.unit ? this.formatWeight(weight) : this.formatShare(weight);
+  }
+
+  formatChange([after, before], isNoise) {
+    return `${isNoise ? "~" : ""}${after > before ? "+" : ""}${this.formatCompared(after - before)}`;
   }
 }
