@@ -140,6 +140,6 @@ def test_the_page_switches_between_kinds(kinds, browser, tmp_path):
     page["kinds"].find_element(By.XPATH, "button[.='Allocations']").click()
     assert page.names()[2] == ["Apple"] and page["title"].text == "Allocations" and "4.9 KB" in page["details"].text
     page.press("3", "k", "k")
-    assert page.table()[0] == ["8", "100.0%", "8", "100.0%", "Wait"]
+    assert page.table()[0] == ["800.0 ms", "100.0%", "800.0 ms", "100.0%", "Wait"]
     assert "2 truncated" in page["facts"].text and "1 truncated" not in page["facts"].text
     page.assert_quiet()

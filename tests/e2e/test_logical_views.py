@@ -105,12 +105,17 @@ def test_the_page_merges_awaiting_frames_and_shows_one_endpoint(shop, plain, tmp
         choice = Select(page["endpoint"])
         assert [option.text for option in choice.options] == \
             ["All endpoints", "80.0% GET /bill/{id}", f"15.0% {HOSTILE}", "5.0% [no endpoint]"]
+        page["reset"].click()
         choice.select_by_index(2)
         assert page.names() == [["all"], ["Shop.List"], ["Shop.Load"], ["Shop.Format"]]
         page["show-table"].click()
         assert page.table()[0] == ["15", "15.0%", "15", "15.0%", "Shop.Format"]
         choice.select_by_index(0)
         assert page.table()[0][0] == "75"
+        page["show-callees"].click()
+        page.click("Shop.Format")
+        Select(page["stacks"]).select_by_value("physical")
+        assert page.names()[1] == ["start_thread"] and page["zoomed"].text.endswith("under Shop.Format")
         page.assert_quiet()
 
         page = Page(browser, tmp_path / "diff.html")

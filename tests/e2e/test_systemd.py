@@ -1,4 +1,5 @@
 """The package and then the portable program, under real systemd on Debian's kernel, in a QEMU guest."""
+import json
 import re
 import shutil
 import subprocess
@@ -40,6 +41,11 @@ def test_another_users_service_with_a_private_tmp_is_named(guest):
     assert result.under("Workloads.Seventy", "Workloads.Spin") and result.matching(r"do_syscall_64_\[k\]")
     result.assert_share(profiles.is_named, 0.99)
     result.assert_share(lambda stack: "[truncated]" not in stack, 0.99)
+
+
+def test_a_real_limit_of_cpu_time_is_a_finding(guest):
+    (found,) = json.loads(guest["throttled"])["findings"]
+    assert found["rule"] == "throttling" and found["share"] > 0.5
 
 
 def test_only_the_group_reads_the_store(guest):

@@ -44,10 +44,15 @@ static inline void fuzz_show(const struct profile *profile)
         return;
     for (int is_comparison = 0; is_comparison <= 1; is_comparison++) {
         AUTO(exhibit_done) struct exhibit exhibit;
-        if ((is_comparison ? exhibit_init_comparison(&exhibit, &raw, &shown, SCALE_AUTO, &why)
+        const struct exhibit_runs before = {&raw, .count = 1};
+        const struct exhibit_runs after = {&shown, .count = 1};
+        if ((is_comparison ? exhibit_init_comparison(&exhibit, before, after, SCALE_AUTO, &why)
                            : exhibit_init(&exhibit, &shown)) < 0 ||
+            (!is_comparison &&
+             (findings_find(&exhibit.findings, &shown, "a") < 0 || firefox_write(&exhibit, 1, out) < 0)) ||
             folded_write(&exhibit, 1, out) < 0 || pprof_write(&exhibit, 1, out) < 0 ||
-            text_report_write(&exhibit, 1, out) < 0 || page_write(&exhibit, 1, out) < 0)
+            json_report_write(&exhibit, 1, out) < 0 || text_report_write(&exhibit, 1, out) < 0 ||
+            page_write(&exhibit, 1, out) < 0)
             abort();
     }
 }

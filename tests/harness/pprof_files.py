@@ -57,3 +57,25 @@ def message(types, samples, comments=()):
 def pprof(path, *content, **more):
     path.write_bytes(gzip.compress(message(*content, **more)))
     return path
+
+
+TYPES = {"cpu": CPU, "wall": ["samples/count", "wall/nanoseconds"], "await": ["samples/count", "await/nanoseconds"],
+         "lock": ["samples/count", "lock/nanoseconds"], "exception": ["samples/count", "exceptions/count"],
+         "gc": ["collections/count", "gc_pause/nanoseconds"], "alloc": ["samples/count", "alloc_space/bytes"],
+         "calls": ["samples/count", "calls/count"], "heap": ["inuse_objects/count", "inuse_space/bytes"]}
+
+
+def steady(stack, count, start=0, end=2000, **labels):
+    """A row for timed(): that many samples, spread evenly over those milliseconds."""
+    return stack, [start + (end - start) * index / count for index in range(count)], labels
+
+
+def timed(path, kind, rows, comments=(), amount=None):
+    """A profile of pid 7 over two seconds, in which a sample is worth 10 ms, or else `amount`."""
+    def sample(stack, times, labels):
+        times = [round(10**6 * time) for time in times]
+        worth = amount or (1 if TYPES[kind][1].endswith("/count") else 10**7)
+        return (stack, [len(times), len(times) * worth], [("pid", "7"), *labels.items()],
+                moments(*(time - before for before, time in zip([0, *times], times))))
+
+    return pprof(path, TYPES[kind], [sample(*row) for row in rows], comments=comments)

@@ -131,6 +131,18 @@ def diagnostics():
     return [nettrace.stream(payloads.items(), [4096]), nettrace.reply(info)]
 
 
+def trace():
+    method = struct.pack("<QQQIII", 1, 2, 4090, 20, 0, 0) + wide("App+<Run>d__1") + wide("MoveNext")
+    payloads = {152: struct.pack("<QQII", 2, 0, 0, 0) + wide("/app/App.dll"), 143: method, 80: wide("E"),
+                10: struct.pack("<IIHQQ", 9, 0, 0, 9, 7) + wide("A")}
+    return [nettrace.stream(payloads.items(), [4096, 4100, 1])]
+
+
+def deps_json():
+    return [b'{"runtimeTarget": {"name": "n"}, "libraries": {"P/1": {"type": "package"}},'
+            b'"targets": {"n": {"P/1": {"runtime": {"lib/A.dll": {}, "B.dll": {}}}}}}']
+
+
 def inline_tree():
     """A method with two inlined ones, of which the first has another."""
     def number(value):

@@ -1,9 +1,11 @@
 #include "userspace/profile/blame.h"
 
+/* ASP.NET Core, or a middleware by its conventional name, as the frames between may have left by tail calls. */
 static bool calls_handler(const struct blame *blame, uint32_t caller)
 {
-    return caller != BLAME_NOBODY && blame->categories[caller] == CATEGORY_FRAMEWORK &&
-           string_after(profile_function_name(blame->profile, caller), "Microsoft.AspNetCore.");
+    const char *name = caller != BLAME_NOBODY ? profile_function_name(blame->profile, caller) : "";
+    return string_after(name, "Microsoft.AspNetCore.") || string_ends_with(name, "Middleware.InvokeAsync") ||
+           string_ends_with(name, "Middleware.Invoke");
 }
 
 static struct blamed_stack descend(const struct blame *blame, struct blamed_stack stack, uint32_t id)
@@ -14,7 +16,7 @@ static struct blamed_stack descend(const struct blame *blame, struct blamed_stac
     if (function->kind == FRAME_MARKER && strcmp(name, FRAME_HELD_BY) == 0)
         return (struct blamed_stack){BLAME_NOBODY, stack.app, stack.owner, BLAME_NOBODY, stack.category, false};
     stack.category = (uint8_t)category_under(stack.category, category);
-    if (category == CATEGORY_GENERATED && calls_handler(blame, stack.managed))
+    if (category == CATEGORY_GENERATED && category_is_request_pipeline(name) && calls_handler(blame, stack.managed))
         stack.app = BLAME_NOBODY; /* the handler may be inlined here, and a middleware is not to answer for it */
     if (category == CATEGORY_APP)
         stack.app = id;

@@ -1,4 +1,5 @@
 /* The rules. docs/findings.md has their thresholds too. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -58,7 +59,13 @@ static void check_pauses(struct inquiry *inquiry)
     if (share < 0.1)
         return;
     SAY(inquiry, "Collections pause the process for %.0f%% of the time", 100 * share);
-    inquiry_blame(inquiry, fmin(share, 1), ", most of all those triggered by ", all.method);
+    /* One in the background pauses little, and costs far more than its pauses. */
+    INQUIRY_MARK(inquiry, "[collection] gen2");
+    const struct portion full = inquiry_select(inquiry, inquiry_is_marked);
+    const bool blames_full = full.share >= 0.1 && full.method != BLAME_NOBODY;
+    if (blames_full)
+        SAY(inquiry, ", and %" PRIu64 " of them went over the whole heap", full.count);
+    inquiry_blame(inquiry, fmin(share, 1), ", most of all those triggered by ", blames_full ? full.method : all.method);
     inquiry_suggest_sampling(inquiry, "--event alloc");
 }
 
