@@ -84,12 +84,12 @@ def test_a_rule_fires_and_stays_quiet(tmp_path, rule, event, share, method, loud
 
 
 def test_throttling(tmp_path):
-    def after(throttled):
-        return findings(timed(tmp_path / "a.pb.gz", "cpu", [*REST, steady("App.Busy", 30)],
+    def after(throttled, **labels):
+        return findings(timed(tmp_path / "a.pb.gz", "cpu", [*REST, steady("App.Busy", 30, **labels)],
                               [f"# throttled in {throttled} of 20 periods, for 900 ms"]))
 
     assert [(found["rule"], found["share"], found["method"]) for found in after(15)] == [("throttling", 0.75, "App.Busy")]
-    assert after(1) == []
+    assert after(1) == [] and after(15, pid="8")[0]["method"] is None
 
 
 def test_a_large_share_of_next_to_nothing_is_no_finding(tmp_path):

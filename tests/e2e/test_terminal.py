@@ -18,7 +18,7 @@ def run(*arguments):
 
 
 @pytest.fixture
-def team(targets, tmp_path):
+def team(targets, tmp_path, daemon):
     """Team.cs, whose deps.json says that two of its three libraries are packages."""
     def library(name):
         return builds.csharp(name, f"""public static class {name} {{
@@ -34,7 +34,7 @@ def team(targets, tmp_path):
         "targets": {"net": {f"Acme.{name}/1.0.0": {"runtime": {f"lib/net6.0/{name}.dll": {}}} for name in kinds}},
         "libraries": {f"Acme.{name}/1.0.0": {"type": kind, "serviceable": False, "sha512": ""}
                       for name, kind in kinds.items()}}))
-    return targets.start(builds.dotnet("8"), folder / "Team.dll", env={"DOTNET_TieredCompilation": "0"})
+    return targets.start(builds.dotnet("8"), folder / "Team.dll", env={"DOTNET_TieredCompilation": "0", **daemon.env("team")})
 
 
 def test_packages_and_glue_are_not_the_apps_code(team, tmp_path):
@@ -49,6 +49,15 @@ def test_packages_and_glue_are_not_the_apps_code(team, tmp_path):
     screen = Screen(tmp_path, "report", saved)
     assert "[dynamic] lambda_method" in screen.text
     assert {row.split()[-1] for row in screen.rows("in the app's own code")} == {"Team.Main", "Team.Own", "Ours.Work"}
+
+
+def test_the_store_knows_the_packages_too(team, daemon):
+    daemon.start()
+    daemon.wait_for_windows(2)
+    daemon.stop()
+    (profile,) = json.loads(daemon.run_query("--format", "json")[1])["profiles"]
+    assert len(profile["packages"]) == 2 and not any(
+        method["code"] == "app" for method in profile["methods"] if method["name"] in ("First.Work", "Second.Work"))
 
 
 def test_an_idle_consumer_waits_for_no_lock(team):

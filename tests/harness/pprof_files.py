@@ -75,7 +75,7 @@ def timed(path, kind, rows, comments=(), amount=None):
     def sample(stack, times, labels):
         times = [round(10**6 * time) for time in times]
         worth = amount or (1 if TYPES[kind][1].endswith("/count") else 10**7)
-        return (stack, [len(times), len(times) * worth], [("pid", "7"), *labels.items()],
+        return (stack, [len(times), len(times) * worth], {"pid": "7", **labels}.items(),
                 moments(*(time - before for before, time in zip([0, *times], times))))
 
     return pprof(path, TYPES[kind], [sample(*row) for row in rows], comments=comments)

@@ -115,6 +115,11 @@ static const char *find_only_value(const struct profile *profile, const char *la
     return only;
 }
 
+bool inquiry_is_of_one_process(const struct inquiry *inquiry)
+{
+    return find_only_value(inquiry->profile, LABEL_PID) != NULL;
+}
+
 static void add_target(const struct profile *profile, bool may_be_all, struct text *out)
 {
     const char *pid = find_only_value(profile, LABEL_PID);

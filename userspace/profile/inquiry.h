@@ -46,6 +46,7 @@ bool inquiry_is_marked(const struct inquiry *inquiry, const struct profile_sampl
 struct portion inquiry_select(struct inquiry *inquiry, inquiry_test_fn *test);
 /* The function with the most in `weights`, or BLAME_NOBODY. */
 uint32_t inquiry_heaviest(const struct inquiry *inquiry);
+bool inquiry_is_of_one_process(const struct inquiry *inquiry);
 /* The seconds of threads that a weight stands for. */
 double inquiry_time(const struct inquiry *inquiry, double weight);
 const char *inquiry_leaf(const struct inquiry *inquiry, const struct profile_sample *sample);
