@@ -24,8 +24,8 @@ def as_json(*arguments):
 @pytest.fixture
 def job(tmp_path):
     def make(work, rest=400, name="App.Work"):
-        return timed(tmp_path / f"{work}-{rest}.pb.gz", "cpu", [steady(f"App.Main;{name}", work), steady("App.Main", rest)],
-                     JOB)
+        return timed(tmp_path / f"{work}-{rest}.pb.gz", "cpu",
+                     [steady(f"App.Main;{name}", work), steady("App.Main", rest)], JOB)
 
     return make
 
@@ -62,7 +62,8 @@ def test_several_runs_give_the_noise_between_them(job):
     assert (methods["App.Work"]["before"]["self"], methods["App.Work"]["self"]) == (3000, 3800)
 
 
-@pytest.mark.parametrize("arguments", [["a"], ["a", "b", "c"], ["--before", "a"], ["a", "--before", "b", "--after", "c"],
+@pytest.mark.parametrize("arguments", [["a"], ["a", "b", "c"], ["--before", "a"],
+                                       ["a", "--before", "b", "--after", "c"],
                                        ["a", "b", "--format", "firefox"], ["a", "b", "--top", "3", "-o", "a.html"]])
 def test_mistakes(arguments):
     assert run("diff", *arguments)[0] == 2
@@ -89,7 +90,8 @@ def test_a_wait_is_charged_to_the_app_and_idle_threads_are_left_out(tmp_path):
     (profile,) = report["profiles"]
     assert {key: value for key, value in profile.items() if key not in ("facts", "code")} == {
         "event": "wall", "unit": "samples", "period_ns": 10**7, "start_ms": 1798168200000, "seconds": 2, "total": 200,
-        "out_of_focus": 0, "idle": 600, "packages": [], "waits": [{"name": "App.Pause", "reason": "sleep", "weight": 150}],
+        "out_of_focus": 0, "idle": 600, "packages": [],
+        "waits": [{"name": "App.Pause", "reason": "sleep", "weight": 150}],
         "endpoints": [{"name": "GET /", "weight": 150}, {"name": "[no endpoint]", "weight": 50}],
         "methods": [{"name": "App.Run", "module": None, "package": None, "code": "app", "self": 50, "total": 200}]}
     assert as_json("report", path, "--idle")[0]["total"] == profiles.Stacks(output("report", path), "").total == 800

@@ -78,6 +78,7 @@ def test_names_are_whole_bounded_and_printable(targets):
     assert re.match(r"\d+ threads idle:", text.splitlines()[-1])
 
 
+@pytest.mark.matrix
 def test_the_incidents_of_the_deadlock_and_of_the_starved_pool(targets):
     """From .NET 10 on, the JIT inlines GetPrice into the code that is generated to call the handler."""
     orders = locks.Orders(targets, "9", has_downstream=True)

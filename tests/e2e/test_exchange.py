@@ -59,7 +59,8 @@ def test_our_totals_of_a_trace_are_those_of_trace_event(targets, tmp_path, figur
     tool = builds.only(builds.PACKAGES, "dotnet-trace/*/tools/*/any")
     target, path = machinery.start(targets, version), tmp_path / "a.nettrace"
     tracer = targets.start(builds.dotnet("10"), tool / "dotnet-trace.dll", "collect", "-p", target.pid, "-o", path,
-                           "--providers", "Microsoft-DotNETCore-SampleProfiler,Microsoft-Windows-DotNETRuntime:0x8019:5",
+                           "--providers",
+                           "Microsoft-DotNETCore-SampleProfiler,Microsoft-Windows-DotNETRuntime:0x8019:5",
                            is_ready=False, env={"DOTNET_ROLL_FORWARD": "Major"})
     wait_until(target.has_event_session, "the session is open")
     target.command(PROCESS_INFO)
@@ -85,7 +86,7 @@ def test_our_totals_of_a_trace_are_those_of_trace_event(targets, tmp_path, figur
     assert allocated.total == theirs["alloc"].total() and allocated.under("Node") == theirs["alloc"]["Node"] > 0
     assert thrown.total == theirs["exception"].total() == 400 and thrown.matching("Often;.*Refusal$") == 300
     wall.assert_share(profiles.is_named, 0.99)
-    figure(f"{wall.total} samples, {allocated.total} bytes and {thrown.total} exceptions, all as TraceEvent counts them")
+    figure(f"{wall.total} samples, {allocated.total} bytes and {thrown.total} exceptions, as TraceEvent counts them")
 
     path.write_bytes(path.read_bytes()[:path.stat().st_size // 2])
     assert "is cut short" in profiles.wait(profiles.start("report", path))[2]

@@ -33,7 +33,8 @@ def assert_named_anyway(result, reason):
 @pytest.mark.no_root
 @pytest.mark.parametrize("option, value", [
     *(("--pid", value) for value in ["", "abc", "12x", "0", "-5", "1,,2", "1,", " 1", "1.0", "99999999999999999999"]),
-    *(("--seconds", value) for value in ["", "0", "-1", "10x", "s", "40d", "1e3", "nan", "inf", "1.2.3", "1,5", "0x10"]),
+    *(("--seconds", value)
+      for value in ["", "0", "-1", "10x", "s", "40d", "1e3", "nan", "inf", "1.2.3", "1,5", "0x10"]),
     *(("--hz", value) for value in ["0", "99.5", "10001", "+99", "٩٩"]),
     ("--by", "name"), ("--by", "pid,pid"), ("--perf-map", "on"), ("--format", "svg"), ("--symbol-server", "ftp://x"),
 ])

@@ -88,7 +88,8 @@ def test_throttling(tmp_path):
         return findings(timed(tmp_path / "a.pb.gz", "cpu", [*REST, steady("App.Busy", 30, **labels)],
                               [f"# throttled in {throttled} of 20 periods, for 900 ms"]))
 
-    assert [(found["rule"], found["share"], found["method"]) for found in after(15)] == [("throttling", 0.75, "App.Busy")]
+    assert [(found["rule"], found["share"], found["method"]) for found in after(15)] == [
+        ("throttling", 0.75, "App.Busy")]
     assert after(1) == [] and after(15, pid="8")[0]["method"] is None
 
 

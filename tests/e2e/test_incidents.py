@@ -168,4 +168,5 @@ def test_a_service_on_real_libraries_has_its_own_rows_and_no_finding(targets, tm
     screen = Screen(tmp_path, "profile", "-p", target.pid, "--seconds", 5, "--format", "text")
     assert screen.findings == []
     assert len(own := screen.rows(OWN_CODE)) > 10 and all(" Store." in row for row in own)
-    assert {"Polly.Core", "Grpc.Net.Client", "Serilog.AspNetCore"} <= {row.split()[-1] for row in screen.rows("Packages")}
+    packages = {row.split()[-1] for row in screen.rows("Packages")}
+    assert {"Polly.Core", "Grpc.Net.Client", "Serilog.AspNetCore"} <= packages

@@ -93,6 +93,7 @@ def test_doctor_says_whether_inlined_methods_are_shown(targets):
     assert finding(start(targets, "8", "sleep")).startswith("shown")
 
 
+@pytest.mark.matrix
 def test_the_incident_of_the_division(targets):
     orders = Orders(targets, "10")
     orders.load("/score", 1)

@@ -62,6 +62,7 @@ def test_a_brief_holder_is_never_blamed_for_its_work_outside(targets, figure, ve
     figure(f"{inside:.0%} with the holder inside the lock")
 
 
+@pytest.mark.matrix
 def test_the_incident_of_the_ledger(targets):
     orders = locks.Orders(targets, "10")
     orders.get("/ledger/read")

@@ -107,7 +107,8 @@ def test_a_narrow_box_keeps_the_method(show):
     page = show(STACKS)
 
     def labels(name, is_method=True):
-        return list(dict.fromkeys(page.run(f"[900, 160, 115, 60].map(width => graph.label('{name}', {is_method:d}, width))")))
+        script = f"[900, 160, 115, 60].map(width => graph.label('{name}', {is_method:d}, width))"
+        return list(dict.fromkeys(page.run(script)))
 
     assert labels("Contoso.Commerce.Shop.Catalog.Search") == [
         "Contoso.Commerce.Shop.Catalog.Search", "…Shop.Catalog.Search", "…Catalog.Search", "…Search"]
@@ -148,7 +149,8 @@ def test_the_zoom_survives_a_change_of_view_and_search_and_table_follow_it(show)
     page["plumbing"].click()
     for number, share in [(1, 40), (2, 20), (1, 40)]:
         page["next"].click()
-        assert page["matched"].text.endswith(f"box {number} of 2") and page["details"].text.startswith(f"{share} samples")
+        assert page["matched"].text.endswith(f"box {number} of 2")
+        assert page["details"].text.startswith(f"{share} samples")
 
 
 def test_the_address_holds_the_view(show, tmp_path):
@@ -201,7 +203,8 @@ def test_a_stretch_of_time_narrows_everything(browser, tmp_path):
     assert page.names()[2] == ["App.Always", "App.Spike"]
 
     page = Page(browser, tmp_path / "page.html", "#from=1.005&to=1.505&view=table")
-    assert page.table()[:2] == [["90", "64.3%", "90", "64.3%", "App.Spike"], ["50", "35.7%", "50", "35.7%", "App.Always"]]
+    assert page.table()[:2] == [["90", "64.3%", "90", "64.3%", "App.Spike"],
+                                ["50", "35.7%", "50", "35.7%", "App.Always"]]
     assert "35.7% GET /" in page["endpoint"].text
     Select(page["thread"]).select_by_value("a")
     assert page.table()[0] == ["50", "35.7%", "50", "35.7%", "App.Always"]

@@ -65,6 +65,7 @@ def test_exceptions_and_collections_in_every_format(targets, tmp_path):
     assert f"gc: {sum(map(int, counts))} collections in" in messages
 
 
+@pytest.mark.matrix
 def test_the_incident_of_the_large_arrays(targets, tmp_path):
     orders, saved = Orders(targets, "9"), tmp_path / "alloc.pb.gz"
     orders.load("/export", 2)

@@ -34,13 +34,15 @@ def team(targets, tmp_path, daemon):
         "targets": {"net": {f"Acme.{name}/1.0.0": {"runtime": {f"lib/net6.0/{name}.dll": {}}} for name in kinds}},
         "libraries": {f"Acme.{name}/1.0.0": {"type": kind, "serviceable": False, "sha512": ""}
                       for name, kind in kinds.items()}}))
-    return targets.start(builds.dotnet("8"), folder / "Team.dll", env={"DOTNET_TieredCompilation": "0", **daemon.env("team")})
+    return targets.start(builds.dotnet("8"), folder / "Team.dll",
+                         env={"DOTNET_TieredCompilation": "0", **daemon.env("team")})
 
 
 def test_packages_and_glue_are_not_the_apps_code(team, tmp_path):
     saved, capture = tmp_path / "a.pb.gz", tmp_path / "capture"
     status, _, messages = profiles.wait(profiles.begin(team, "--lines", "-o", saved, "--record", capture, seconds=1))
-    assert status == 0 and sorted(re.findall("no lines.*", messages))[1] == "no lines: Ours was built without a portable PDB"
+    assert status == 0
+    assert sorted(re.findall("no lines.*", messages))[1] == "no lines: Ours was built without a portable PDB"
     assert re.search(r"no lines in packages that have no PDB here: (First, Second|Second, First)\n", messages)
     for path in (saved, capture):
         (profile,) = json.loads(output("report", path, "--format", "json"))["profiles"]

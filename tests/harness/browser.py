@@ -39,7 +39,7 @@ class Page:
 
     def boxes(self):
         """The rows that are laid out: for each box its name, its left edge and its width."""
-        return self.run("graph.rows.map(row => row.map(box => [model.names[box.frame], box.x, box.width]))")
+        return self.run("graph.rows.map(row => row.map(box => [activeModel.names[box.frame], box.x, box.width]))")
 
     def names(self):
         return [[box[0] for box in row] for row in self.boxes() if row]

@@ -45,7 +45,8 @@ def firefox(folder):
     folder.mkdir()
     (folder / "user.js").write_text("".join(f'user_pref("{name}", {json.dumps(value)});\n'
                                             for name, value in settings.items()))
-    with subprocess.Popen(["firefox-esr", "--headless", "--marionette", "--offline", "--no-remote", "--profile", folder],
+    with subprocess.Popen(["firefox-esr", "--headless", "--marionette", "--offline", "--no-remote",
+                           "--profile", folder],
                           env={"PATH": os.environ["PATH"], "HOME": str(folder)}, stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as process:
         try:

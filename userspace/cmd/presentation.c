@@ -49,12 +49,12 @@ static const struct output_format {
     enum view_marks marks;
     bool is_report; /* then its stacks are logical by default */
 } formats[] = {
-    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, NULL, folded_write},
+    [FORMAT_FOLDED] = {"folded", {".folded", ".collapsed", ".txt"}, NULL, .write = folded_write},
     [FORMAT_HTML] = {"html", {".html", ".htm"}, is_listed_label, page_write, VIEW_MARKS_KEPT, true},
     [FORMAT_TEXT] = {"text", {NULL}, is_listed_label, text_report_write, .is_report = true},
-    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write, VIEW_MARKS_IN_RAW_NAMES},
-    [FORMAT_SPEEDSCOPE] = {"speedscope", {".speedscope.json"}, is_label_of_track, speedscope_write},
-    [FORMAT_FIREFOX] = {"firefox", {".firefox.json"}, is_label_of_track, firefox_write},
+    [FORMAT_PPROF] = {"pprof", {".pb.gz", ".pprof"}, is_any_label, pprof_write, .marks = VIEW_MARKS_IN_RAW_NAMES},
+    [FORMAT_SPEEDSCOPE] = {"speedscope", {".speedscope.json"}, is_label_of_track, .write = speedscope_write},
+    [FORMAT_FIREFOX] = {"firefox", {".firefox.json"}, is_label_of_track, .write = firefox_write},
     [FORMAT_JSON] = {"json", {".json"}, is_listed_label, json_report_write, .is_report = true},
 };
 

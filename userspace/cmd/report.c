@@ -52,10 +52,10 @@ static void request_done(struct request *request)
 
 static int take_bound(const char *option, const char *text, struct bound *bound)
 {
-    char *end;
+    char *end = NULL;
     bound->is_from_start = text[0] == '+';
     const double seconds = bound->is_from_start && is_digit(text[1]) ? strtod(text, &end) : -1;
-    if (seconds >= 0 && seconds < MAX_OFFSET_SECONDS && !*end)
+    if (end && !*end && seconds < MAX_OFFSET_SECONDS)
         bound->time = (uint64_t)(seconds * (double)SECONDS(1));
     else if (bound->is_from_start ? !times_parse_duration(text + 1, &bound->time)
                                   : !times_parse(text, clock_now() + clock_wall_offset(), 0, &bound->time))

@@ -88,7 +88,8 @@ static void look_at(void *context, pid_t pid)
 static void find(const struct targets *targets, pid_list *found, struct text *why)
 {
     const struct label_rules every_process = {0};
-    struct survey survey = {targets, .discovery = {&every_process, &survey.modules}, found, .distance = SIZE_MAX};
+    struct survey survey = {targets, .discovery = {.rules = &every_process, .modules = &survey.modules}, found,
+                            .distance = SIZE_MAX};
     discovery_list_processes(look_at, &survey);
     const struct label_rule *first = &targets->rules.rules.items[0];
     if (found->count == 0)

@@ -89,13 +89,14 @@ static json_t *list_methods(const struct exhibit *exhibit)
 {
     AUTO(totals_done) struct method_totals totals[2] = {0};
     AUTO_FREE struct method_row *rows = calloc(exhibit->stacks->functions.count + 1, sizeof(*rows));
-    for (enum exhibit_side side = 0; side < exhibit->side_count; side++)
-        if (!rows || method_totals_init(&totals[side], exhibit, side) < 0)
-            return NULL;
+    const bool is_comparison = exhibit_is_comparison(exhibit);
+    if (!rows || method_totals_init(&totals[SIDE_AFTER], exhibit, SIDE_AFTER) < 0 ||
+        (is_comparison && method_totals_init(&totals[SIDE_BEFORE], exhibit, SIDE_BEFORE) < 0))
+        return NULL;
     size_t count = 0;
     for (uint32_t id = 0; id < exhibit->stacks->functions.count; id++) {
         const double total = totals[SIDE_AFTER].functions[id].total;
-        if (total > 0 || (exhibit_is_comparison(exhibit) && totals[SIDE_BEFORE].functions[id].total > 0))
+        if (total > 0 || (is_comparison && totals[SIDE_BEFORE].functions[id].total > 0))
             rows[count++] = (struct method_row){id, total, profile_function_name(exhibit->stacks, id)};
     }
     qsort(rows, count, sizeof(*rows), compare_methods);

@@ -226,7 +226,7 @@ static int rank(const struct report *report, enum exhibit_measure measure, int d
     return 0;
 }
 
-static void print_heading(const struct report *report, enum exhibit_measure measure, int direction, bool has_app_code)
+static void print_title(const struct report *report, enum exhibit_measure measure, int direction, bool has_app_code)
 {
     const bool is_counted = event_kinds[report->stacks->event].unit == UNIT_COUNT;
     const char *what = is_counted ? "count" : profile_is_in_bytes(report->stacks) ? "bytes" : "time";
@@ -246,7 +246,11 @@ static void print_heading(const struct report *report, enum exhibit_measure meas
         (void)fprintf(report->out, "\n%s by %s %s%s\n", is_comparison ? verb : "Hottest",
                       measure == BY_SELF ? "self" : "total", what,
                       measure == BY_TOTAL && has_app_code ? ", in the app's own code" : "");
-    if (is_comparison)
+}
+
+static void print_columns(const struct report *report)
+{
+    if (exhibit_is_comparison(report->exhibit))
         (void)fprintf(report->out, TEXT_COMPARISON_COLUMNS "%s\n",
                       compares_objects(report) ? "    objects     change" : "");
     else if (report->stacks->event == EVENT_HEAP)
@@ -259,7 +263,8 @@ static int print_table(const struct report *report, enum exhibit_measure measure
 {
     AUTO(rows_done) struct rows rows = {0};
     int result = rank(report, measure, direction, has_app_code, &rows);
-    print_heading(report, measure, direction, has_app_code);
+    print_title(report, measure, direction, has_app_code);
+    print_columns(report);
     const bool is_short =
         exhibit_is_comparison(report->exhibit) || (report->stacks->event == EVENT_HEAP && measure == BY_TOTAL);
     const size_t usual = report->exhibit->screen_lines ? text_summary_count_brief_rows(report->exhibit)

@@ -183,8 +183,10 @@ static void check_throttling(struct inquiry *inquiry)
     const double share = fmin(1, (double)worst.throttled_periods / (double)worst.periods);
     const bool is_known = inquiry_is_of_one_process(inquiry);
     SAY(inquiry, "%s ran out of CPU time in %.0f%% of its periods, and was held up for %.1f s",
-        is_known ? "Its cgroup" : "The cgroup of one of the processes", 100 * share, clock_in_seconds(worst.nanoseconds));
-    inquiry_blame(inquiry, share, "; the busiest method is ", is_known ? inquiry_select(inquiry, NULL).method : BLAME_NOBODY);
+        is_known ? "Its cgroup" : "The cgroup of one of the processes", 100 * share,
+        clock_in_seconds(worst.nanoseconds));
+    inquiry_blame(inquiry, share, "; the busiest method is ",
+                  is_known ? inquiry_select(inquiry, NULL).method : BLAME_NOBODY);
     inquiry_suggest_sampling(inquiry, "--event wall --focus 'wait. CPU'");
 }
 

@@ -7,14 +7,14 @@ const VIEWS = ["callees", "callers", "table", "method"];
 const kinds = JSON.parse(byId("data").textContent);
 const models = new Map();
 const drawn = new Map(); // for each step of drawing, what it was last done for
-let choices, model, zoomedWeights, isMatch;
+let choices, activeModel, zoomedWeights, isMatch;
 
 const showMethod = (method) => choose({ view: "method", method });
 const zoomKey = () => (choices.view === "callers" ? "leaf" : "zoom");
 const hasGraph = () => choices.view === "callees" || choices.view === "callers";
 const graph = new Graph(
   byId("graph"),
-  (box) => describeBox(model, box),
+  (box) => describeBox(activeModel, box),
   (path) => choose({ [zoomKey()]: path }),
 );
 const timeline = new Timeline(byId("timeline"), (from, to) => choose({ from, to }));
@@ -38,11 +38,11 @@ function isStale(step, ...inputs) {
 
 function settleModel() {
   const { event, stacks, endpoint, thread, from, to, plumbing } = choices;
-  model = modelOf(event, stacks);
-  if (isStale("facts", model)) showFacts(model);
-  if (!isStale("samples", model, endpoint, thread, from, to, plumbing)) return;
-  model.narrow(choices);
-  for (const label of ["endpoint", "thread"]) listValues(model, label, choices[label]);
+  activeModel = modelOf(event, stacks);
+  if (isStale("facts", activeModel)) showFacts(activeModel);
+  if (!isStale("samples", activeModel, endpoint, thread, from, to, plumbing)) return;
+  activeModel.narrow(choices);
+  for (const label of ["endpoint", "thread"]) listValues(activeModel, label, choices[label]);
 }
 
 function search() {
@@ -54,24 +54,24 @@ function search() {
   } catch (error) {
     [test, trouble] = [() => false, `Not a regular expression: ${error.message.split(": ").at(-1)}`];
   }
-  graph.matches = text === "" ? [] : model.names.map((name, frame) => frame > 0 && test(name));
-  isMatch = text === "" ? null : model.markUnder(graph.matches);
+  graph.matches = text === "" ? [] : activeModel.names.map((name, frame) => frame > 0 && test(name));
+  isMatch = text === "" ? null : activeModel.markUnder(graph.matches);
   const weight = isMatch && zoomedWeights.selves[0].reduce((sum, self, node) => (isMatch[node] ? sum + self : sum), 0);
-  const where = zoomedWeights === model.all ? "" : " in the zoom";
-  byId("matched").textContent = trouble || (isMatch ? `${model.formatShare(weight)} matched${where}` : "");
+  const where = zoomedWeights === activeModel.all ? "" : " in the zoom";
+  byId("matched").textContent = trouble || (isMatch ? `${activeModel.formatShare(weight)} matched${where}` : "");
   byId("matched").className = trouble ? "wrong" : "";
 }
 
 function showControls() {
   const press = (button, isPressed) => button.setAttribute("aria-pressed", isPressed);
   for (const view of VIEWS) press(byId(`show-${view}`), view === choices.view);
-  for (const button of byId("kinds").children) press(button, button.value === model.event);
+  for (const button of byId("kinds").children) press(button, button.value === activeModel.event);
   for (const id of ["regex", "plumbing", "widths"]) byId(id).checked = choices[id];
   for (const id of ["from", "to"]) byId(id).value = choices[id] || "";
   if (byId("search").value !== choices.search) byId("search").value = choices.search;
   for (const id of ["table", "method"]) byId(id).hidden = choices.view !== id;
   byId("graph").hidden = !hasGraph();
-  byId("time").hidden = !model.moments;
+  byId("time").hidden = !activeModel.moments;
   byId("next").hidden = !hasGraph() || choices.search === "";
   byId("reset").disabled = choices.zoom.length + choices.leaf.length === 0;
 }
@@ -80,53 +80,60 @@ function showControls() {
 function drawGraph() {
   const { view, zoom, leaf, widths } = choices;
   const isInverted = view === "callers";
-  const isNew = isStale("boxes", model.all, isInverted, isInverted ? zoom : leaf);
-  if (isNew) graph.show(model, isInverted ? model.within(zoom, []) : model.within([], leaf), isInverted);
-  graph.side = Number(widths && model.isComparison);
+  const isNew = isStale("boxes", activeModel.all, isInverted, isInverted ? zoom : leaf);
+  if (isNew)
+    graph.show(activeModel, isInverted ? activeModel.within(zoom, []) : activeModel.within([], leaf), isInverted);
+  graph.side = Number(widths && activeModel.isComparison);
   if (isStale("layout", graph.root, choices[zoomKey()], widths, byId("graph").clientWidth))
     graph.zoom(choices[zoomKey()]);
-  if (isNew && !isInverted && zoom.length + leaf.length === 0) graph.reveal(model.hottestPath().length);
+  if (isNew && !isInverted && zoom.length + leaf.length === 0) graph.reveal(activeModel.hottestPath().length);
   else graph.paint();
 }
 
 function drawMethod() {
-  const frame = model.frameByName.get(choices.method);
-  describeMethod(model, choices.method, model.methods(model.all)[frame]);
-  (frame ? model.neighbours(frame) : [[], []]).forEach((rows, index) => neighbours[index].show(model, rows));
+  const frame = activeModel.frameByName.get(choices.method);
+  describeMethod(activeModel, choices.method, activeModel.methods(activeModel.all)[frame]);
+  (frame ? activeModel.neighbours(frame) : [[], []]).forEach((rows, index) =>
+    neighbours[index].show(activeModel, rows),
+  );
 }
 
 function draw() {
   settleModel();
   if (!VIEWS.includes(choices.view)) choices.view = VIEWS[0];
-  for (const key of ["zoom", "leaf"]) if (!choices[key].every((frame) => model.names[frame])) choices[key] = [];
-  if (isStale("zoom", model.all, choices.zoom, choices.leaf)) zoomedWeights = model.within(choices.zoom, choices.leaf);
+  for (const key of ["zoom", "leaf"]) if (!choices[key].every((frame) => activeModel.names[frame])) choices[key] = [];
+  if (isStale("zoom", activeModel.all, choices.zoom, choices.leaf))
+    zoomedWeights = activeModel.within(choices.zoom, choices.leaf);
   if (isStale("search", zoomedWeights, choices.search, choices.regex)) search();
   showControls();
-  describeZoom(model, choices.view === "method" ? Address.DEFAULTS : choices, zoomedWeights);
-  if (model.moments) timeline.show(model, kinds.some(({ event }) => event === "gc") ? modelOf("gc") : null, isMatch);
+  describeZoom(activeModel, choices.view === "method" ? Address.DEFAULTS : choices, zoomedWeights);
+  if (activeModel.moments)
+    timeline.show(activeModel, kinds.some(({ event }) => event === "gc") ? modelOf("gc") : null, isMatch);
   if (hasGraph()) return drawGraph();
   byId("details").replaceChildren();
   if (choices.view === "method") return drawMethod();
   table.show(
-    model,
-    model.methods(zoomedWeights).filter((row) => !isMatch || graph.matches[row.frame]),
+    activeModel,
+    activeModel.methods(zoomedWeights).filter((row) => !isMatch || graph.matches[row.frame]),
   );
 }
 
 // In other stacks the zoom is found again by its names.
 function choose(changes, isNewStep = true) {
-  const names = [choices.zoom, choices.leaf].map((path) => path.map((frame) => model.names[frame]));
+  const names = [choices.zoom, choices.leaf].map((path) => path.map((frame) => activeModel.names[frame]));
   Object.assign(choices, changes);
   if (["event", "stacks", "plumbing"].some((key) => key in changes)) {
     settleModel();
-    [choices.zoom, choices.leaf] = names.map((path, index) => (path.length > 0 ? model.findPath(path, index > 0) : []));
+    [choices.zoom, choices.leaf] = names.map((path, index) =>
+      path.length > 0 ? activeModel.findPath(path, index > 0) : [],
+    );
   }
   Address.write(choices, isNewStep);
   draw();
 }
 
 function showView(view) {
-  if (view === "method" && hasGraph() && graph.selected.frame) showMethod(model.names[graph.selected.frame]);
+  if (view === "method" && hasGraph() && graph.selected.frame) showMethod(activeModel.names[graph.selected.frame]);
   else choose({ view });
 }
 
@@ -150,10 +157,10 @@ function handleKey(event) {
   const actions = {
     "/": () => byId("search").focus(),
     ...Object.fromEntries(VIEWS.map((view, index) => [index + 1, () => showView(view)])),
-    k: () => choose({ event: following(kinds, (kind) => kind.event === model.event).event }),
-    l: () => choose({ stacks: following(model.stacks, ({ name }) => name === model.name).name }),
+    k: () => choose({ event: following(kinds, (kind) => kind.event === activeModel.event).event }),
+    l: () => choose({ stacks: following(activeModel.stacks, ({ name }) => name === activeModel.name).name }),
     p: () => byId("plumbing").click(),
-    b: () => model.isComparison && byId("widths").click(),
+    b: () => activeModel.isComparison && byId("widths").click(),
     e: () => byId("endpoint").focus(),
     t: toggleTheme,
     Escape: () => byId("reset").click(),
