@@ -117,10 +117,10 @@ def test_map_leaves_the_room_to_the_target(targets, version, options):
     assert "running out of room" in interrupt(process).messages
 
 
-def profile_allocations(target, *options):
+def profile_allocations(target, *options, meanwhile=lambda: None):
     process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 600, *options,
                              process_group=0)
-    wait_until(target.has_event_session, "the session is open")
+    wait_until(lambda: meanwhile() or target.has_event_session(), "the session is open")
     return process
 
 
@@ -147,7 +147,13 @@ def test_blocked_profiler_does_not_keep_the_target_from_exiting(targets, tmp_pat
     os.mkfifo(tmp_path / "fifo")
     reader = os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK)
     fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 1 << 20)
-    process = profile_allocations(target, "--record", tmp_path / "fifo", "--perf-map", "never")
+
+    def make_room():
+        """What a capture has before its first sample would already fill the FIFO."""
+        if select.select([reader], [], [], 0)[0]:
+            os.read(reader, 1 << 20)
+
+    process = profile_allocations(target, "--record", tmp_path / "fifo", "--perf-map", "never", meanwhile=make_room)
     with open(tmp_path / "fifo", "wb") as writer:
         wait_until(lambda: not select.select([], [writer], [], 0)[1], "the FIFO is full, and blocks dnprof")
     wait_until(lambda: "sock_alloc_send_pskb" in target.of_each_thread("wchan"), "the target's socket is full")

@@ -69,7 +69,9 @@ def test_a_target_that_is_killed_gives_what_was_read(targets, tmp_path):
     target, capture = memory(targets), tmp_path / "capture"
     process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--record", capture)
     wait_until(target.has_event_session, "the session is open")
-    wait_until(lambda: ask(target, "allocate 1000000") and b"Apple\0" in capture.read_bytes(), "events have been read")
+    # The name is in the capture once for each event, and may also be there as a part of the assembly.
+    wait_until(lambda: ask(target, "allocate 1000000") and capture.read_bytes().count(b"Apple\0") > 10,
+               "events have been read")
     target.process.kill()
     status, folded, messages = profiles.wait(process)
     assert status == 0 and "Memory.MakeApple;Apple " in folded and "the event stream was cut short" in messages

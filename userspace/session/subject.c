@@ -140,6 +140,9 @@ int subject_prepare(struct subject *subject)
         subject->model->runtime_module ? module_native(subject->model->runtime_module) : NULL;
     if (runtime)
         work_find_functions(runtime);
+    /* Read when it is first watched, this would delay the processes behind it, in time that counts as sampled. */
+    if (process_model_runtime(subject->model))
+        (void)module_hijack_code(process_model_runtime(subject->model));
     process_model_prepare(subject->model);
     recorder_prepare(&subject->recording);
     subject_advance(subject);
