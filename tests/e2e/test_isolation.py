@@ -1,5 +1,4 @@
 """A process that is slow to look at, or whose files hang, costs the other processes nothing."""
-import re
 import resource
 import shutil
 import signal
@@ -12,6 +11,7 @@ from harness import builds, profiles
 from harness.targets import wait_until
 
 HZ = 999
+EPOLL_WAIT = "232"
 
 
 @pytest.fixture
@@ -75,8 +75,8 @@ def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
     # A runtime whose own files stop answering may hang in the middle of a command, which dnprof reports as an error.
     process = begin(target, bystander, perf_map="never" if moment == "during" else "auto")
     if moment == "during":
-        sleeps_in = Path(f"/proc/{process.pid}/wchan")
-        profiles.wait_for(process, lambda: re.search("ep_?poll", sleeps_in.read_text()), "dnprof is in its loop")
+        call = Path(f"/proc/{process.pid}/syscall")
+        profiles.wait_for(process, lambda: call.read_text().split()[0] == EPOLL_WAIT, "dnprof is in its loop")
         target.wait_for_work(0.3)
         servers[server].stop()
         target.tell("ping")  # which runs code that dnprof has not seen

@@ -28,9 +28,9 @@ static bool is_plain(const struct view_options *view)
 }
 
 /* They depend on which samples are chosen, and not on how those are shown. */
-static int add_findings(struct exhibit *exhibit, const struct presentation *presentation, const struct profile *profile)
+static int add_findings(struct exhibit *exhibit, struct gallery_options options, const struct profile *profile)
 {
-    const struct view_options *view = &presentation->view;
+    const struct view_options *view = options.view;
     const struct view_options plain = {.stacks = VIEW_STACKS_LOGICAL,
                                        .filter = view->filter,
                                        .may_be_foreign = view->may_be_foreign,
@@ -41,26 +41,25 @@ static int add_findings(struct exhibit *exhibit, const struct presentation *pres
                                        .until = view->until};
     AUTO(profile_done) struct profile shown = {0};
     const int result = is_plain(view) ? 0 : gallery_apply_view(&plain, profile, &shown);
-    if (result == 0 &&
-        findings_find(&exhibit->findings, is_plain(view) ? exhibit->stacks : &shown, presentation->source) < 0)
+    if (result == 0 && findings_find(&exhibit->findings, is_plain(view) ? exhibit->stacks : &shown, options.source) < 0)
         return FAIL(-ENOMEM, "out of memory");
     return result;
 }
 
-int gallery_add(struct gallery *gallery, const struct presentation *presentation, const struct profile *profile)
+int gallery_add(struct gallery *gallery, struct gallery_options options, const struct profile *profile)
 {
     const size_t index = gallery->count++;
     struct exhibit *exhibit = &gallery->exhibits[index];
-    struct view_options view = presentation->view;
+    struct view_options view = *options.view;
     int result = make_exhibit(&view, profile, &gallery->shown[index], exhibit);
-    if (result == 0 && presentation_has_both_stacks(presentation, profile)) {
+    if (result == 0 && options.wants_both_stacks) {
         view.stacks = exhibit->is_logical ? VIEW_STACKS_PHYSICAL : VIEW_STACKS_LOGICAL;
         exhibit->other_stacks = &gallery->other_stacks[index];
         result = make_exhibit(&view, profile, &gallery->shown_otherwise[index], &gallery->other_stacks[index]);
     }
     /* Whoever gives --focus is past asking what is wrong, and a part has other shares than the whole. */
-    if (result == 0 && presentation_is_report(presentation) && !view.focus && profile->event != EVENT_UNKNOWN)
-        result = add_findings(exhibit, presentation, profile);
+    if (result == 0 && options.wants_findings && !view.focus && profile->event != EVENT_UNKNOWN)
+        result = add_findings(exhibit, options, profile);
     return result;
 }
 

@@ -338,10 +338,19 @@ int presentation_write_exhibits(const struct presentation *presentation, struct 
     return result == 0 || result == -EPIPE ? 0 : report_unwritable(presentation, result, strerror(-result));
 }
 
+static int add_to_gallery(struct gallery *gallery, const struct presentation *presentation,
+                          const struct profile *profile)
+{
+    const struct gallery_options options = {&presentation->view, presentation->source,
+                                            presentation_has_both_stacks(presentation, profile),
+                                            presentation->format->is_report};
+    return gallery_add(gallery, options, profile);
+}
+
 int presentation_write(const struct presentation *presentation, const struct profile *profile)
 {
     AUTO(gallery_done) struct gallery gallery = {0};
-    const int result = gallery_add(&gallery, presentation, profile);
+    const int result = add_to_gallery(&gallery, presentation, profile);
     return result < 0 ? result : presentation_write_exhibits(presentation, gallery.exhibits, gallery.count);
 }
 
@@ -363,7 +372,7 @@ int presentation_write_bundle(const struct presentation *presentation, const str
 {
     AUTO(gallery_done) struct gallery gallery = {0};
     EVENT_FOREACH(kind, bundle->kinds) {
-        const int result = gallery_add(&gallery, presentation, &bundle->profiles[kind]);
+        const int result = add_to_gallery(&gallery, presentation, &bundle->profiles[kind]);
         if (result < 0)
             return result;
     }
@@ -391,11 +400,6 @@ bool presentation_uses_label(const struct presentation *presentation, const char
 {
     return view_needs_label(&presentation->view, name) ||
            (presentation->view.keeps_label && presentation->view.keeps_label(name));
-}
-
-bool presentation_is_report(const struct presentation *presentation)
-{
-    return presentation->format->is_report;
 }
 
 bool presentation_has_both_stacks(const struct presentation *presentation, const struct profile *profile)

@@ -96,8 +96,6 @@ void presentation_default_to_services(struct presentation *presentation);
 bool presentation_has_root(const struct presentation *presentation, const char *name);
 /* Once prepared: whether the output will show that label, or depends on it. */
 bool presentation_uses_label(const struct presentation *presentation, const char *name);
-/* Once prepared: whether the output is for people to read, and so has findings and leaves out idle threads. */
-bool presentation_is_report(const struct presentation *presentation);
 /* Once prepared: whether the output has both the logical and the physical stacks of that profile. */
 bool presentation_has_both_stacks(const struct presentation *presentation, const struct profile *profile);
 /* Once prepared: whether the output can tell of packages and of throttling. */

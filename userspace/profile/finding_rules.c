@@ -1,11 +1,11 @@
-/* The rules. docs/findings.md has their thresholds too. */
+#include "userspace/profile/finding_rules.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "symbolizer/clr/work.h"
-#include "userspace/profile/inquiry.h"
 #include "userspace/profile/spikes.h"
 #include "userspace/profile/throttling.h"
 

@@ -1,15 +1,8 @@
-/* A finding says in a sentence what is wrong in a profile. finding_rules.c has a rule for each. */
+/* All findings of a profile. finding_rules.c has a rule for each. */
 #pragma once
 
+#include "userspace/profile/finding.h"
 #include "userspace/profile/profile.h"
-
-struct finding {
-    const char *rule;
-    double share;       /* of the profile, from 0 to 1 */
-    struct text method; /* of the application; may be empty */
-    struct text sentence;
-    struct text command; /* that shows more, quoted for the shell */
-};
 
 struct findings {
     ARRAY(struct finding) all;

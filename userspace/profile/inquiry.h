@@ -2,7 +2,7 @@
 #pragma once
 
 #include "userspace/profile/blame.h"
-#include "userspace/profile/findings.h"
+#include "userspace/profile/finding.h"
 
 struct inquiry {
     const struct profile *profile;
@@ -29,15 +29,6 @@ struct portion {
 };
 
 typedef bool inquiry_test_fn(const struct inquiry *inquiry, const struct profile_sample *sample);
-
-struct finding_rule {
-    const char *name;
-    unsigned kinds;
-    void (*check)(struct inquiry *inquiry);
-};
-
-/* It ends with a row of zeros. */
-extern const struct finding_rule finding_rules[];
 
 /* Sets `is_under` for the stacks in which a name with one of those beginnings follows the application's last method. */
 void inquiry_mark(struct inquiry *inquiry, const char *const *prefixes);
