@@ -40,9 +40,9 @@ BPF_FLAGS := -target bpf -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -idirafter /usr/incl
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lpcre2-8 -lm -pthread
 
-PROTO := $(BUILD)/proto/pprof.pb-c
+PROTOS := $(BUILD)/proto/pprof.pb-c $(BUILD)/proto/push.pb-c
 OTHER_ARCH := $(filter-out $(ARCH),arm64 x86_64)
-SOURCES := $(shell find base ipc symbolizer userspace -name '*.c' ! -name '*_$(OTHER_ARCH).c') $(PROTO).c
+SOURCES := $(shell find base ipc symbolizer userspace -name '*.c' ! -name '*_$(OTHER_ARCH).c') $(PROTOS:=.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
 LIBRARY_SOURCES := $(filter-out userspace/main.c,$(SOURCES))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
@@ -77,9 +77,10 @@ $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/formats/%.proto
 	$(call show,GEN)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/kernel/sampler.o): $(SKELETON)
-$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/formats/pprof_,encode.o decode.o values.o)): $(PROTO).h
+$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/formats/pprof_,encode.o decode.o values.o)): $(PROTOS:=.h)
+$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/daemon/pyroscope.o): $(PROTOS:=.h)
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/formats/page.o): $(PAGE)
-$(foreach kind,$(KINDS),$(BUILD)/$(kind)/$(PROTO).o): COMMON_FLAGS += -w
+$(foreach kind,$(KINDS),$(PROTOS:%=$(BUILD)/$(kind)/%.o)): COMMON_FLAGS += -w
 
 $(BUILD)/release/%.o: %.c
 	@mkdir -p $(@D)
@@ -93,7 +94,7 @@ $(BUILD)/replay_speed: $(BUILD)/release/tests/bench/replay_speed.o $(LIBRARY_SOU
 
 # The portable program shares its objects with the normal one, but for those that would load a library.
 PORTABLE := $(BUILD)/static/dnprof
-PORTABLE_SOURCES := $(shell grep -l base/lazy_library.h $(filter-out $(PROTO).c,$(SOURCES))) packaging/portable.c
+PORTABLE_SOURCES := $(shell grep -l base/lazy_library.h $(filter-out $(PROTOS:=.c),$(SOURCES))) packaging/portable.c
 PORTABLE_OBJECTS := $(PORTABLE_SOURCES:%.c=$(BUILD)/static/%.o) \
 	$(filter-out $(PORTABLE_SOURCES:%.c=$(BUILD)/release/%.o),$(OBJECTS))
 PORTABLE_LIBRARIES := -lcapstone -lcurl -lssl -lcrypto -lnghttp2 -lbrotlidec -lbrotlicommon $(LDLIBS) -llzma -lbz2 -lzstd
@@ -244,14 +245,14 @@ lint:
 	$(Q)$(MAKE) -j$(JOBS) -Otarget --keep-going layers tidy
 
 layers: $(OBJECTS)
-	$(Q)scripts/check-layers $(BUILD)/release $(filter-out %/$(PROTO).o,$^)
+	$(Q)scripts/check-layers $(BUILD)/release $(filter-out %.pb-c.o,$^)
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 $(BUILD)/tidy/%_arm64.ok: COMMON_FLAGS += -D__TARGET_ARCH_arm64
 $(BUILD)/tidy/packaging/%.ok: COMMON_FLAGS += $(UNPACKED_HEADERS)
 
-$(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTO).h
+$(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(PROTOS:=.h)
 	$(call show,TIDY)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(COMMON_FLAGS)) \
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
 	@mkdir -p $(@D) && touch $@

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import builds
+from harness.daemons import Daemon
 from harness.pyroscope import Pyroscope
 from harness.targets import wait_until
 
@@ -56,7 +57,7 @@ def test_tls_tenant_and_credentials(targets, daemon, tmp_path):
         assert_all_arrives_once(daemon, targets, server)
     assert server.violations == [] and {push.tenant for push in server.pushes} == {"team-1"}
     assert {(push.service, push.labels["runtime"], push.labels["host"]) for push in server.pushes} == {
-        (daemon.prefix + "shop__x_1__y", builds.patch("8"), socket.gethostname()),
+        (daemon.prefix + "shop {x=1}&y", builds.patch("8"), socket.gethostname()),
         (daemon.prefix + "deep", builds.patch("9"), socket.gethostname())}
     assert any("Workloads.Burn" in push.strings for push in server.pushes)
 
@@ -129,6 +130,35 @@ def test_large_old_and_damaged_windows(daemon, server):
     daemon.stop()
     assert server.total() == 20000 and len(server.pushes) > 2
     assert daemon.log().count("is not pushed") == 1 and daemon.metrics()["pushes_dropped_total"] == 3
+
+
+def test_no_two_profiles_are_taken_for_duplicates(daemon, server, tmp_path):
+    """Two hosts of one name, each with a window that is cut into two files."""
+    (tmp_path / "other").mkdir()
+    start = int(time.time()) - 60
+    with Daemon(tmp_path / "other") as other:
+        for host in (daemon, other):
+            for serial in (1, 2):
+                write_window(host, serial, start, 5)
+            host.start("--pyroscope-url", f"{server.url}/ingest")
+        wait_until(lambda: len(server.statuses) == 4, "all is pushed")
+    assert server.total() == 20
+
+    daemon.stop()
+    (daemon.store / "v1/pushed").unlink()  # as if the replies had been lost
+    daemon.start("--pyroscope-url", server.url)
+    wait_until(lambda: len(server.statuses) == 6, "they are sent again")
+    assert server.total() == 20
+
+
+@pytest.mark.parametrize("status", [404, 415, 422, 500])
+def test_no_window_is_dropped_for_a_fault_of_the_server(daemon, server, status):
+    write_window(daemon, 1, int(time.time()) - 60, 5)
+    server.forced_status = status
+    daemon.start("--pyroscope-url", server.url)
+    wait_until(lambda: server.statuses, "it has failed")
+    server.forced_status = None
+    wait_until(lambda: server.total() == 5, "it is sent again")
 
 
 def test_refused_window_does_not_block_the_next(daemon, server):

@@ -1,4 +1,5 @@
-"""A server that holds its clients to Pyroscope's documented /ingest API and its default limits."""
+"""A server that holds its clients to Pyroscope's push API and its default limits. Like Pyroscope, it keeps only the
+first of the profiles that have the same labels and the same millisecond, and answers 200 to them all."""
 import base64
 import gzip
 import http.server
@@ -6,11 +7,10 @@ import re
 import ssl
 import threading
 import time
-import urllib.parse
 from collections import namedtuple
 
 Push = namedtuple("Push", "service labels start end count strings tenant")
-NAME = re.compile(r"([A-Za-z0-9_.-]+)\{((?:[A-Za-z_]\w*=[^,{}=]+,?)*)\}")
+API_PATH = "/push.v1.PusherService/Push"
 
 
 def read_number(data, at):
@@ -42,15 +42,17 @@ def fields(data):
     return found
 
 
-def judge(path, body, tenant):
-    url = urllib.parse.urlsplit(path)
-    query = dict(urllib.parse.parse_qsl(url.query))
-    name = NAME.fullmatch(query["name"])
-    assert url.path == "/ingest" and query["format"] == "pprof" and name, "not the API"
-    assert time.time() - 3600 < int(query["from"]) < int(query["until"]) < time.time() + 600, "outside the time window"
-    message = gzip.decompress(body)
+def judge(body, tenant):
+    (series,) = map(fields, fields(gzip.decompress(body))[1])
+    pairs = [(pair[1][0].decode(), pair[2][0].decode()) for pair in map(fields, series[1])]
+    labels = dict(pairs)
+    assert len(labels) == len(pairs) <= 30 and all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in labels), "bad labels"
+    assert labels.pop("__name__") == "process_cpu"
+    ((message,),) = (fields(sample)[1] for sample in series[2])
     assert len(message) <= 2_000_000, "larger than a burst"
     profile = fields(message)
+    start, end = profile[9][0] // 10**6, (profile[9][0] + profile[10][0]) // 10**6
+    assert time.time() - 3600 < start / 1000 < time.time() + 600, "outside the time window"
     strings = [string.decode() for string in profile[6]]
     types = [(strings[fields(kind)[1][0]], strings[fields(kind)[2][0]]) for kind in profile[1]]
     assert ("cpu", "nanoseconds") in types, "no CPU profile"
@@ -58,8 +60,7 @@ def judge(path, body, tenant):
     assert len(samples) <= 16000, "too many samples"
     assert all(len(numbers(sample[1][0])) <= 1000 for sample in samples), "a stack is too deep"
     count = sum(numbers(sample[2][0])[types.index(("samples", "count"))] for sample in samples)
-    labels = dict(pair.split("=") for pair in name[2].split(",") if pair)
-    return Push(name[1], labels, int(query["from"]), int(query["until"]), count, strings, tenant)
+    return Push(labels.pop("service_name"), labels, start, end, count, strings, tenant)
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -69,8 +70,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server.is_answering.wait()
         status = server.forced_status or (200 if self.headers["Authorization"] == server.authorization else 401)
         try:
-            push = judge(self.path, body, self.headers["X-Scope-OrgID"])
-            server.pushes += [push] * (status == 200)
+            assert (self.path, self.headers["Content-Type"], self.headers["Content-Encoding"]) == (
+                API_PATH, "application/proto", "gzip"), "not the API"
+            push = judge(body, self.headers["X-Scope-OrgID"])
+            server.pushes += [push] * (status == 200 and all(push[:3] != other[:3] for other in server.pushes))
         except (AssertionError, KeyError) as error:
             server.violations.append(repr(error))
             status = 400

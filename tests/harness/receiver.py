@@ -8,5 +8,6 @@ SCRIPT = guests.SCRIPTS / "receiver"
 
 def pushes(text):
     """Each is held to Pyroscope's API and limits."""
-    requests = (line.split(" ") for line in text.splitlines())
-    return [pyroscope.judge(f"/ingest?{query}", base64.b64decode(body), None) for query, body in requests]
+    requests = [line.split(" ") for line in text.splitlines()]
+    assert {method for method, _ in requests} == {"/Push"}
+    return [pyroscope.judge(base64.b64decode(body), None) for _, body in requests]

@@ -6,13 +6,19 @@
 #include "userspace/profile/profile.h"
 
 struct export_request {
-    struct text query, body;
+    struct text body;
     uint64_t pause; /* nanoseconds to wait after it, so as to stay within the server's rate */
 };
 
 /* The requests for one window. A zeroed batch is empty. */
 struct export_batch {
     ARRAY(struct export_request) requests;
+};
+
+/* What tells a file of a window from every other one, of any machine. */
+struct export_origin {
+    const char *instance; /* the store's */
+    uint64_t serial;
 };
 
 enum export_outcome {
@@ -30,7 +36,7 @@ struct exporter {
     const char *(*address)(const struct config *config);
     /* Fills an empty batch. A position counts requests, so a window must always give the same ones in the same order.
      */
-    int (*prepare)(const struct profile *window, struct export_batch *batch, struct text *why);
+    int (*prepare)(const struct profile *window, struct export_origin origin, struct export_batch *batch, struct text *why);
     /* Blocks, but gives up soon once `cancel_fd` is readable. */
     enum export_outcome (*send)(const struct config *config, const struct export_request *request, int cancel_fd,
                                 struct text *why);
@@ -38,9 +44,7 @@ struct exporter {
 
 static inline void export_batch_done(struct export_batch *batch)
 {
-    ARRAY_FOREACH(request, &batch->requests) {
-        text_done(&request->query);
+    ARRAY_FOREACH(request, &batch->requests)
         text_done(&request->body);
-    }
     ARRAY_DONE(&batch->requests);
 }

@@ -1,12 +1,14 @@
 #include "userspace/daemon/pusher.h"
 
 #include <inttypes.h>
+#include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "userspace/daemon/pyroscope.h"
 #include "userspace/support/message.h"
 
+#define INSTANCE_FILE "instance"
 #define FIRST_BACKOFF SECONDS(1)
 #define MAX_BACKOFF SECONDS(60)
 
@@ -23,6 +25,22 @@ static struct push_position read_position(const struct store *store, const struc
         position.requests = strtoull(rest, NULL, 10);
     }
     return position.serial < STORE_MAX_SERIAL / 2 ? position : (struct push_position){0}; /* else it is damaged */
+}
+
+/* Hosts may all have one name, and clones of an image one machine id. It is kept, so that a request that is sent again
+ * after a restart is the same. */
+static void read_instance(struct pusher *pusher)
+{
+    AUTO_TEXT struct text content = {0};
+    (void)io_read_file(pusher->store->fd, INSTANCE_FILE, KIB, &content);
+    if (strspn(text_string(&content), "0123456789abcdef") != PUSHER_INSTANCE_DIGITS) {
+        uint64_t number = hash_mix(clock_now());
+        (void)!getrandom(&number, sizeof(number), GRND_NONBLOCK);
+        text_clear(&content);
+        text_printf(&content, "%016" PRIx64 "\n", number);
+        (void)store_put(pusher->store, INSTANCE_FILE, cursor_over(content.bytes, content.length));
+    }
+    memcpy(pusher->instance, text_string(&content), MIN(content.length, PUSHER_INSTANCE_DIGITS));
 }
 
 /* If it cannot be saved, a restart sends some requests again. */
@@ -79,7 +97,7 @@ static int read_requests(const struct pusher *pusher, const struct store_window 
         return EXPLAIN(why, result, "%s",
                        result == -EBADMSG || result == -ENOENT ? "the file is damaged or has gone"
                                                                : text_string(&flaw));
-    return pusher->exporter->prepare(&profile, batch, why);
+    return pusher->exporter->prepare(&profile, (struct export_origin){pusher->instance, window->serial}, batch, why);
 }
 
 static bool push_window(struct pusher *pusher, const struct store_window *window)
@@ -158,8 +176,10 @@ int pushers_start(struct pushers *pushers, const struct config *config, const st
                                   .store = store,
                                   .counters = counters,
                                   .position = read_position(store, exporters[i])};
-        if (pusher->exporter->address(config))
-            result = worker_start(&pusher->worker, "dnprof-push", run, pusher);
+        if (!pusher->exporter->address(config))
+            continue;
+        read_instance(pusher);
+        result = worker_start(&pusher->worker, "dnprof-push", run, pusher);
     }
     return result;
 }

@@ -9,6 +9,7 @@
 #include "userspace/store/store.h"
 
 #define PUSHER_COUNT 1 /* one for each exporter */
+#define PUSHER_INSTANCE_DIGITS 16
 
 struct push_position {
     uint64_t serial;   /* the windows before this one are done */
@@ -22,6 +23,7 @@ struct pusher {
     const struct store *store;
     struct counters *counters;
     struct push_position position;
+    char instance[PUSHER_INSTANCE_DIGITS + 1];
     bool is_failing, is_dropping; /* so that a trouble is logged when it begins and when it ends */
 };
 

@@ -6,16 +6,18 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "push.pb-c.h"
 #include "userspace/formats/pprof.h"
 #include "userspace/profile/view.h"
 #include "userspace/support/gzip.h"
 #include "userspace/support/http.h"
 
+#define API_PATH "/push.v1.PusherService/Push"
 #define MAX_SAMPLES 16000U
 #define MAX_DEPTH 1000U
 #define MAX_BYTES (1536 * KIB)        /* it takes bursts of 2 MB, before compression */
 #define BYTES_PER_SECOND (2048 * KIB) /* half its rate, as other hosts send too */
-/* A request that is given up may have arrived, and would then be counted twice. */
+/* A request that is given up may have arrived, and would then be sent again. */
 #define TIME_FOR_REPLY SECONDS(3)
 #define MAX_CREDENTIALS_BYTES (16 * KIB)
 
@@ -25,56 +27,74 @@ static bool is_series_label(const char *name)
     return label_is_of_process(name) && strcmp(name, LABEL_PID) != 0;
 }
 
-static void add_plain(struct text *out, const char *value)
-{
-    for (const char *at = value; *at; at++)
-        text_add_char(out, (char)(isalnum((unsigned char)*at) || strchr("_.-", *at) ? *at : '_'));
-}
+/* The samples of one series are cut into parts, if they are too many for a request. */
+struct series {
+    const struct profile *shown;
+    uint32_t labels;
+    const char *instance;
+    unsigned part;
+};
 
-static void add_query(const struct profile *shown, uint32_t labels, struct text *query)
+static int pack_request(const struct series *series, struct text *pprof, struct text *body)
 {
-    AUTO_TEXT struct text name = {0};
-    add_plain(&name, profile_label(shown, labels, LABEL_SERVICE));
-    text_add(&name, name.length > 0 ? "{" : "unknown{");
-    for (size_t i = 0; i < LABEL_OWN_COUNT; i++) {
-        const char *label = label_own_names[i];
-        const char *value = profile_label(shown, labels, label);
-        if (strcmp(label, LABEL_SERVICE) == 0 || !value[0])
-            continue;
-        text_printf(&name, "%s%s=", string_ends_with(text_string(&name), "{") ? "" : ",", label);
-        add_plain(&name, value);
+    char part[12] = "";
+    if (series->part > 0)
+        (void)snprintf(part, sizeof(part), "%u", series->part + 1);
+    const char *service = profile_label(series->shown, series->labels, LABEL_SERVICE);
+    struct label wanted[4 + LABEL_OWN_COUNT] = {{"__name__", "process_cpu"},
+                                                {"service_name", service[0] ? service : "unknown"},
+                                                {"dnprof_instance", series->instance},
+                                                {"dnprof_part", part}};
+    for (size_t i = 0; i < LABEL_OWN_COUNT; i++)
+        if (strcmp(label_own_names[i], LABEL_SERVICE) != 0)
+            wanted[4 + i] = (struct label){label_own_names[i], profile_label(series->shown, series->labels, label_own_names[i])};
+
+    Push__Label labels[COUNT_OF(wanted)];
+    Push__Label *label_list[COUNT_OF(wanted)];
+    Push__Profile profile = PUSH__PROFILE__INIT;
+    Push__Series made = PUSH__SERIES__INIT;
+    Push__Request request = PUSH__REQUEST__INIT;
+    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        push__label__init(&labels[i]);
+        labels[i].name = (char *)wanted[i].name;
+        labels[i].value = (char *)wanted[i].value;
+        if (wanted[i].value && wanted[i].value[0])
+            label_list[made.n_labels++] = &labels[i];
     }
-    text_add(&name, "}");
-
-    text_add(query, "name=");
-    http_add_escaped(query, text_string(&name));
-    text_printf(query, "&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=dnprof", shown->start / SECONDS(1),
-                (shown->end + SECONDS(1) - 1) / SECONDS(1));
+    profile.pprof = (ProtobufCBinaryData){pprof->length, (uint8_t *)pprof->bytes};
+    made.labels = label_list;
+    made.profiles = (Push__Profile *[]){&profile};
+    request.series = (Push__Series *[]){&made};
+    made.n_profiles = request.n_series = 1;
+    AUTO_FREE uint8_t *bytes = malloc(push__request__get_packed_size(&request));
+    return bytes ? gzip_pack(cursor_over(bytes, push__request__pack(&request, bytes)), body) : -ENOMEM;
 }
 
 /* Adds a request for as many of the samples as fit, and returns their number. */
-static ssize_t add_request(struct export_batch *batch, const struct profile *shown,
+static ssize_t add_request(struct export_batch *batch, const struct series *series,
                            const struct profile_sample *samples, size_t count)
 {
     struct pprof_part part = {samples, MIN(count, MAX_SAMPLES), MAX_DEPTH, false};
     AUTO_TEXT struct text message = {0};
     for (;; part.sample_count /= 2) {
         text_clear(&message);
-        if (pprof_encode(shown, &part, &message) < 0)
+        if (pprof_encode(series->shown, &part, &message) < 0)
             return -ENOMEM;
         if (message.length <= MAX_BYTES || part.sample_count == 1)
             break;
     }
     if (ARRAY_PUSH(&batch->requests, (struct export_request){.pause = SECONDS(message.length) / BYTES_PER_SECOND}) < 0)
         return -ENOMEM;
-    struct export_request *request = &batch->requests.items[batch->requests.count - 1];
-    add_query(shown, samples[0].labels, &request->query);
-    if (request->query.failed || gzip_pack(cursor_over(message.bytes, message.length), &request->body) < 0)
+    if (pack_request(series, &message, &batch->requests.items[batch->requests.count - 1].body) < 0)
         return -ENOMEM;
     return (ssize_t)part.sample_count;
 }
 
-static int prepare(const struct profile *window, struct export_batch *batch, struct text *why)
+/* The server keeps only one of the profiles that have the same labels and the same millisecond. The files of a window
+ * that is cut have the same start, and so has a window after the clock has been put back. So each gets another
+ * millisecond of its first second. */
+static int prepare(const struct profile *window, struct export_origin origin, struct export_batch *batch,
+                   struct text *why)
 {
     AUTO(profile_done) struct profile shown = {0};
     const int result = view_apply(window, &(struct view_options){.keeps_label = is_series_label}, &shown, why);
@@ -82,11 +102,19 @@ static int prepare(const struct profile *window, struct export_batch *batch, str
         return result;
     if (profile_sort_samples(&shown) < 0)
         return EXPLAIN(why, -ENOMEM, "out of memory");
+    const uint64_t room = MIN(shown.end - shown.start, SECONDS(1)) / MILLISECONDS(1);
+    const uint64_t shift = MILLISECONDS(origin.serial % MAX(room, 1));
+    shown.start += shift;
+    shown.end += shift;
+
     const struct profile_sample *samples = shown.samples.items;
+    struct series series = {&shown, .instance = origin.instance};
     for (size_t first = 0, end = 0; first < shown.samples.count;) {
-        while (end < shown.samples.count && samples[end].labels == samples[first].labels)
+        series.part = first < end ? series.part + 1 : 0;
+        series.labels = samples[first].labels;
+        while (end < shown.samples.count && samples[end].labels == series.labels)
             end++;
-        const ssize_t taken = add_request(batch, &shown, samples + first, end - first);
+        const ssize_t taken = add_request(batch, &series, samples + first, end - first);
         if (taken < 0)
             return EXPLAIN(why, -ENOMEM, "out of memory");
         first += (size_t)taken;
@@ -114,7 +142,7 @@ static enum export_outcome outcome_of(int status)
     if (http_is_success(status))
         return EXPORT_SENT;
     /* With these the request itself is at fault, not the credentials, the address or the server's load. */
-    return status == 400 || status == 413 || status == 415 || status == 422 ? EXPORT_REFUSED : EXPORT_FAILED;
+    return status == 400 || status == 413 ? EXPORT_REFUSED : EXPORT_FAILED;
 }
 
 /* The credentials are read each time, so they can be rotated. */
@@ -128,17 +156,18 @@ static enum export_outcome send_request(const struct config *config, const struc
     AUTO_TEXT struct text url = {0};
     text_add(&url, config->pyroscope_url);
     text_truncate(&url, url.length - string_ends_with(config->pyroscope_url, "/"));
-    text_printf(&url, "%s?%s", string_ends_with(text_string(&url), "/ingest") ? "" : "/ingest",
-                text_string(&request->query));
+    if (string_ends_with(text_string(&url), "/ingest")) /* as a configuration for the earlier API may have */
+        text_truncate(&url, url.length - strlen("/ingest"));
+    text_add(&url, string_ends_with(text_string(&url), API_PATH) ? "" : API_PATH);
     struct http_request post = {
         .url = text_string(&url),
         .body = cursor_over(request->body.bytes, request->body.length),
-        .headers = {"Content-Type: application/octet-stream"},
+        .headers = {"Content-Type: application/proto", "Content-Encoding: gzip"},
         .ca_file = config->pyroscope_ca_file,
         .cancel_fd = cancel_fd,
         .cancel_after = clock_now() + TIME_FOR_REPLY,
     };
-    size_t header_count = 1;
+    size_t header_count = 2;
     AUTO_TEXT struct text tenant = {0};
     AUTO_TEXT struct text bearer = {0};
     if (config->pyroscope_tenant) {

@@ -11,7 +11,7 @@ struct http_request {
     FILE *download; /* for a GET, which follows redirects; without it the request is a POST, which does not */
     uint64_t max_download_bytes;
     struct cursor body;
-    const char *headers[4]; /* ended by NULL */
+    const char *headers[5]; /* ended by NULL */
     const char *user_and_password;
     const char *ca_file;
     int cancel_fd;         /* the request is given up once this is readable */
