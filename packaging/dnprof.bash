@@ -7,7 +7,7 @@ _dnprof() {
     --format) [[ ${COMP_WORDS[1]} == dump ]] && words='text json' || words='text html json folded pprof speedscope firefox' ;;
     --event) words='cpu wall alloc await lock exception gc calls' ;;
     --scale) words='time total none' ;;
-    --by) words='service pid thread tid host unit container pod runtime endpoint trace span' ;;
+    --by) words='service pid thread tid host unit container pod runtime endpoint trace span version namespace pod_name container_name' ;;
     --stacks) words='logical physical' ;;
     --follow-awaits) words='yes no' ;;
     -p | --pid) words=$("$1" ps 2>/dev/null | awk 'NR > 1 { print $1 }') ;;

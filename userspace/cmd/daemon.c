@@ -22,7 +22,7 @@ static const char help[] =
     "                                that costs most is let go (default: 256M)\n"
     "  --include LABEL=PATTERN       profile only what matches one such rule\n"
     "  --exclude LABEL=PATTERN       and none of these; labels: service, pid, host, unit, container,\n"
-    "                                pod, runtime\n"
+    "                                pod, runtime, version, namespace, pod_name, container_name\n"
     "  --perf-map MODE               auto (default), force or never, as for `dnprof profile`\n"
     "  --jitdump                     ask for a jitdump too\n"
     "  --follow-awaits yes|no        give samples their awaiting callers, endpoint and trace (default: yes)\n"

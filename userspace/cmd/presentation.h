@@ -42,7 +42,8 @@ enum presentation_option {
     "                        FILE's extension, else " default_format ")\n"                                             \
     "  --top N               rows in each table of text or json; alone, it asks for text\n"                            \
     "  --by LIST             put labels at the root of each stack: service, pid, thread, tid,\n"                       \
-    "                        host, unit, container, pod, runtime, endpoint, trace, span\n"                             \
+    "                        host, unit, container, pod, runtime, endpoint, trace, span,\n" \
+    "                        version, namespace, pod_name, container_name\n"                             \
     "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"                              \
     "  --focus REGEX         keep only the stacks with a frame that matches\n"                                         \
     "  --hide REGEX          take the frames that match out of every stack\n"

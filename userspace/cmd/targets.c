@@ -6,6 +6,7 @@
 #include "userspace/support/message.h"
 
 #define MAX_LISTED 8U
+#define MIN_ID_DIGITS 6U /* or a container called `db` would be the start of other ids */
 
 void targets_done(struct targets *targets)
 {
@@ -23,8 +24,12 @@ int targets_take_option(struct targets *targets, int option, const char *value)
     if (!value[0])
         return FAIL(-EINVAL, "--%s needs a name, and this one is empty", process_label_name(label));
     AUTO_TEXT struct text pattern = {0};
-    text_printf(&pattern, "%s%s", value, option == OPTION_CONTAINER ? "*" : "");
-    return label_rules_add(&targets->rules, label, text_string(&pattern), false);
+    text_printf(&pattern, "%s%s", value, option == OPTION_CONTAINER && strlen(value) >= MIN_ID_DIGITS ? "*" : "");
+    const int result = label_rules_add(&targets->rules, label, text_string(&pattern), false);
+    if (result < 0 || option == OPTION_SERVICE)
+        return result;
+    return label_rules_add(&targets->rules, option == OPTION_POD ? PROCESS_LABEL_POD_NAME : PROCESS_LABEL_CONTAINER_NAME,
+                           value, false);
 }
 
 bool targets_match(const struct targets *targets, const struct label *labels, size_t count)
@@ -68,7 +73,6 @@ struct survey {
 static void look_at(void *context, pid_t pid)
 {
     struct survey *survey = context;
-    const struct label_rule *first = &survey->targets->rules.rules.items[0];
     AUTO(live_process_close) struct live_process process = LIVE_PROCESS_CLOSED;
     AUTO(process_labels_done) struct process_labels labels = {0};
     if (!discovery_chooses(&survey->discovery, pid, NULL) || live_process_open(&process, pid) < 0)
@@ -76,12 +80,14 @@ static void look_at(void *context, pid_t pid)
     process_labels_read(&labels, &process);
     if (label_rules_choose(&survey->targets->rules, &labels))
         (void)ARRAY_PUSH(survey->found, pid);
-    const char *name = text_string(&labels.values[first->label]);
-    const size_t distance = measure_distance(first->pattern, name);
-    if (name[0] && distance < survey->distance) {
+    ARRAY_FOREACH(rule, &survey->targets->rules.rules) {
+        const char *name = text_string(&labels.values[rule->label]);
+        const size_t distance = measure_distance(rule->pattern, name);
+        if (!name[0] || distance >= survey->distance)
+            continue;
         survey->distance = distance;
         text_clear(&survey->nearest);
-        text_add(&survey->nearest, name);
+        text_printf(&survey->nearest, "the nearest to '%s' is '%s'", rule->pattern, name);
     }
 }
 
@@ -95,7 +101,7 @@ static void find(const struct targets *targets, pid_list *found, struct text *wh
     if (found->count == 0)
         text_printf(why, "no process of that %s runs", process_label_name(first->label));
     if (found->count == 0 && survey.nearest.length > 0)
-        text_printf(why, ": the nearest to '%s' is '%s'", first->pattern, survey.nearest.bytes);
+        text_printf(why, ": %s", survey.nearest.bytes);
     text_done(&survey.nearest);
     discovery_done(&survey.discovery);
     module_cache_done(&survey.modules);

@@ -160,8 +160,8 @@ static int add_rule(struct config *config, const struct setting *setting, const 
     const char *pattern = equals ? equals + 1 + strspn(equals + 1, " \t") : value;
     if (label == PROCESS_LABEL_COUNT || !pattern[0])
         return FAIL(-EINVAL,
-                    "%s takes LABEL=PATTERN, with service, pid, host, unit, container, pod or runtime as the "
-                    "label, not '%s'",
+                    "%s takes LABEL=PATTERN, with service, version, pid, host, unit, container, container_name, pod, "
+                    "pod_name, namespace or runtime as the label, not '%s'",
                     where, value);
     return label_rules_add(&config->rules, label, pattern, strcmp(setting->key, "exclude") == 0);
 }

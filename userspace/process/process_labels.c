@@ -1,8 +1,10 @@
 #include "userspace/process/process_labels.h"
 
+#include <ctype.h>
 #include <sys/utsname.h>
 
 #include "base/io.h"
+#include "userspace/process/kubernetes.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 
@@ -15,7 +17,7 @@ enum {
 const char *process_label_name(enum process_label label)
 {
     static const char *const names[PROCESS_LABEL_COUNT] = {LABEL_SERVICE,   LABEL_PID, LABEL_HOST,   LABEL_UNIT,
-                                                           LABEL_CONTAINER, LABEL_POD, LABEL_RUNTIME};
+                                                           LABEL_CONTAINER, LABEL_POD, LABEL_RUNTIME, LABEL_VERSION, LABEL_NAMESPACE, LABEL_POD_NAME, LABEL_CONTAINER_NAME};
     return names[label];
 }
 
@@ -33,6 +35,41 @@ static void set_label(struct process_labels *labels, enum process_label label, c
     text_append(&cut, value, MIN(length, LABEL_MAX_BYTES));
     text_clear(&labels->values[label]);
     text_add_printable(&labels->values[label], text_string(&cut));
+}
+
+void process_labels_set(struct process_labels *labels, enum process_label label, const char *value)
+{
+    set_label(labels, label, value, strlen(value));
+}
+
+/* Without the white space around it, and with each %XX decoded. */
+static void add_attribute_text(const char *at, struct text *out)
+{
+    at += strspn(at, " \t");
+    const char *end = at + strlen(at);
+    while (end > at && isspace((unsigned char)end[-1]))
+        end--;
+    for (; at < end; at++) {
+        const bool is_escape = at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        text_add_char(out, (char)(is_escape ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at));
+        at += is_escape ? 2 : 0;
+    }
+}
+
+void process_labels_parse_attributes(struct process_labels *labels, const char *text)
+{
+    AUTO_FREE char *copy = strdup(text);
+    char *rest = copy;
+    for (char *pair; (pair = strsep(&rest, ","));) {
+        AUTO_TEXT struct text key = {0};
+        AUTO_TEXT struct text value = {0};
+        add_attribute_text(strsep(&pair, "="), &key);
+        add_attribute_text(pair ? pair : "", &value);
+        if (strcmp(text_string(&key), "service.name") == 0)
+            process_labels_set(labels, PROCESS_LABEL_SERVICE, text_string(&value));
+        if (strcmp(text_string(&key), "service.version") == 0)
+            process_labels_set(labels, PROCESS_LABEL_VERSION, text_string(&value));
+    }
 }
 
 /* Such as `shop.service`, `docker-ID.scope`, `ID`, `kubepods-burstable-podUID.slice` or `podUID`. */
@@ -77,13 +114,16 @@ void process_labels_parse_cgroups(struct process_labels *labels, const char *tex
 void process_labels_read(struct process_labels *labels, const struct live_process *process)
 {
     AUTO_TEXT struct text text = {0};
+    const char *attributes = live_process_getenv(process, "OTEL_RESOURCE_ATTRIBUTES");
     const char *service = live_process_getenv(process, "OTEL_SERVICE_NAME");
-    labels->has_chosen_service = service != NULL;
+    process_labels_parse_attributes(labels, attributes ? attributes : "");
     if (service)
-        text_add(&text, service);
-    else
+        process_labels_set(labels, PROCESS_LABEL_SERVICE, service);
+    labels->has_chosen_service = labels->values[PROCESS_LABEL_SERVICE].length > 0;
+    if (!labels->has_chosen_service) {
         live_process_add_program_name(process, &text);
-    set_label(labels, PROCESS_LABEL_SERVICE, text_string(&text), text.length);
+        process_labels_set(labels, PROCESS_LABEL_SERVICE, text_string(&text));
+    }
     text_printf(&labels->values[PROCESS_LABEL_PID], "%d", process->pid);
 
     struct utsname system;
@@ -91,6 +131,7 @@ void process_labels_read(struct process_labels *labels, const struct live_proces
         set_label(labels, PROCESS_LABEL_HOST, system.nodename, strlen(system.nodename));
     if (live_process_read_entry(process, "cgroup", &text) == 0)
         process_labels_parse_cgroups(labels, text_string(&text));
+    kubernetes_find_names(labels, KUBERNETES_LOG_FOLDER);
 }
 
 void process_labels_set_runtime(struct process_labels *labels, struct clr_version version)

@@ -15,13 +15,17 @@ enum process_label {
     PROCESS_LABEL_CONTAINER,
     PROCESS_LABEL_POD,
     PROCESS_LABEL_RUNTIME,
+    PROCESS_LABEL_VERSION,
+    PROCESS_LABEL_NAMESPACE,
+    PROCESS_LABEL_POD_NAME,
+    PROCESS_LABEL_CONTAINER_NAME,
     PROCESS_LABEL_COUNT,
 };
 
 /* A zeroed set is empty. */
 struct process_labels {
     struct text values[PROCESS_LABEL_COUNT];
-    bool has_chosen_service; /* by OTEL_SERVICE_NAME; if not, it is the program's name */
+    bool has_chosen_service; /* by OpenTelemetry's variables; if not, it is the program's name */
 };
 
 struct label_rule {
@@ -38,6 +42,9 @@ struct label_rules {
 void process_labels_read(struct process_labels *labels, const struct live_process *process);
 /* Finds the unit, the container and the pod in the text of /proc/PID/cgroup. */
 void process_labels_parse_cgroups(struct process_labels *labels, const char *text);
+/* Takes the service and its version from the text of OTEL_RESOURCE_ATTRIBUTES. */
+void process_labels_parse_attributes(struct process_labels *labels, const char *text);
+void process_labels_set(struct process_labels *labels, enum process_label label, const char *value);
 void process_labels_set_runtime(struct process_labels *labels, struct clr_version version);
 /* Fills the list in the order of the enum; a label that is not known has a NULL or empty value. The values belong to
  * `labels`. */

@@ -15,11 +15,15 @@
 #define LABEL_CONTAINER "container"
 #define LABEL_POD "pod"
 #define LABEL_RUNTIME "runtime"
+#define LABEL_VERSION "version"
+#define LABEL_NAMESPACE "namespace"
+#define LABEL_POD_NAME "pod_name"
+#define LABEL_CONTAINER_NAME "container_name"
 #define LABEL_ENDPOINT "endpoint"
 #define LABEL_TRACE "trace"
 #define LABEL_SPAN "span"
 
-#define LABEL_OWN_COUNT 12U
+#define LABEL_OWN_COUNT 16U
 #define LABEL_MAX_PER_SAMPLE 256U
 
 struct label {

@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "symbolizer/clr/work.h"
+#include "userspace/process/kubernetes.h"
+
+#define TIME_FOR_KUBELET SECONDS(3) /* to note the name of a container that has just started */
 
 /* Completes a subject whose process has been opened, or frees it. */
 static int complete(struct subject *subject, int result, const struct attach_options *options,
@@ -164,6 +167,8 @@ void subject_advance(struct subject *subject)
     if (listed_names_trim(&model->listed))
         recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
+    if (clock_now() - subject->opened_at < TIME_FOR_KUBELET)
+        kubernetes_find_names(&subject->labels, KUBERNETES_LOG_FOLDER);
 }
 
 const char *subject_name_thread(struct subject *subject, const struct sample *sample)
