@@ -42,3 +42,8 @@ def test_the_main_job(targets, tmp_path, install):
     assert result.under("Workloads.Seventy", "Workloads.Spin") > result.total / 2
     page = profiles.output("profile", "--format", "html", "--", "id", "-un", env={"SUDO_UID": "65534"}, **how)
     assert "class Graph" in page
+
+
+def test_the_package_passes_lintian():
+    (package,) = builds.BUILD.glob("dnprof_*.deb")
+    assert builds.run("lintian", "--allow-root", "--fail-on", "error,warning", package) == ""

@@ -121,6 +121,13 @@ static int try_loading(struct sampler *sampler, const struct sampler_options *op
     return result < 0 ? result : sampler_bpf__load(sampler->program);
 }
 
+static bool is_locked_down(void)
+{
+    AUTO_TEXT struct text modes = {0};
+    (void)io_read_file(AT_FDCWD, "/sys/kernel/security/lockdown", KIB, &modes);
+    return strstr(text_string(&modes), "[confidentiality]") != NULL;
+}
+
 static int load_program(struct sampler *sampler, const struct sampler_options *options, struct text *why)
 {
     struct stat status;
@@ -147,6 +154,10 @@ static int load_program(struct sampler *sampler, const struct sampler_options *o
         sampler->program->links.follow_fork = bpf_program__attach(sampler->program->progs.follow_fork);
         result = sampler->program->links.follow_fork ? 0 : -errno;
     }
+    if (result < 0 && is_locked_down())
+        return EXPLAIN(why, result,
+                       "the kernel is in lockdown for confidentiality, which forbids BPF to read its memory: boot "
+                       "with lockdown=integrity, which is what Secure Boot needs");
     if (result == -EPERM)
         return EXPLAIN(why, result,
                        "not allowed to load a BPF program: run as root on the host or in a privileged container, "
