@@ -7,6 +7,7 @@
 # make fuzz     runs each fuzzer for FUZZ_SECONDS (as root)
 # make static   builds the portable program, build/static/dnprof; `make arm64`, build/arm64/dnprof (as root at first)
 # make tarballs packs each of those two with the unit, the configuration and the manual
+# make image    packs the first as a container image, build/dnprof-image.tar
 # make install  installs the program, its unit, configuration and manual under PREFIX; `make deb` packages them
 # make lint     checks formatting and runs the linters; `make format` fixes the formatting
 # make layers   checks which folder uses which, as `make lint` and `make check` do
@@ -17,7 +18,7 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= matrix harm compare scale views daemon platforms awaits locks arm64 runtime_work inlining calls heaps
+BENCHES ?= matrix harm compare scale views daemon history events platforms awaits locks arm64 runtime_work inlining calls heaps
 FUZZ_SECONDS ?= 300
 # For each function. With clang's own default, 225000, the lint takes five times as long.
 ANALYSER_STEPS ?= 10000
@@ -40,7 +41,7 @@ BPF_FLAGS := -target bpf -O2 -g -D__TARGET_ARCH_$(ARCH) -I. -idirafter /usr/incl
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LDLIBS := -lbpf -ldw -lelf -lz -liberty -ljansson -lprotobuf-c -linih -lpcre2-8 -lm -pthread
 
-PROTOS := $(BUILD)/proto/pprof.pb-c $(BUILD)/proto/push.pb-c
+PROTOS := $(patsubst userspace/formats/%.proto,$(BUILD)/proto/%.pb-c,$(wildcard userspace/formats/*.proto))
 OTHER_ARCH := $(filter-out $(ARCH),arm64 x86_64)
 SOURCES := $(shell find base ipc symbolizer userspace -name '*.c' ! -name '*_$(OTHER_ARCH).c') $(PROTOS:=.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
@@ -48,6 +49,7 @@ LIBRARY_SOURCES := $(filter-out userspace/main.c,$(SOURCES))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 TOOLS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/tools/*.c))
+BENCH_TOOLS := $(patsubst tests/bench/%.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 KINDS := release sanitized fuzz
 C_FILES := $(shell find base bpf ipc packaging symbolizer userspace vmlinux tests -name '*.[ch]')
@@ -57,7 +59,7 @@ PAGE := $(wildcard userspace/formats/page/*)
 NODE_TOOLS := $(TOOLS_DIR)/node/node_modules/.bin
 SKELETON := $(BUILD)/bpf/sampler.skel.h
 
-.PHONY: all static arm64 tarballs fuzz fuzzers install deb deps demo bench lint layers tidy format clean
+.PHONY: all static arm64 tarballs image fuzz fuzzers install deb deps demo bench lint layers tidy format clean
 .PHONY: check check-programs test test-programs test-set-up test-packages test-runtimes test-guests
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -77,8 +79,8 @@ $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/formats/%.proto
 	$(call show,GEN)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/kernel/sampler.o): $(SKELETON)
-$(foreach kind,$(KINDS),$(addprefix $(BUILD)/$(kind)/userspace/formats/pprof_,encode.o decode.o values.o)): $(PROTOS:=.h)
-$(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/daemon/pyroscope.o): $(PROTOS:=.h)
+PROTO_USERS := $(wildcard userspace/formats/pprof_*.c) $(shell grep -l 'pb-c\.h"' userspace/*/*.c)
+$(sort $(foreach kind,$(KINDS),$(PROTO_USERS:%.c=$(BUILD)/$(kind)/%.o))): $(PROTOS:=.h)
 $(foreach kind,$(KINDS),$(BUILD)/$(kind)/userspace/formats/page.o): $(PAGE)
 $(foreach kind,$(KINDS),$(PROTOS:%=$(BUILD)/$(kind)/%.o)): COMMON_FLAGS += -w
 
@@ -89,7 +91,7 @@ $(BUILD)/release/%.o: %.c
 $(BUILD)/dnprof: $(OBJECTS)
 	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
-$(BUILD)/replay_speed: $(BUILD)/release/tests/bench/replay_speed.o $(LIBRARY_SOURCES:%.c=$(BUILD)/release/%.o)
+$(BENCH_TOOLS): $(BUILD)/%: $(BUILD)/release/tests/bench/%.o $(LIBRARY_SOURCES:%.c=$(BUILD)/release/%.o)
 	$(call show,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 # The portable program shares its objects with the normal one, but for those that would load a library.
@@ -134,6 +136,12 @@ tarballs: static arm64
 	$(Q)$(MAKE) $(FOR_ARM64) $(BUILD)/arm64/dnprof-arm64.tar.gz
 	$(Q)cp $(BUILD)/arm64/dnprof-arm64.tar.gz $(BUILD)
 
+$(BUILD)/dnprof-image.tar: $(PORTABLE) scripts/build-image LICENSE
+	$(call show,IMAGE)scripts/build-image $< $@
+
+image: static
+	$(Q)$(MAKE) $(BUILD)/dnprof-image.tar
+
 $(BUILD)/fuzz/%.o: %.c
 	@mkdir -p $(@D)
 	$(call show,CC)$(CLANG) $(COMMON_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
@@ -170,7 +178,7 @@ $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/saniti
 check-programs: all $(BUILD)/sanitized/dnprof $(UNIT_TESTS)
 	@:
 
-test-programs: check-programs deb $(BUILD)/dnprof-$(ARCH).tar.gz $(TOOLS)
+test-programs: check-programs deb $(BUILD)/dnprof-$(ARCH).tar.gz $(BUILD)/dnprof-image.tar $(TOOLS)
 	@:
 
 PROGRAM := $(BUILD)/dnprof
@@ -211,6 +219,7 @@ test-packages:
 
 test-runtimes:
 	$(Q)scripts/install-dotnet tests
+	$(Q)scripts/install-otlp-decoder
 
 test-guests:
 	$(Q)scripts/unpack-packages kernel-6.1 kernel-6.12 arm64-kernel libraries-x86_64 libraries-arm64 prometheus
@@ -230,7 +239,7 @@ fuzz: test-set-up
 bench: test-set-up
 	$(Q)scripts/install-packages bench
 	$(Q)scripts/install-dotnet bench
-	$(Q)$(MAKE) -j$(JOBS) test-programs $(BUILD)/replay_speed arm64
+	$(Q)$(MAKE) -j$(JOBS) test-programs $(BENCH_TOOLS) arm64
 	status=0; for name in $(BENCHES); do PYTHONPATH=tests $(PYTHON) tests/bench/$$name.py || status=1; done; exit $$status
 
 lint:

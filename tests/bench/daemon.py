@@ -1,6 +1,5 @@
-"""Measures the daemon with nothing to do, under load, and through a soak with churn; then a query of what it stored."""
+"""Measures the daemon with nothing to do, under load, and through a soak with churn."""
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -8,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import conclude, report, run
+from measure import conclude, report
 
 from harness import builds, profiles, programs
 from harness.daemons import Daemon
@@ -46,17 +45,6 @@ def soak(daemon, meter, readings):
         readings.append((meter.megabytes("VmRSS"), meter.descriptors()))
 
 
-def measure_query(daemon, folder, count):
-    """The stored windows are repeated to make up the number."""
-    windows = daemon.windows()[1:-1]
-    (folder / "v1").mkdir(parents=True)
-    for serial in range(count):
-        window = windows[serial % len(windows)]
-        shutil.copy(window, folder / "v1" / f"{serial:010}{window.name[10:]}")
-    cost = run([profiles.RELEASE, "query", "--store", folder, "--since", "1d"])
-    return cost.seconds, cost.megabytes
-
-
 def main():
     with Targets() as targets, tempfile.TemporaryDirectory() as name, Daemon(Path(name), profiles.RELEASE) as daemon:
         daemon.start("--hz", 19, "--window", 60)
@@ -87,12 +75,6 @@ def main():
         daemon.stop()
         print("Samples:", *(f"{daemon.metrics()[f'samples{kind}_total']:.0f} {kind[1:] or 'taken'}"
                             for kind in ("", "_lost", "_truncated", "_unnamed")))
-        targets.end_all()
-
-        hour = measure_query(daemon, Path(name, "hour"), 60)
-        report("Query over 60 windows", hour[0], 1, "s")
-        ten_hours = measure_query(daemon, Path(name, "ten hours"), 600)
-        report(f"Its memory ({hour[1]:.1f} MB) over 600 windows", ten_hours[1] / hour[1], 1.1, "x")
     return conclude()
 
 

@@ -113,7 +113,8 @@ def test_kill_9_loses_only_the_open_window(targets, daemon):
     daemon.start()
     daemon.stop()
     assert go_total(*daemon.windows()) == daemon.query().total
-    assert sorted(daemon.store.glob("v1/*")) == daemon.windows() and not list(daemon.store.glob("v1/.*"))
+    assert sorted(daemon.store.glob("v1/*")) == sorted(daemon.windows() + daemon.merged())
+    assert not list(daemon.store.glob("v1/.*"))
     assert target.name_files() == target.open_name_files() == target.notes() == []
 
 

@@ -21,21 +21,26 @@ def stored(tmp_path_factory):
         daemon.start()
         daemon.wait_for_windows(4)
         daemon.stop()
+    daemon.forget_merges()
     return daemon
 
 
-def test_every_way_to_say_a_time_finds_the_same_window(stored):
+def test_every_way_to_say_a_time_finds_the_same_second(stored):
     window = stored.windows()[2]
     start = datetime.datetime.strptime(window.name[11:26] + "Z", "%Y%m%dT%H%M%S%z")
     zone = datetime.timezone(datetime.timedelta(hours=5, minutes=30))
     forms = [lambda time: int(time.timestamp()), lambda time: time.isoformat(),
              lambda time: time.astimezone(zone).isoformat(), lambda time: time.astimezone(zone).strftime("%F %T"),
              lambda time: time.astimezone(zone).strftime("%T")]
+    totals = set()
     for form in forms:
         status, output, messages = stored.run_query(
             "--since", form(start), "--until", form(start + datetime.timedelta(seconds=1)), env={"TZ": "Asia/Kolkata"})
         assert status == 0 and "in 1 window," in messages
-        assert profiles.Stacks(output, messages).total == go_total(window)
+        totals.add(profiles.Stacks(output, messages).total)
+    second = int(start.timestamp())
+    rest = stored.query("--until", second).total + stored.query("--since", second + 1).total
+    assert totals == {go_total(*stored.windows()) - rest} == {stored.query("--since", second, "--until", second).total}
     assert stored.query("--since", "15m").stacks == stored.query("--since", "2h ago", "--until", "now").stacks
 
 
@@ -94,6 +99,15 @@ def test_damaged_window_costs_only_itself(stored, daemon, damage):
     victim.write_bytes(damage(victim.read_bytes()))
     result = daemon.query()
     assert result.total == stored.query().total - lost and result.messages.count(f"{victim.name} is left out") == 1
+
+
+@pytest.mark.no_root
+def test_saved_merged_file_opens_whole(tmp_path):
+    daemon, answers = Daemon(tmp_path), []
+    for name in ("store", "merged_store"):
+        daemon.store = builds.REPOSITORY / "tests/samples" / name
+        answers.append(daemon.run_query("--since", 0, "--raw-names", "--by", "service,runtime,thread"))
+    assert answers[0] == answers[1] and answers[0][0] == 0
 
 
 @pytest.mark.no_root

@@ -37,6 +37,7 @@ def test_a_window_of_deep_stacks_is_cut_into_parts(targets, daemon, figure):
     assert daemon.query("--service", "*other").under("Workloads.Seventy")
     figure(f"{len(daemon.windows())} files, at a peak of {peak} MB")
 
+    daemon.forget_merges()
     times = [path.name[11:] for path in daemon.windows()]
     daemon.windows()[times.index(max(times, key=times.count)) + 1].unlink()
     messages = daemon.query("--hide", "Descend").messages

@@ -45,8 +45,8 @@ def test_a_query_gives_endpoints_traces_and_both_views(targets, daemon):
     status, _, messages = daemon.run_query("--where", "endpoint=/orders")
     assert status == 1 and f"'{ORDERS}'" in messages
 
-    for window in daemon.windows():
-        window.unlink()
+    for path in daemon.windows() + daemon.merged():
+        path.unlink()
     daemon.start()
     service.target.wait_for_work(0.5)
     daemon.stop()

@@ -43,6 +43,11 @@ def test_another_users_service_with_a_private_tmp_is_named(guest):
     result.assert_share(lambda stack: "[truncated]" not in stack, 0.99)
 
 
+def test_the_unit_allows_other_events_and_the_open_window(guest):
+    assert profiles.Stacks(guest["wall"], "").matching(r"Workloads\.Main;.*\[wait\]")
+    assert guest["socket"] == "dnprof dnprof 660\n"
+
+
 def test_a_real_limit_of_cpu_time_is_a_finding(guest):
     (found,) = json.loads(guest["throttled"])["findings"]
     assert found["rule"] == "throttling" and found["share"] > 0.5

@@ -5,6 +5,7 @@
 #include "symbolizer/assembly/closure_owner.h"
 #include "symbolizer/assembly/il_outline.h"
 #include "symbolizer/assembly/portable_pdb.h"
+#include "symbolizer/assembly/product_version.h"
 
 #define MAX_TRIED 64U
 
@@ -43,6 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                          r2r_image_function(&assembly->code, i * (assembly->code.function_count / MAX_TRIED + 1)).end -
                              1);
         }
+        AUTO_TEXT struct text version = {0};
+        product_version_add(&assembly->metadata, &version);
         (void)assembly_count_nameless(assembly);
         struct pdb_reference reference;
         struct blob *unpacked;

@@ -21,6 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (times_parse(text_string(&text), SECONDS(1798168200), 0, &time))
         (void)times_format(time, formatted);
     process_labels_parse_cgroups(&labels, text_string(&text));
+    process_labels_parse_attributes(&labels, text_string(&text));
     display_name_set_type(&name, text_string(&text));
 
     AUTO_CLOSE int fd = memfd_create("configuration", MFD_CLOEXEC);

@@ -56,7 +56,16 @@ class Daemon:
         self.process.wait()
 
     def windows(self):
-        return sorted(self.store.glob("v1/*.pb.gz"))
+        """Those of CPU time."""
+        return sorted(self.store.glob("v1/*ms.pb.gz"))
+
+    def merged(self):
+        return sorted(self.store.glob("v1/*.merged"))
+
+    def forget_merges(self):
+        """So that queries read the windows themselves."""
+        for path in self.merged():
+            path.unlink()
 
     def metrics(self):
         path = self.store / "dnprof.prom"

@@ -15,10 +15,10 @@ def protobuf(*fields):
 
 
 def moments(*steps):
-    return protobuf((1000, protobuf((1, b"".join(varint(2 * step) for step in steps)))))
+    return protobuf((1000, protobuf((1, b"".join(varint(step << 1 ^ step >> 63) for step in steps)))))
 
 
-def message(types, samples, comments=()):
+def message(types, samples, comments=(), start=START, length=2 * 10**9, period=10**7):
     """A sample is a folded stack, its values, its labels as (name, text) or (name, number, unit), and more fields.
     A frame behind `~` is an awaiting one."""
     strings = {"": 0}
@@ -50,7 +50,7 @@ def message(types, samples, comments=()):
                 for stack, values, labels, *more in samples),
               *((4, protobuf((1, text(name)), (4, protobuf((1, text(name)))))) for name in names),
               *((5, protobuf((1, text(name)), (2, text(name)))) for name in names),
-              (9, START), (10, 2 * 10**9), (11, value_type(CPU[1])), (12, 10**7), *((13, text(c)) for c in comments)]
+              (9, start), (10, length), (11, value_type(CPU[1])), (12, period), *((13, text(c)) for c in comments)]
     return protobuf(*fields, *((6, string.encode()) for string in strings))
 
 

@@ -6,6 +6,7 @@ import itertools
 import re
 import shutil
 import struct
+import zlib
 
 from harness import builds, captures, languages, nettrace, pprof_files, publishing
 from harness.nettrace import wide
@@ -24,6 +25,16 @@ def pprof():
               f"{loop};Microsoft.AspNetCore.Invoke;A.Get;System.Runtime.CompilerServices.AsyncStart;A.Get;[stub] B"]
     awaits = pprof_files.message(pprof_files.CPU, [(stack, [1, 10**7], [("endpoint", stack[:9])]) for stack in stacks])
     return [awaits, *(gzip.decompress(path.read_bytes()) for path in SAMPLES.glob("store/v1/*.pb.gz"))]
+
+
+def merged():
+    """Each gzip stream of a saved file."""
+    rest, parts = builds.only(SAMPLES, "merged_store/v1/*.merged").read_bytes(), []
+    while rest.startswith(b"\x1f\x8b"):
+        stream = zlib.decompressobj(31)
+        parts.append(stream.decompress(rest))
+        rest = stream.unused_data
+    return parts
 
 
 def name_log():

@@ -11,10 +11,10 @@ HANDLERS = ["Store.ShopController.Get", "Store.ShopController.Checkout", "Store.
             "Store.OrderHandler.Handle", "Store.StockService.Check"]
 
 
-def start(targets, version):
+def start(targets, version, env=None):
     port = programs.free_port_pair()
     command = [builds.dotnet(version), publishing.by_sdk("Store") / "Store.dll", port]
-    return targets.start(*command, env={"DOTNET_ROLL_FORWARD": "Major"}), port
+    return targets.start(*command, env={"DOTNET_ROLL_FORWARD": "Major", **(env or {})}), port
 
 
 def wait_until_warm(target, seconds=180):

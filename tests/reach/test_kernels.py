@@ -138,3 +138,11 @@ def test_return_addresses_that_a_collection_has_replaced_on_arm64(sections, figu
 
     assert result.under(*chain) > 50
     figure(f"{result.assert_share(is_exact, 0.998):.2%} of {result.total} stacks exact")
+
+
+@pytest.mark.parametrize("version", KERNELS)
+def test_doctor_knows_lockdown(sections, version):
+    guest = sections[version].result()
+    assert "lockdown" not in guest["lockdown integrity"] and "BPF" in guest["lockdown integrity"]
+    assert "boot with lockdown=integrity" in guest["lockdown confidentiality"]
+    assert "needs Linux" not in guest["lockdown confidentiality"]

@@ -23,6 +23,8 @@ static const char help[] =
     "  --include LABEL=PATTERN       profile only what matches one such rule\n"
     "  --exclude LABEL=PATTERN       and none of these; labels: service, pid, host, unit, container,\n"
     "                                pod, runtime, version, namespace, pod_name, container_name\n"
+    "  --events LIST                 take wall, alloc, exception or lock too, each within a budget;\n"
+    "                                for some processes only: 'wall,lock for service=Shop*'\n"
     "  --perf-map MODE               auto (default), force or never, as for `dnprof profile`\n"
     "  --jitdump                     ask for a jitdump too\n"
     "  --follow-awaits yes|no        give samples their awaiting callers, endpoint and trace (default: yes)\n"
@@ -31,6 +33,9 @@ static const char help[] =
     "  --pyroscope-tenant NAME\n"
     "  --pyroscope-credentials FILE  one line: USER:PASSWORD, or a bearer token\n"
     "  --pyroscope-ca-file FILE      certificates to trust in place of the system's\n"
+    "  --otlp-url URL                send each window as OpenTelemetry profiles, over HTTP\n"
+    "  --otlp-headers FILE           a header on each line, such as Authorization: Bearer TOKEN\n"
+    "  --otlp-ca-file FILE\n"
     "  -h, --help                    show this text\n";
 
 enum {

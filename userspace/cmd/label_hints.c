@@ -37,9 +37,9 @@ static void add_examples(const char *name, const struct profile *const *profiles
         text_add(out, " and more");
 }
 
-bool label_hints_check_filter(const struct view_options *view, const struct profile *const *profiles, size_t count)
+bool label_hints_check_filter(const struct label_filter *filter, const char *option,
+                              const struct profile *const *profiles, size_t count)
 {
-    const struct label_filter *filter = &view->filter;
     if (filter->count == 0)
         return true;
     for (size_t i = 0; i < count; i++)
@@ -51,7 +51,7 @@ bool label_hints_check_filter(const struct view_options *view, const struct prof
     for (size_t i = 0; i < filter->count; i++)
         if (!label_find(filter->conditions, i, filter->conditions[i].name))
             add_examples(filter->conditions[i].name, profiles, count, &line);
-    message("no sample matches --where %s", text_string(&line));
+    message("no sample matches %s%s", option, text_string(&line));
     return false;
 }
 

@@ -118,14 +118,15 @@ static int take_stacks(struct presentation *presentation, const char *value)
     return MIN(index, 0);
 }
 
-static int take_condition(struct presentation *presentation, const char *value)
+int presentation_take_condition(struct presentation *presentation, const char *option, const char *value,
+                                struct label_filter *filter)
 {
-    struct label_filter *filter = &presentation->view.filter;
     const char *equals = strchr(value, '=');
     if (!equals || equals == value || !equals[1])
-        return FAIL(-EINVAL, "--where takes LABEL=PATTERN, such as 'endpoint=GET /orders*', not '%s'", value);
+        return FAIL(-EINVAL, "%s takes LABEL=PATTERN, such as '%s', not '%s'", option,
+                    filter == &presentation->view.filter ? "endpoint=GET /orders*" : "version=1.4.0", value);
     if (filter->count == COUNT_OF(filter->conditions))
-        return FAIL(-EINVAL, "--where may be given at most %u times", LABEL_FILTER_MAX_CONDITIONS);
+        return FAIL(-EINVAL, "%s may be given at most %u times", option, LABEL_FILTER_MAX_CONDITIONS);
     AUTO_FREE char *name = strndup(value, (size_t)(equals - value));
     uint32_t id;
     if (!name || string_table_intern(&presentation->label_texts, name, &id) < 0)
@@ -157,7 +158,7 @@ int presentation_take_option(struct presentation *presentation, int option, cons
     case OPTION_STACKS:
         return take_stacks(presentation, value);
     case OPTION_WHERE:
-        return take_condition(presentation, value);
+        return presentation_take_condition(presentation, "--where", value, &presentation->view.filter);
     case OPTION_TOP:
         return arguments_number("--top", value, MAX_TOP, &presentation->top);
     case OPTION_IDLE:
@@ -276,7 +277,7 @@ bool presentation_check_labels(const struct presentation *presentation, const st
                                size_t count)
 {
     label_hints_tell_of_requests(&presentation->view, profiles, count);
-    return label_hints_check_filter(&presentation->view, profiles, count);
+    return label_hints_check_filter(&presentation->view.filter, "--where ", profiles, count);
 }
 
 static size_t list_profiles(const struct bundle *bundle, const struct profile *ret_profiles[EVENT_KIND_COUNT])

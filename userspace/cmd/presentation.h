@@ -42,8 +42,8 @@ enum presentation_option {
     "                        FILE's extension, else " default_format ")\n"                                             \
     "  --top N               rows in each table of text or json; alone, it asks for text\n"                            \
     "  --by LIST             put labels at the root of each stack: service, pid, thread, tid,\n"                       \
-    "                        host, unit, container, pod, runtime, endpoint, trace, span,\n" \
-    "                        version, namespace, pod_name, container_name\n"                             \
+    "                        host, unit, container, pod, runtime, endpoint, trace, span,\n"                            \
+    "                        version, namespace, pod_name, container_name\n"                                           \
     "  --raw-names           keep signatures, instantiations, tiers and native offsets\n"                              \
     "  --focus REGEX         keep only the stacks with a frame that matches\n"                                         \
     "  --hide REGEX          take the frames that match out of every stack\n"
@@ -75,6 +75,9 @@ void presentation_done(struct presentation *presentation);
 
 /* Each of these says what is wrong if it fails. */
 int presentation_take_option(struct presentation *presentation, int option, const char *value);
+/* Adds LABEL=PATTERN to a filter, which must outlive neither `value` nor the presentation. */
+int presentation_take_condition(struct presentation *presentation, const char *option, const char *value,
+                                struct label_filter *filter);
 /* Settles the format and tries the output, before any work is done. Returns an exit status. */
 int presentation_prepare(struct presentation *presentation);
 int presentation_write(const struct presentation *presentation, const struct profile *profile);

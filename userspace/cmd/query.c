@@ -1,105 +1,78 @@
-/* dnprof query: merges a stretch of the store into one profile. */
+/* dnprof query: gives a stretch of the store as one profile, or lists what it has. */
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "userspace/cmd/commands.h"
-#include "userspace/cmd/presentation.h"
-#include "userspace/cmd/targets.h"
-#include "userspace/store/inventory.h"
-#include "userspace/store/window_traces.h"
+#include "userspace/cmd/history.h"
 #include "userspace/support/message.h"
 #include "userspace/support/times.h"
 
-#define DEFAULT_SPAN SECONDS(3600)
-#define MAX_WINDOWS_FOR_HINT 100
-#define MAX_LABEL_SETS_FOR_HINT 1000
+#define MAX_PROCESSES_BESIDE_SERVICES 40
 
 static const char help[] =
     "Usage: dnprof query [OPTION...]\n"
     "\n"
-    "Merges what `dnprof daemon` has stored. A window counts whole if the range touches it.\n"
+    "Gives the samples that `dnprof daemon` has taken between two times, up to now.\n"
     "\n"
     "  --store DIR           default: " STORE_DEFAULT_PATH "\n"
     "  --since TIME          default: an hour before the end\n"
     "  --until TIME          default: now\n" TARGETS_HELP
-    "  --list                show which services and times there are, in the whole store by "
-    "default\n" PRESENTATION_HELP("text on a terminal, and folded elsewhere") PRESENTATION_SAMPLE_HELP
+    "  --event LIST          cpu (default), or what the daemon's `events` adds: wall, alloc, exception, lock\n"
+    "  --list                show which services, processes and times there are, in the whole store by default\n"
+    "  --processes           show only the processes, all of them\n" PRESENTATION_HELP(
+        "text on a terminal, and folded elsewhere") PRESENTATION_SAMPLE_HELP
     "  -h, --help            show this text\n"
     "\n"
-    "A TIME is like 15m, '2h ago', 03:10, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
+    "A TIME is like 15m, '2h ago', 03:10, 03:10:25, 'yesterday 03:10', '2026-12-25 03:10', 2026-12-25T03:10:00Z,\n"
     "or seconds since 1970. Unless processes are chosen, the service is the root of each stack.\n";
 
 enum query_option {
-    OPTION_STORE = FIRST_COMMAND_OPTION,
-    OPTION_SINCE,
-    OPTION_UNTIL,
-    OPTION_LIST,
+    OPTION_LIST = FIRST_COMMAND_OPTION,
+    OPTION_PROCESSES,
+    OPTION_EVENT,
 };
 
 struct query {
-    const char *store_path, *since_text, *until_text;
-    struct targets targets;
-    bool wants_list, wants_help;
+    struct history history;
+    unsigned kinds;
+    bool wants_list, wants_only_processes, wants_help;
     struct presentation presentation;
-    uint64_t since, until;
-    size_t unmatched_label_sets;
 };
 
 static void query_done(struct query *query)
 {
-    targets_done(&query->targets);
+    history_done(&query->history);
     presentation_done(&query->presentation);
 }
 
 static int take_option(struct query *query, int option, const char *value)
 {
-    if (targets_have_option(option))
-        return targets_take_option(&query->targets, option, value);
+    if (history_has_option(option))
+        return history_take_option(&query->history, option, value);
     switch (option) {
     case 'h':
         query->wants_help = true;
         return 0;
-    case OPTION_STORE:
-        query->store_path = value;
-        return 0;
-    case OPTION_SINCE:
-        query->since_text = value;
-        return 0;
-    case OPTION_UNTIL:
-        query->until_text = value;
-        return 0;
     case OPTION_LIST:
+    case OPTION_PROCESSES:
         query->wants_list = true;
+        query->wants_only_processes |= option == OPTION_PROCESSES;
         return 0;
+    case OPTION_EVENT:
+        return arguments_event_kinds("--event", value, STORE_KINDS, &query->kinds);
     default:
         return presentation_take_option(&query->presentation, option, value);
     }
 }
 
-static int read_time(const char *option, const char *text, uint64_t now, uint64_t after, uint64_t *time)
+static int check_list(const struct query *query)
 {
-    if (text && !times_parse(text, now, after, time))
-        return FAIL(-EINVAL, "%s takes a time such as 15m, '2h ago', 03:10 or '2026-12-25 03:10', not '%s'", option,
-                    text);
-    return 0;
-}
-
-static int settle_range(struct query *query)
-{
-    const uint64_t now = clock_now() + clock_wall_offset();
-    query->until = query->wants_list ? UINT64_MAX : now;
-    if (read_time("--since", query->since_text, now, 0, &query->since) < 0 ||
-        read_time("--until", query->until_text, now, query->since, &query->until) < 0)
-        return -EINVAL;
-    if (!query->since_text && !query->wants_list)
-        query->since = query->until - MIN(query->until, DEFAULT_SPAN);
-    if (!query->until_text)
-        query->until = MAX(query->until, query->since);
-    char since[TIME_TEXT_BYTES];
-    char until[TIME_TEXT_BYTES];
-    if (query->since > query->until)
-        return FAIL(-EINVAL, "--since (%s) is after --until (%s): swap them", times_format(query->since, since),
-                    times_format(query->until, until));
+    const struct label_filter *filter = &query->presentation.view.filter;
+    if (query->presentation.path || query->presentation.format)
+        return FAIL(-EINVAL, "--list prints a table, not a profile: drop -o and --format");
+    if (label_filter_of_processes(filter).count < filter->count)
+        return FAIL(-EINVAL, "--list counts all samples of a process: drop --where, or give it a label of the process");
+    if (__builtin_popcount(query->kinds) > 1)
+        return FAIL(-EINVAL, "--list counts one kind of event at a time: give --event only one");
     return 0;
 }
 
@@ -107,11 +80,10 @@ static int parse_query(int argc, char **argv, struct query *query)
 {
     static const struct option options[] = {
         {"help", no_argument, NULL, 'h'},
-        {"store", required_argument, NULL, OPTION_STORE},
-        {"since", required_argument, NULL, OPTION_SINCE},
-        {"until", required_argument, NULL, OPTION_UNTIL},
-        TARGETS_OPTIONS,
+        HISTORY_OPTIONS,
+        {"event", required_argument, NULL, OPTION_EVENT},
         {"list", no_argument, NULL, OPTION_LIST},
+        {"processes", no_argument, NULL, OPTION_PROCESSES},
         PRESENTATION_OPTIONS,
         PRESENTATION_SAMPLE_OPTIONS,
         {0},
@@ -119,183 +91,91 @@ static int parse_query(int argc, char **argv, struct query *query)
     for (int option; (option = arguments_next(argc, argv, "ho:p:", options)) != -1;)
         if (take_option(query, option, optarg) < 0)
             return -EINVAL;
-    if (query->wants_list && (query->presentation.path || query->presentation.format))
-        return FAIL(-EINVAL, "--list prints a table, not a profile: drop -o and --format");
-    if (query->wants_list && query->presentation.view.filter.count > 0)
-        return FAIL(-EINVAL, "--list counts all samples of a process: drop --where, or use --service or --pid");
+    query->kinds = query->kinds ? query->kinds : EVENT_BIT(EVENT_CPU);
+    if (query->wants_list && check_list(query) < 0)
+        return -EINVAL;
     if (view_needs_label(&query->presentation.view, LABEL_TID))
         return FAIL(-EINVAL, "the store has no thread ids: use --by thread, which gives their names");
-    if (targets_count_ways(&query->targets) == 0)
+    if (targets_count_ways(&query->history.targets) == 0)
         presentation_default_to_services(&query->presentation);
-    return query->wants_help ? 0 : settle_range(query);
+    return query->wants_help ? 0 : history_settle_range(&query->history, query->wants_list);
 }
 
-static bool is_chosen(void *context, struct label *labels, size_t count)
+static struct history_choice choice_of(const struct query *query, enum event_kind kind)
 {
-    const struct query *query = context;
-    return targets_match(&query->targets, labels, count);
+    return (struct history_choice){kind, label_filter_of_processes(&query->presentation.view.filter),
+                                   .presentation = query->wants_list ? NULL : &query->presentation};
 }
 
-/* Labels that will not be shown are dropped at once, so that the same stack of many processes is kept once. Samples
- * that --where does not match stay for the view to drop, as their chains too show who awaits whom. The first of them
- * keep their labels, in case none matches and the user must be told what there is. */
-static bool choose_and_reduce(void *context, struct label *labels, size_t count)
+static int list(const struct query *query)
 {
-    struct query *query = context;
-    const bool result = is_chosen(context, labels, count);
-    const bool needs_none = result && !label_filter_matches(&query->presentation.view.filter, labels, count) &&
-                            ++query->unmatched_label_sets > MAX_LABEL_SETS_FOR_HINT;
-    for (size_t i = 0; i < count; i++)
-        if (needs_none || !presentation_uses_label(&query->presentation, labels[i].name))
-            labels[i].value = NULL;
-    return result;
-}
-
-static void warn_of_flaw(const char *sentence)
-{
-    warning("%s", sentence);
-}
-
-static int explain_emptiness(const struct query *query, const struct store *store)
-{
-    char first[TIME_TEXT_BYTES];
-    char last[TIME_TEXT_BYTES];
-    AUTO(store_listing_done) struct store_listing all = {0};
-    if (store_list(store, 0, UINT64_MAX, &all) < 0 || all.windows.count == 0)
-        return FAIL(
-            -ENODATA,
-            "the store %s is empty: the daemon writes a window when it ends, if a .NET process has used CPU time",
-            query->store_path);
-    const struct label_rule *rule = query->targets.rules.rules.count > 0 ? query->targets.rules.rules.items : NULL;
-    message_at(LOG_ERR, "no samples%s%s%s from %s to %s", rule ? " of " : "", rule ? rule->pattern : "",
-               query->targets.pids.count > 0 ? " with that pid" : "", times_format(query->since, first),
-               query->until == UINT64_MAX ? "now" : times_format(query->until, last));
-
-    uint64_t start = UINT64_MAX;
-    uint64_t end = 0;
-    ARRAY_FOREACH(window, &all.windows) {
-        start = MIN(start, window->start);
-        end = MAX(end, window->end);
+    const struct history_choice choice = choice_of(query, (enum event_kind)__builtin_ctz(query->kinds));
+    AUTO(reading_done) struct reading reading = {0};
+    if (history_read(&query->history, &choice, &reading) < 0)
+        return -EIO;
+    if (reading.inventory.services.count == 0)
+        return history_explain_emptiness(&query->history, &choice);
+    if (query->wants_only_processes) {
+        inventory_print_processes(&reading.inventory, choice.kind, SIZE_MAX, stdout);
+        return 0;
     }
-    AUTO(inventory_done) struct inventory inventory = {0};
-    AUTO(reading_done) struct reading latest = {.store = store, .listing = &all};
-    latest.next_file = all.windows.count - MIN(all.windows.count, MAX_WINDOWS_FOR_HINT);
-    (void)inventory_add(&inventory, &latest);
-    AUTO_TEXT struct text services = {0};
-    inventory_add_names(&inventory, &services);
-    return FAIL(-ENODATA, "the store has %s to %s, lately of %s; --list shows more", times_format(start, first),
-                times_format(end, last), text_string(&services));
-}
-
-static void explain_losses(const struct reading *reading)
-{
-    if (reading->quality.lost > 0)
-        warning("%" PRIu64
-                " samples of any service were lost in this time, as they came faster than they could be read",
-                reading->quality.lost);
-    if (reading->quality.dropped > 0)
-        warning("%" PRIu64 " samples of any service were dropped in this time, as the store could not be written",
-                reading->quality.dropped);
-}
-
-/* A busy service loses traces in every window, which matters only to somebody who asks for them. */
-static void explain_missing_labels(const struct query *query, const struct quality *quality)
-{
-    const struct view_options *view = &query->presentation.view;
-    if (quality->without_endpoint > 0 && presentation_uses_label(&query->presentation, LABEL_ENDPOINT))
-        warning("%" PRIu64 " samples of any service lack their endpoint, as their window had too many",
-                quality->without_endpoint);
-    if (quality->without_trace > 0 && (view_needs_label(view, LABEL_TRACE) || view_needs_label(view, LABEL_SPAN)))
-        message("%" PRIu64 " samples of any service lack their trace or span: a window keeps the %u traces with the "
-                "most samples",
-                quality->without_trace, WINDOW_MAX_TRACES);
-}
-
-static int list(struct query *query, const struct store *store, const struct store_listing *listing)
-{
-    AUTO(inventory_done) struct inventory inventory = {0};
-    AUTO(reading_done) struct reading reading = {store, listing, is_chosen, query, .note_flaw = warn_of_flaw};
-    if (inventory_add(&inventory, &reading) < 0)
-        return FAIL(-ENOMEM, "out of memory: ask for a shorter time");
-    explain_losses(&reading);
-    if (inventory.services.count == 0)
-        return explain_emptiness(query, store);
-    inventory_print(&inventory, stdout);
+    inventory_print_services(&reading.inventory, choice.kind, stdout);
+    (void)fflush(stdout);
+    FILE *aside = isatty(STDOUT_FILENO) ? stdout : stderr; /* a pipe gets one table, which a program can read */
+    (void)fputc('\n', aside);
+    inventory_print_processes(&reading.inventory, choice.kind, MAX_PROCESSES_BESIDE_SERVICES, aside);
     return 0;
 }
 
-/* Gives the profile its times and its comment, and appends that to `out`. */
-static int finish_profile(const struct reading *reading, struct profile *profile, struct text *out)
+static void summarize(const struct reading *reading, bool names_kind, struct text *lines)
 {
-    struct quality quality = reading->quality;
-    if (profile_count_truncated(profile, &quality.truncated) < 0 ||
-        profile_count_unnamed(profile, &quality.unnamed) < 0)
-        return -ENOMEM;
-    profile->start = reading->start;
-    profile->end = reading->end;
-    quality_describe(&quality, out);
-    if (reading->incomplete_windows > 0)
-        text_printf(out, "; windows left out in whole or in part: %zu", reading->incomplete_windows);
-    if (reading->uncounted_windows > 0)
-        text_printf(out, "; windows with no count of lost or inexact samples: %zu", reading->uncounted_windows);
-    return profile_add_comment(profile, text_string(out));
-}
-
-static int merge(struct query *query, const struct store *store, const struct store_listing *listing)
-{
-    AUTO(profile_done) struct profile profile = {0};
-    AUTO(reading_done)
-    struct reading reading = {store,
-                              listing,
-                              choose_and_reduce,
-                              query,
-                              .is_of_processes = targets_count_ways(&query->targets) > 0,
-                              .note_flaw = warn_of_flaw};
-    AUTO_TEXT struct text quality = {0};
-    int result;
-    while ((result = reading_next(&reading, &profile)) > 0)
-        continue;
-    if (result < 0 || finish_profile(&reading, &profile, &quality) < 0)
-        return FAIL(-ENOMEM, "out of memory: ask for a shorter time");
-    explain_losses(&reading);
-    if (profile.samples.count == 0)
-        return explain_emptiness(query, store);
-    explain_missing_labels(query, &reading.quality);
-    if (!presentation_check_labels(&query->presentation, (const struct profile *[]){&profile}, 1))
-        return -ENODATA;
-    result = presentation_write(&query->presentation, &profile);
-    if (result < 0)
-        return result;
-
-    if (profile.has_mixed_rates)
-        message("the windows were sampled at different rates: counts are scaled to the highest");
+    const struct profile *profile = &reading->profile;
     char start[TIME_TEXT_BYTES];
     char end[TIME_TEXT_BYTES];
-    message("%" PRIu64 " samples in %zu window%s, from %s to %s: %s", profile_count_samples(&profile),
-            reading.window_count, reading.window_count == 1 ? "" : "s", times_format(profile.start, start),
-            times_format(profile.end, end), text_string(&quality));
-    return 0;
+    if (profile->has_mixed_rates)
+        text_add(lines, "the windows were sampled at different rates: counts are scaled to the highest\n");
+    if (reading->has_too_many_times)
+        text_printf(lines, "there is no timeline for over %u samples: ask for a shorter time\n", READING_MAX_MOMENTS);
+    if (names_kind)
+        text_printf(lines, "%s: ", event_kinds[profile->event].name);
+    if (profile->samples.count == 0) {
+        text_add(lines, "no samples\n");
+        return;
+    }
+    text_printf(lines, "%" PRIu64 " samples in %zu window%s, from %s to %s: %s\n", profile_count_samples(profile),
+                reading->window_count, reading->window_count == 1 ? "" : "s", times_format(profile->start, start),
+                times_format(profile->end, end), profile_string(profile, profile->comments.items[0]));
 }
 
-static int run(struct query *query)
+static int show(const struct query *query)
 {
-    AUTO(store_close) struct store store;
-    AUTO(store_listing_done) struct store_listing listing = {0};
-    int result = store_open(&store, query->store_path);
-    if (result == 0)
-        result = store_list(&store, query->since, query->until, &listing);
-    if (result == -EACCES)
-        return FAIL(result, "not allowed to read the store %s: use sudo, or join the group that owns it",
-                    query->store_path);
-    if (result < 0)
-        return FAIL(result, "there is no store in %s (%s): start `dnprof daemon`, or name its folder with --store",
-                    query->store_path, strerror(-result));
-    return query->wants_list ? list(query, &store, &listing) : merge(query, &store, &listing);
+    AUTO(bundle_done) struct bundle bundle = {.kinds = query->kinds};
+    AUTO_TEXT struct text summary = {0};
+    size_t sample_count = 0;
+    EVENT_FOREACH(kind, query->kinds) {
+        const struct history_choice choice = choice_of(query, kind);
+        AUTO(reading_done) struct reading reading = {0};
+        if (history_read(&query->history, &choice, &reading) < 0)
+            return -EIO;
+        summarize(&reading, bundle_has_several(&bundle), &summary);
+        sample_count += reading.profile.samples.count;
+        bundle.profiles[kind] = reading.profile;
+        reading.profile = (struct profile){0};
+    }
+    const struct history_choice first = choice_of(query, bundle_first(&bundle)->event);
+    if (sample_count == 0)
+        return history_explain_emptiness(&query->history, &first);
+    if (!presentation_check_bundle_labels(&query->presentation, &bundle))
+        return -ENODATA;
+    const int result = presentation_write_bundle(&query->presentation, &bundle);
+    for (char *rest = summary.bytes; result == 0 && rest && *rest;)
+        message("%s", strsep(&rest, "\n"));
+    return result;
 }
 
 int command_query(int argc, char **argv)
 {
-    AUTO(query_done) struct query query = {.store_path = STORE_DEFAULT_PATH};
+    AUTO(query_done) struct query query = {.history = HISTORY_CLOSED};
     if (parse_query(argc, argv, &query) < 0)
         return STATUS_USAGE;
     if (query.wants_help)
@@ -303,5 +183,6 @@ int command_query(int argc, char **argv)
     const int status = presentation_prepare(&query.presentation);
     if (status != STATUS_OK)
         return status;
-    return run(&query) < 0 ? STATUS_FAILURE : STATUS_OK;
+    return history_open(&query.history) < 0 || (query.wants_list ? list(&query) : show(&query)) < 0 ? STATUS_FAILURE
+                                                                                                    : STATUS_OK;
 }

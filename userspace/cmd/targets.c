@@ -28,8 +28,8 @@ int targets_take_option(struct targets *targets, int option, const char *value)
     const int result = label_rules_add(&targets->rules, label, text_string(&pattern), false);
     if (result < 0 || option == OPTION_SERVICE)
         return result;
-    return label_rules_add(&targets->rules, option == OPTION_POD ? PROCESS_LABEL_POD_NAME : PROCESS_LABEL_CONTAINER_NAME,
-                           value, false);
+    return label_rules_add(&targets->rules,
+                           option == OPTION_POD ? PROCESS_LABEL_POD_NAME : PROCESS_LABEL_CONTAINER_NAME, value, false);
 }
 
 bool targets_match(const struct targets *targets, const struct label *labels, size_t count)

@@ -23,7 +23,7 @@ enum targets_option {
 #define TARGETS_HELP                                                                                                   \
     "  -p, --pid PID[,PID]   the process, with all its threads\n"                                                      \
     "  --service NAME        the .NET processes of that service; * and ? match as in the shell\n"                      \
-    "  --container ID        those in that container: its name in Kubernetes, or 6 digits of its id\n"                                 \
+    "  --container ID        those in that container: its name in Kubernetes, or 6 digits of its id\n"                 \
     "  --pod UID             those in that pod, by its name or its UID\n"
 #define TARGETS_HINT "give --pid PID, or --service NAME, or --container ID, or --pod UID"
 

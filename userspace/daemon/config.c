@@ -23,6 +23,7 @@
 #define DEFAULT_MAX_BYTES (1024 * MIB)
 #define DEFAULT_MAX_MEMORY (256 * MIB)
 #define MIN_MAX_MEMORY (32 * MIB)
+#define LIST_SEPARATORS ", \t"
 #define MIN_PROCESS_AGE SECONDS(2)
 
 /* `where` starts a message: it is the flag, or the file, line and key. */
@@ -49,7 +50,7 @@ static int set_url(struct config *config, const struct setting *setting, const c
 {
     if (value[0] && (!http_is_url(value) || strpbrk(value, "@?# ")))
         return FAIL(-EINVAL,
-                    "%s takes the server's address, such as https://pyroscope.example:4040, with no "
+                    "%s takes the server's address, such as https://profiles.example:4040, with no "
                     "credentials or query in it",
                     where);
     return set_text(config, setting, where, value);
@@ -150,10 +151,8 @@ static int set_awaits(struct config *config, const struct setting *setting, cons
     return read_switch(where, value, &config->follows_awaits);
 }
 
-static int add_rule(struct config *config, const struct setting *setting, const char *where, const char *value)
+static int add_label_rule(struct label_rules *rules, const char *where, const char *value, bool is_exclusion)
 {
-    if (!value[0])
-        return 0;
     const char *equals = strchr(value, '=');
     AUTO_FREE char *name = strndup(value, strcspn(value, "= \t"));
     const enum process_label label = equals && name ? process_label_find(name) : PROCESS_LABEL_SERVICE;
@@ -163,7 +162,43 @@ static int add_rule(struct config *config, const struct setting *setting, const 
                     "%s takes LABEL=PATTERN, with service, version, pid, host, unit, container, container_name, pod, "
                     "pod_name, namespace or runtime as the label, not '%s'",
                     where, value);
-    return label_rules_add(&config->rules, label, pattern, strcmp(setting->key, "exclude") == 0);
+    return label_rules_add(rules, label, pattern, is_exclusion);
+}
+
+static int add_rule(struct config *config, const struct setting *setting, const char *where, const char *value)
+{
+    return value[0] ? add_label_rule(&config->rules, where, value, strcmp(setting->key, "exclude") == 0) : 0;
+}
+
+/* 0 if no stored kind has that name. */
+static unsigned find_kind(const char *word, size_t length)
+{
+    EVENT_FOREACH(kind, STORE_KINDS)
+        if (strlen(event_kinds[kind].name) == length && strncasecmp(word, event_kinds[kind].name, length) == 0)
+            return EVENT_BIT(kind);
+    return 0;
+}
+
+/* KIND[,KIND...] [for LABEL=PATTERN] */
+static int add_events(struct config *config, const struct setting *setting, const char *where, const char *value)
+{
+    (void)setting;
+    if (ARRAY_PUSH(&config->events.rules, (struct event_rule){0}) < 0)
+        return FAIL(-ENOMEM, "%s: out of memory", where);
+    struct event_rule *rule = &config->events.rules.items[config->events.rules.count - 1];
+    for (const char *at = value; *(at += strspn(at, LIST_SEPARATORS)); at += strcspn(at, LIST_SEPARATORS)) {
+        const char *processes = string_after(at, "for ");
+        if (processes && rule->kinds)
+            return add_label_rule(&rule->processes, where, processes + strspn(processes, " \t"), false);
+        const size_t length = strcspn(at, LIST_SEPARATORS);
+        if (!find_kind(at, length))
+            return FAIL(-EINVAL,
+                        "%s takes some of wall, alloc, exception and lock, as in 'wall,lock for service=Shop*', not "
+                        "'%.*s'",
+                        where, (int)length, at);
+        rule->kinds |= find_kind(at, length);
+    }
+    return 0;
 }
 
 static const struct setting settings[] = {
@@ -175,6 +210,7 @@ static const struct setting settings[] = {
     {"max-memory", set_max_memory, 0},
     {"include", add_rule, 0},
     {"exclude", add_rule, 0},
+    {"events", add_events, 0},
     {"perf-map", set_perf_map, 0},
     {"jitdump", set_jitdump, 0},
     {"follow-awaits", set_awaits, 0},
@@ -183,6 +219,9 @@ static const struct setting settings[] = {
     {"pyroscope-tenant", set_tenant, offsetof(struct config, pyroscope_tenant)},
     {"pyroscope-credentials", set_text, offsetof(struct config, pyroscope_credentials)},
     {"pyroscope-ca-file", set_text, offsetof(struct config, pyroscope_ca_file)},
+    {"otlp-url", set_url, offsetof(struct config, otlp_url)},
+    {"otlp-headers", set_text, offsetof(struct config, otlp_headers)},
+    {"otlp-ca-file", set_text, offsetof(struct config, otlp_ca_file)},
 };
 
 const char *config_key(size_t index)
@@ -276,9 +315,12 @@ enum exit_status config_load(const struct config_sources *sources, struct config
     if (!config->store || load_file(sources->path, config) < 0)
         return STATUS_FAILURE;
 
-    ARRAY_FOREACH(flag, &sources->flags)
+    ARRAY_FOREACH(flag, &sources->flags) {
         if (strcmp(flag->key, "include") == 0 || strcmp(flag->key, "exclude") == 0)
             label_rules_clear(&config->rules, strcmp(flag->key, "exclude") == 0);
+        if (strcmp(flag->key, "events") == 0)
+            event_rules_done(&config->events);
+    }
     ARRAY_FOREACH(flag, &sources->flags) {
         AUTO_TEXT struct text where = {0};
         text_printf(&where, "--%s", flag->key);
@@ -294,5 +336,6 @@ void config_done(struct config *config)
         if (setting->member)
             free(*(char **)((char *)config + setting->member));
     label_rules_done(&config->rules);
+    event_rules_done(&config->events);
     *config = (struct config){0};
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "userspace/attach/attachment.h"
-#include "userspace/process/process_labels.h"
+#include "userspace/process/event_rules.h"
 #include "userspace/support/message.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/dnprof/dnprof.conf"
@@ -16,8 +16,10 @@ struct config {
     bool follows_awaits;
     char *store, *metrics_file;
     char *pyroscope_url, *pyroscope_tenant, *pyroscope_credentials, *pyroscope_ca_file;
+    char *otlp_url, *otlp_headers, *otlp_ca_file;
     struct attach_options attach;
     struct label_rules rules;
+    struct event_rules events;
 };
 
 struct config_flag {

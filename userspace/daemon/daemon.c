@@ -11,6 +11,7 @@
 #include "userspace/support/message.h"
 
 #define MIN_CLOCK_STEP MILLISECONDS(2000)
+#define MIN_WINDOW_ON_DEMAND MILLISECONDS(500)
 #define REPORT_AGE SECONDS(5) /* by then it is settled how a process is named, and a short-lived one has gone */
 
 struct daemon {
@@ -37,7 +38,10 @@ static void daemon_done(struct daemon *daemon)
 
 static struct session_options session_options_of(const struct config *config)
 {
-    return (struct session_options){.kinds = EVENT_BIT(EVENT_CPU),
+    return (struct session_options){.kinds = EVENT_BIT(EVENT_CPU) | event_rules_kinds(&config->events, NULL),
+                                    .event_rules = &config->events,
+                                    .has_default_rate = true,
+                                    .keeps_times = true,
                                     .hz = config->hz,
                                     .follows_awaits = config->follows_awaits,
                                     .keeps_traces = true,
@@ -79,7 +83,7 @@ static void open_window(struct daemon *daemon)
     const uint64_t now = whole_milliseconds(clock_now() + offset);
     const uint64_t length = daemon->config.window;
     const bool follows_last = now - daemon->window_end < MIN_CLOCK_STEP || daemon->window_end - now < MILLISECONDS(100);
-    daemon->wall_offset = offset;
+    daemon->wall_offset = daemon->session.intake.aggregator.options.wall_offset = offset;
     daemon->window_start = follows_last ? daemon->window_end : now;
     daemon->window_end = (MAX(now, daemon->window_start) / length + 1) * length;
 }
@@ -92,9 +96,9 @@ static void close_window(struct daemon *daemon)
     struct bundle bundle;
     if (session_collect(&daemon->session, daemon->window_start, daemon->window_end, &bundle) < 0)
         message_at(LOG_ERR, "out of memory: the window lacks samples");
-    struct profile *window = bundle_first(&bundle);
+    const struct profile *window = &bundle.profiles[EVENT_CPU];
 
-    const struct sample_counts *counts = &daemon->session.intake.aggregator.counts[window->event];
+    const struct sample_counts *counts = &daemon->session.intake.aggregator.counts[EVENT_CPU];
     _Atomic uint64_t *values = daemon->counters.values;
     const bool is_losing = counts->lost > values[COUNTER_LOST];
     if (is_losing && !daemon->is_losing_samples)
@@ -109,7 +113,7 @@ static void close_window(struct daemon *daemon)
     values[COUNTER_LOST_NAMES] = daemon->session.upkeep.lost_names_count;
     values[GAUGE_SKIPPED] = daemon->session.roster.skipped.count;
     values[GAUGE_BUDGETED_BYTES] = daemon->session.upkeep.budgeted_bytes;
-    archiver_submit(&daemon->archiver, window);
+    archiver_submit(&daemon->archiver, &bundle);
     daemon->next_notice = 0;
 }
 
@@ -120,6 +124,12 @@ static bool has_clock_stepped(const struct daemon *daemon)
         return false;
     warning("the clock has stepped by %+.0f s: a new window starts", (double)step / (double)SECONDS(1));
     return true;
+}
+
+static bool is_window_wanted(struct daemon *daemon)
+{
+    return clock_now() + daemon->wall_offset >= daemon->window_start + MIN_WINDOW_ON_DEMAND &&
+           archiver_is_asked(&daemon->archiver);
 }
 
 static void tell_others(struct daemon *daemon)
@@ -134,10 +144,25 @@ static void tell_others(struct daemon *daemon)
         return;
     daemon->noticed_processes = processes;
     daemon->next_notice = daemon->watchdog_interval ? now + daemon->watchdog_interval : UINT64_MAX;
-    const struct sample_counts counts = aggregator_total(&daemon->session.intake.aggregator);
+    const struct sample_counts counts = daemon->session.intake.aggregator.counts[EVENT_CPU];
     health_notify("READY=1\nWATCHDOG=1\nSTATUS=Profiling %zu .NET process%s at %u Hz: %" PRIu64 " samples, %" PRIu64
                   " lost",
                   processes, processes == 1 ? "" : "es", daemon->config.hz, counts.taken, counts.lost);
+}
+
+/* These decide which BPF programs are loaded and with which period, which takes privileges that have been dropped. */
+static void keep_what_needs_restart(struct config *old, struct config *config)
+{
+    if (config->follows_awaits != old->follows_awaits)
+        warning("a change of follow-awaits takes effect when the daemon is restarted");
+    config->follows_awaits = old->follows_awaits;
+    if (!event_rules_equal(&config->events, &old->events))
+        warning("a change of events takes effect when the daemon is restarted");
+    const struct source_needs needs = sources_needs(event_rules_kinds(&old->events, NULL));
+    if (config->hz != old->hz && (needs.waiting_threads || needs.looks)) {
+        warning("with the events wall or lock, a change of hz takes effect when the daemon is restarted");
+        config->hz = old->hz;
+    }
 }
 
 /* Everything that can be refused is tried before anything is changed. */
@@ -147,18 +172,18 @@ static bool take_config(struct daemon *daemon, struct config *config)
     if (strcmp(config->store, daemon->config.store) != 0 && lock_store(&store, config->store) < 0)
         return false;
     AUTO_TEXT struct text why = {0};
+    keep_what_needs_restart(&daemon->config, config);
     if (config->hz != daemon->config.hz && sampler_set_rate(daemon->session.sampler, config->hz, &why) < 0)
         return FAIL(false, "%s", text_string(&why));
-
-    if (config->follows_awaits != daemon->config.follows_awaits)
-        warning("a change of follow-awaits takes effect when the daemon is restarted");
-    config->follows_awaits = daemon->config.follows_awaits;
 
     close_window(daemon);
     if (store.fd >= 0) {
         store_close(&daemon->store);
         daemon->store = (struct store){take_fd(&store.fd), store.group};
     }
+    event_rules_done(&config->events);
+    config->events = daemon->config.events;
+    daemon->config.events = (struct event_rules){0};
     config_done(&daemon->config);
     daemon->config = *config;
     *config = (struct config){0};
@@ -190,7 +215,8 @@ static int serve(struct daemon *daemon)
     open_window(daemon);
     while (result == 0 && (!session->is_interrupted || session->wants_reload)) {
         tell_others(daemon);
-        const uint64_t deadline = daemon->window_end - daemon->wall_offset;
+        /* A reader is noticed before a step, so that the window has all samples from before it asked. */
+        const uint64_t deadline = is_window_wanted(daemon) ? 0 : daemon->window_end - daemon->wall_offset;
         (void)session_step(session, deadline);
         if (has_clock_stepped(daemon) || clock_now() >= deadline) {
             close_window(daemon);

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "userspace/daemon/config.h"
+#include "userspace/formats/protobuf.h"
 #include "userspace/profile/profile.h"
+#include "userspace/support/http.h"
 
 struct export_request {
     struct text body;
@@ -36,15 +38,21 @@ struct exporter {
     const char *(*address)(const struct config *config);
     /* Fills an empty batch. A position counts requests, so a window must always give the same ones in the same order.
      */
-    int (*prepare)(const struct profile *window, struct export_origin origin, struct export_batch *batch, struct text *why);
+    int (*prepare)(const struct profile *window, struct export_origin origin, struct export_batch *batch,
+                   struct text *why);
     /* Blocks, but gives up soon once `cancel_fd` is readable. */
     enum export_outcome (*send)(const struct config *config, const struct export_request *request, int cancel_fd,
-                                struct text *why);
+                                struct http_reply *reply, struct text *why);
 };
 
-static inline void export_batch_done(struct export_batch *batch)
-{
-    ARRAY_FOREACH(request, &batch->requests)
-        text_done(&request->body);
-    ARRAY_DONE(&batch->requests);
-}
+/* A request that is given up may have arrived, and would then be sent again. */
+#define EXPORT_TIME_FOR_REPLY SECONDS(3)
+
+/* Reads a file of credentials, without what an editor may have put around its text. Do so for each request, so that
+ * they can be rotated. */
+int export_read_secret(const char *path, struct text *secret);
+/* For an HTTP status, or a negative errno. */
+enum export_outcome export_outcome_of(int status);
+/* Appends the request, compressed, with a pause after it that holds the exporter to 2 MB a second. */
+int export_batch_add(struct export_batch *batch, const ProtobufCMessage *message);
+void export_batch_done(struct export_batch *batch);

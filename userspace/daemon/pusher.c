@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "userspace/daemon/otlp.h"
 #include "userspace/daemon/pyroscope.h"
 #include "userspace/support/message.h"
 
@@ -12,7 +13,7 @@
 #define FIRST_BACKOFF SECONDS(1)
 #define MAX_BACKOFF SECONDS(60)
 
-static const struct exporter *const exporters[] = {&pyroscope_exporter};
+static const struct exporter *const exporters[] = {&pyroscope_exporter, &otlp_exporter};
 _Static_assert(COUNT_OF(exporters) == PUSHER_COUNT, "each exporter has a pusher");
 
 static struct push_position read_position(const struct store *store, const struct exporter *exporter)
@@ -52,20 +53,26 @@ static void move_to(struct pusher *pusher, uint64_t serial, uint64_t requests)
     (void)store_put(pusher->store, pusher->exporter->position_file, cursor_over(content.bytes, content.length));
 }
 
-static void drop(struct pusher *pusher, const struct store_window *window, const char *reason)
+static void drop(struct pusher *pusher, const struct store_file *window, const char *reason)
 {
     pusher->counters->values[COUNTER_PUSHES_DROPPED]++;
     if (!pusher->is_dropping)
-        warning("%s is not pushed: %s; further such windows are only counted", window->name, reason);
+        warning("%s is not pushed to %s: %s; further such windows are only counted", window->name,
+                pusher->exporter->name, reason);
     pusher->is_dropping = true;
 }
 
 /* Returns false if it must be tried again. */
-static bool push_request(struct pusher *pusher, const struct store_window *window, const struct export_request *request)
+static bool push_request(struct pusher *pusher, const struct store_file *window, const struct export_request *request)
 {
     AUTO_TEXT struct text why = {0};
-    const enum export_outcome outcome = pusher->exporter->send(pusher->config, request, pusher->worker.stop_fd, &why);
+    struct http_reply reply = {0};
+    const enum export_outcome outcome =
+        pusher->exporter->send(pusher->config, request, pusher->worker.stop_fd, &reply, &why);
+    pusher->asked_pause = reply.retry_after;
+    text_done(&reply.start);
     if (outcome == EXPORT_SENT) {
+        pusher->sent_count++;
         pusher->counters->values[COUNTER_PUSHES]++;
         if (pusher->is_failing)
             message("pushing to %s works again", pusher->exporter->name);
@@ -87,12 +94,12 @@ static bool push_request(struct pusher *pusher, const struct store_window *windo
     return false;
 }
 
-static int read_requests(const struct pusher *pusher, const struct store_window *window, struct export_batch *batch,
+static int read_requests(const struct pusher *pusher, const struct store_file *window, struct export_batch *batch,
                          struct text *why)
 {
     AUTO(profile_done) struct profile profile = {0};
     AUTO_TEXT struct text flaw = {0};
-    const int result = store_merge(pusher->store, window, NULL, NULL, &profile, &flaw);
+    const int result = store_read_window(pusher->store, window, NULL, NULL, &profile, &flaw);
     if (result < 0)
         return EXPLAIN(why, result, "%s",
                        result == -EBADMSG || result == -ENOENT ? "the file is damaged or has gone"
@@ -100,7 +107,7 @@ static int read_requests(const struct pusher *pusher, const struct store_window 
     return pusher->exporter->prepare(&profile, (struct export_origin){pusher->instance, window->serial}, batch, why);
 }
 
-static bool push_window(struct pusher *pusher, const struct store_window *window)
+static bool push_window(struct pusher *pusher, const struct store_file *window)
 {
     if (window->start + pusher->exporter->max_age < clock_now() + clock_wall_offset()) {
         drop(pusher, window, pusher->exporter->age_limit);
@@ -130,10 +137,10 @@ static bool push_window(struct pusher *pusher, const struct store_window *window
 static bool push_all(struct pusher *pusher)
 {
     AUTO(store_listing_done) struct store_listing listing = {0};
-    if (store_list(pusher->store, 0, UINT64_MAX, &listing) < 0)
+    if (store_list(pusher->store, EVENT_BIT(EVENT_CPU), 0, UINT64_MAX, &listing) < 0)
         return false;
-    ARRAY_FOREACH(window, &listing.windows)
-        if (window->serial >= pusher->position.serial && !push_window(pusher, window))
+    ARRAY_FOREACH(window, &listing.files)
+        if (!window->is_merged && window->serial >= pusher->position.serial && !push_window(pusher, window))
             return false;
     return true;
 }
@@ -143,13 +150,14 @@ static void *run(void *context)
     struct pusher *pusher = context;
     uint64_t backoff = FIRST_BACKOFF;
     for (bool goes_on = true; goes_on;) {
-        const uint64_t pushes = pusher->counters->values[COUNTER_PUSHES];
+        const uint64_t sent_before = pusher->sent_count;
         const bool is_done = push_all(pusher);
-        if (is_done || pusher->counters->values[COUNTER_PUSHES] != pushes)
+        if (is_done || pusher->sent_count != sent_before)
             backoff = FIRST_BACKOFF;
         /* The pause is partly random, so that a fleet does not come back all at once. */
         goes_on = is_done ? worker_wait(&pusher->worker, WORKER_NO_DEADLINE)
-                          : worker_pause(&pusher->worker, backoff / 2 + hash_mix(clock_now()) % (backoff / 2));
+                          : worker_pause(&pusher->worker,
+                                         MAX(backoff / 2, pusher->asked_pause) + hash_mix(clock_now()) % (backoff / 2));
         backoff = is_done ? backoff : MIN(backoff * 2, MAX_BACKOFF);
     }
     return NULL;
@@ -162,6 +170,15 @@ uint64_t pushers_first_free_serial(const struct store *store)
         const struct push_position position = read_position(store, exporters[i]);
         serial = MAX(serial, position.serial + (position.requests > 0));
     }
+    return serial;
+}
+
+uint64_t pushers_first_unsent_serial(const struct config *config, const struct store *store)
+{
+    uint64_t serial = UINT64_MAX;
+    for (size_t i = 0; i < PUSHER_COUNT; i++)
+        if (exporters[i]->address(config))
+            serial = MIN(serial, read_position(store, exporters[i]).serial);
     return serial;
 }
 

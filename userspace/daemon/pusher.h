@@ -8,7 +8,7 @@
 #include "userspace/daemon/worker.h"
 #include "userspace/store/store.h"
 
-#define PUSHER_COUNT 1 /* one for each exporter */
+#define PUSHER_COUNT 2 /* one for each exporter */
 #define PUSHER_INSTANCE_DIGITS 16
 
 struct push_position {
@@ -24,6 +24,8 @@ struct pusher {
     struct counters *counters;
     struct push_position position;
     char instance[PUSHER_INSTANCE_DIGITS + 1];
+    uint64_t sent_count;
+    uint64_t asked_pause;         /* by the server, in its last reply */
     bool is_failing, is_dropping; /* so that a trouble is logged when it begins and when it ends */
 };
 
@@ -34,6 +36,8 @@ struct pushers {
 
 /* The least serial that no exporter, in use or not, would take for a window that it has already sent. */
 uint64_t pushers_first_free_serial(const struct store *store);
+/* The least serial that an exporter in use has yet to send; UINT64_MAX if there is no such exporter. */
+uint64_t pushers_first_unsent_serial(const struct config *config, const struct store *store);
 /* Starts those that the configuration asks for. */
 int pushers_start(struct pushers *pushers, const struct config *config, const struct store *store,
                   struct counters *counters);

@@ -1,25 +1,14 @@
 #include "userspace/daemon/pyroscope.h"
 
-#include <ctype.h>
-#include <fcntl.h>
-#include <inttypes.h>
-
 #include "base/clock.h"
-#include "base/io.h"
 #include "push.pb-c.h"
 #include "userspace/formats/pprof.h"
 #include "userspace/profile/view.h"
-#include "userspace/support/gzip.h"
-#include "userspace/support/http.h"
 
 #define API_PATH "/push.v1.PusherService/Push"
 #define MAX_SAMPLES 16000U
 #define MAX_DEPTH 1000U
-#define MAX_BYTES (1536 * KIB)        /* it takes bursts of 2 MB, before compression */
-#define BYTES_PER_SECOND (2048 * KIB) /* half its rate, as other hosts send too */
-/* A request that is given up may have arrived, and would then be sent again. */
-#define TIME_FOR_REPLY SECONDS(3)
-#define MAX_CREDENTIALS_BYTES (16 * KIB)
+#define MAX_BYTES (1536 * KIB) /* it takes bursts of 2 MB, before compression */
 
 /* Pyroscope keeps a series for each set of labels, so there must not be one for each pid or thread. */
 static bool is_series_label(const char *name)
@@ -35,7 +24,7 @@ struct series {
     unsigned part;
 };
 
-static int pack_request(const struct series *series, struct text *pprof, struct text *body)
+static int pack_request(const struct series *series, struct text *pprof, struct export_batch *batch)
 {
     char part[12] = "";
     if (series->part > 0)
@@ -47,7 +36,8 @@ static int pack_request(const struct series *series, struct text *pprof, struct 
                                                 {"dnprof_part", part}};
     for (size_t i = 0; i < LABEL_OWN_COUNT; i++)
         if (strcmp(label_own_names[i], LABEL_SERVICE) != 0)
-            wanted[4 + i] = (struct label){label_own_names[i], profile_label(series->shown, series->labels, label_own_names[i])};
+            wanted[4 + i] =
+                (struct label){label_own_names[i], profile_label(series->shown, series->labels, label_own_names[i])};
 
     Push__Label labels[COUNT_OF(wanted)];
     Push__Label *label_list[COUNT_OF(wanted)];
@@ -66,8 +56,7 @@ static int pack_request(const struct series *series, struct text *pprof, struct 
     made.profiles = (Push__Profile *[]){&profile};
     request.series = (Push__Series *[]){&made};
     made.n_profiles = request.n_series = 1;
-    AUTO_FREE uint8_t *bytes = malloc(push__request__get_packed_size(&request));
-    return bytes ? gzip_pack(cursor_over(bytes, push__request__pack(&request, bytes)), body) : -ENOMEM;
+    return export_batch_add(batch, &request.base);
 }
 
 /* Adds a request for as many of the samples as fit, and returns their number. */
@@ -83,11 +72,7 @@ static ssize_t add_request(struct export_batch *batch, const struct series *seri
         if (message.length <= MAX_BYTES || part.sample_count == 1)
             break;
     }
-    if (ARRAY_PUSH(&batch->requests, (struct export_request){.pause = SECONDS(message.length) / BYTES_PER_SECOND}) < 0)
-        return -ENOMEM;
-    if (pack_request(series, &message, &batch->requests.items[batch->requests.count - 1].body) < 0)
-        return -ENOMEM;
-    return (ssize_t)part.sample_count;
+    return pack_request(series, &message, batch) < 0 ? -ENOMEM : (ssize_t)part.sample_count;
 }
 
 /* The server keeps only one of the profiles that have the same labels and the same millisecond. The files of a window
@@ -122,32 +107,17 @@ static int prepare(const struct profile *window, struct export_origin origin, st
     return 0;
 }
 
-/* Leaves the one line of the file, without what an editor may have put around it. */
 static int read_credentials(const char *path, struct text *secret, struct text *why)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    const int result = io_read_file(AT_FDCWD, path, MAX_CREDENTIALS_BYTES, secret);
-    text_consume(secret, string_after(text_string(secret), byte_order_mark) ? strlen(byte_order_mark) : 0);
-    text_consume(secret, strspn(text_string(secret), " \t\r\n"));
-    while (secret->length > 0 && isspace((unsigned char)secret->bytes[secret->length - 1]))
-        text_truncate(secret, secret->length - 1);
+    const int result = export_read_secret(path, secret);
     if (result == 0 && secret->length > 0 && strcspn(secret->bytes, "\r\n") == secret->length)
         return 0;
     return EXPLAIN(why, -EINVAL, "cannot use the credentials in %s: %s", path,
                    result < 0 ? strerror(-result) : "it must be one line, with USER:PASSWORD or a token");
 }
 
-static enum export_outcome outcome_of(int status)
-{
-    if (http_is_success(status))
-        return EXPORT_SENT;
-    /* With these the request itself is at fault, not the credentials, the address or the server's load. */
-    return status == 400 || status == 413 ? EXPORT_REFUSED : EXPORT_FAILED;
-}
-
-/* The credentials are read each time, so they can be rotated. */
 static enum export_outcome send_request(const struct config *config, const struct export_request *request,
-                                        int cancel_fd, struct text *why)
+                                        int cancel_fd, struct http_reply *reply, struct text *why)
 {
     AUTO_TEXT struct text secret = {0};
     if (config->pyroscope_credentials && read_credentials(config->pyroscope_credentials, &secret, why) < 0)
@@ -165,7 +135,8 @@ static enum export_outcome send_request(const struct config *config, const struc
         .headers = {"Content-Type: application/proto", "Content-Encoding: gzip"},
         .ca_file = config->pyroscope_ca_file,
         .cancel_fd = cancel_fd,
-        .cancel_after = clock_now() + TIME_FOR_REPLY,
+        .cancel_after = clock_now() + EXPORT_TIME_FOR_REPLY,
+        .reply = reply,
     };
     size_t header_count = 2;
     AUTO_TEXT struct text tenant = {0};
@@ -180,7 +151,7 @@ static enum export_outcome send_request(const struct config *config, const struc
         text_printf(&bearer, "Authorization: Bearer %s", secret.bytes);
         post.headers[header_count] = bearer.bytes;
     }
-    return outcome_of(http_perform(&post, why));
+    return export_outcome_of(http_perform(&post, why));
 }
 
 static const char *address(const struct config *config)

@@ -1,4 +1,5 @@
-/* The exporter for Grafana Pyroscope. It cuts a window into requests that its push API accepts under its default limits. */
+/* The exporter for Grafana Pyroscope. It cuts a window into requests that its push API accepts under its default
+ * limits. */
 #pragma once
 
 #include "userspace/daemon/exporter.h"

@@ -15,12 +15,12 @@
     "[managed]", "[managed, unnamed]", "[stub]", "[stub, unnamed]", "[native]", "[native, unnamed]", "[kernel]",       \
         "[kernel, unnamed]", "[marker]", "[marker, unnamed]"
 
-/* Some samples of a profile. Their times are not written. */
+/* Some samples of a profile. */
 struct pprof_part {
     const struct profile_sample *samples;
     size_t sample_count;
     size_t max_depth; /* a deeper stack is counted for its frame at this depth */
-    bool has_labels;
+    bool has_details; /* their labels, and their times if the profile has those */
 };
 
 /* Appends the message, not compressed. It has only the functions that those samples use. */

@@ -5,11 +5,9 @@
 #include "userspace/formats/drop_frames.h"
 #include "userspace/formats/pprof_moments.h"
 #include "userspace/formats/pprof_values.h"
+#include "userspace/formats/protobuf.h"
 #include "userspace/profile/category.h"
 #include "userspace/support/gzip.h"
-
-/* A small message can ask for a large object. */
-#define MAX_UNPACKED_BYTES (4 * PPROF_MAX_BYTES)
 
 /* What has become of the labels of a sample, for later samples with the same ones. */
 struct merged_labels {
@@ -46,18 +44,6 @@ static void decoder_done(struct decoder *decoder)
     hash_map_done(&decoder->dropped_functions);
     hash_map_done(&decoder->merged_labels);
     frame_name_done(&decoder->name);
-}
-
-static void *allocate(void *context, size_t size)
-{
-    struct arena *storage = context;
-    return size < MAX_UNPACKED_BYTES && storage->total_bytes < MAX_UNPACKED_BYTES ? arena_alloc(storage, size) : NULL;
-}
-
-static void keep(void *context, void *memory)
-{
-    (void)context;
-    (void)memory;
 }
 
 static const char *string_at(const struct decoder *decoder, int64_t index)
@@ -343,10 +329,9 @@ static int unpack(struct decoder *decoder, struct cursor file)
             return result;
         file = cursor_over(bytes.bytes, bytes.length);
     }
-    ProtobufCAllocator allocator = {allocate, keep, &decoder->storage};
-    decoder->message = file.left > 0 ? pprof__profile__unpack(&allocator, file.left, file.at) : NULL;
+    decoder->message = protobuf_unpack(&pprof__profile__descriptor, file, &decoder->storage);
     if (!decoder->message)
-        return decoder->storage.total_bytes >= MAX_UNPACKED_BYTES ? -EFBIG : -EBADMSG;
+        return decoder->storage.total_bytes >= PROTOBUF_MAX_UNPACKED_BYTES ? -EFBIG : -EBADMSG;
     const int result = index_tables(decoder);
     return result < 0 ? result : check_samples(decoder);
 }

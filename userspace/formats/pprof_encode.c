@@ -3,6 +3,7 @@
 #include "pprof.pb-c.h"
 #include "userspace/formats/pprof_kinds.h"
 #include "userspace/formats/pprof_moments.h"
+#include "userspace/formats/protobuf.h"
 #include "userspace/formats/writers.h"
 #include "userspace/support/gzip.h"
 
@@ -174,7 +175,7 @@ static void add_sample(struct encoder *encoder, const struct profile_sample *sou
     }
     if (awaiting_count > 0)
         set_awaiting_apart(encoder, node, awaiting_count, &made->sample);
-    if (encoder->part->has_labels)
+    if (encoder->part->has_details)
         add_labels(encoder, source->labels, &made->sample);
 }
 
@@ -255,10 +256,7 @@ static int pack(struct encoder *encoder, Pprof__Profile *message, struct text *o
         const char *string = string_table_get(&encoder->strings, id);
         message->strings[id] = (ProtobufCBinaryData){strlen(string), (uint8_t *)string};
     }
-    uint8_t *bytes = allocate(encoder, pprof__profile__get_packed_size(message));
-    if (bytes)
-        text_append(out, bytes, pprof__profile__pack(message, bytes));
-    return !bytes || out->failed ? -ENOMEM : 0;
+    return protobuf_pack(&message->base, out);
 }
 
 /* Fills in the types of a kind's count and amount. */
@@ -320,7 +318,11 @@ static int finish(struct encoder *encoder, struct text *out)
 int pprof_encode(const struct profile *profile, const struct pprof_part *part, struct text *out)
 {
     AUTO(encoder_done) struct encoder encoder = {.profiles = &profile, .profile_count = 1};
-    add_samples(&encoder, 0, part, NULL);
+    Pprof__Moments *moments = NULL;
+    if (part->has_details && profile->moments.count > 0 &&
+        !(moments = pprof_moments_encode(profile, profile->start, &encoder.storage)))
+        return -ENOMEM;
+    add_samples(&encoder, 0, part, moments ? moments + (part->samples - profile->samples.items) : NULL);
     return finish(&encoder, out);
 }
 

@@ -1,10 +1,8 @@
-/* The names of a pod and its container. The kubelet puts them into the names of its folders of logs, so the API is not
- * needed. */
+/* The names of a pod and its container. The kubelet puts them into the names of its logs, so the API is not needed.
+ * Each function appends nothing if it finds nothing. */
 #pragma once
 
-#include "userspace/process/process_labels.h"
+#include "base/text.h"
 
-#define KUBERNETES_LOG_FOLDER "/var/log"
-
-/* Sets the names that are missing, by the labels that hold the ids. */
-void kubernetes_find_names(struct process_labels *labels, const char *log_folder);
+void kubernetes_name_pod(const char *uid, struct text *namespace, struct text *name);
+void kubernetes_name_container(const char *id, struct text *name);

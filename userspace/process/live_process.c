@@ -132,6 +132,11 @@ int live_process_list_mappings(const struct live_process *process, mapping_handl
     return list_mappings(process, "x", handle, context);
 }
 
+int live_process_list_readable(const struct live_process *process, mapping_handler_fn *handle, void *context)
+{
+    return list_mappings(process, "r", handle, context);
+}
+
 int live_process_list_writable(const struct live_process *process, mapping_handler_fn *handle, void *context)
 {
     return list_mappings(process, "rw-", handle, context);

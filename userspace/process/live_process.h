@@ -63,6 +63,7 @@ pid_t live_process_identify_thread(const struct live_process *process, pid_t inn
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context);
 /* Only those that hold data which can change. */
 int live_process_list_writable(const struct live_process *process, mapping_handler_fn *handle, void *context);
+int live_process_list_readable(const struct live_process *process, mapping_handler_fn *handle, void *context);
 /* NULL if it is unset or empty. */
 const char *live_process_getenv(const struct live_process *process, const char *name);
 /* A runtime setting, which has two spellings: DOTNET_name and COMPlus_name. */

@@ -16,8 +16,9 @@ enum {
 
 const char *process_label_name(enum process_label label)
 {
-    static const char *const names[PROCESS_LABEL_COUNT] = {LABEL_SERVICE,   LABEL_PID, LABEL_HOST,   LABEL_UNIT,
-                                                           LABEL_CONTAINER, LABEL_POD, LABEL_RUNTIME, LABEL_VERSION, LABEL_NAMESPACE, LABEL_POD_NAME, LABEL_CONTAINER_NAME};
+    static const char *const names[PROCESS_LABEL_COUNT] = {
+        LABEL_SERVICE, LABEL_PID,     LABEL_HOST,      LABEL_UNIT,     LABEL_CONTAINER,     LABEL_POD,
+        LABEL_RUNTIME, LABEL_VERSION, LABEL_NAMESPACE, LABEL_POD_NAME, LABEL_CONTAINER_NAME};
     return names[label];
 }
 
@@ -111,6 +112,18 @@ void process_labels_parse_cgroups(struct process_labels *labels, const char *tex
     }
 }
 
+void process_labels_find_names(struct process_labels *labels)
+{
+    struct text *values = labels->values;
+    if (values[PROCESS_LABEL_POD].length == 0)
+        return;
+    if (values[PROCESS_LABEL_POD_NAME].length == 0)
+        kubernetes_name_pod(values[PROCESS_LABEL_POD].bytes, &values[PROCESS_LABEL_NAMESPACE],
+                            &values[PROCESS_LABEL_POD_NAME]);
+    if (values[PROCESS_LABEL_CONTAINER].length > 0 && values[PROCESS_LABEL_CONTAINER_NAME].length == 0)
+        kubernetes_name_container(values[PROCESS_LABEL_CONTAINER].bytes, &values[PROCESS_LABEL_CONTAINER_NAME]);
+}
+
 void process_labels_read(struct process_labels *labels, const struct live_process *process)
 {
     AUTO_TEXT struct text text = {0};
@@ -127,11 +140,14 @@ void process_labels_read(struct process_labels *labels, const struct live_proces
     text_printf(&labels->values[PROCESS_LABEL_PID], "%d", process->pid);
 
     struct utsname system;
-    if (uname(&system) == 0)
+    const char *host = getenv("DNPROF_HOST"); /* in a pod, the kernel gives the pod's name */
+    if (host && host[0])
+        process_labels_set(labels, PROCESS_LABEL_HOST, host);
+    else if (uname(&system) == 0)
         set_label(labels, PROCESS_LABEL_HOST, system.nodename, strlen(system.nodename));
     if (live_process_read_entry(process, "cgroup", &text) == 0)
         process_labels_parse_cgroups(labels, text_string(&text));
-    kubernetes_find_names(labels, KUBERNETES_LOG_FOLDER);
+    process_labels_find_names(labels);
 }
 
 void process_labels_set_runtime(struct process_labels *labels, struct clr_version version)

@@ -40,6 +40,8 @@ struct label_rules {
 };
 
 void process_labels_read(struct process_labels *labels, const struct live_process *process);
+/* Sets the names in Kubernetes that are still missing, by the labels that hold the ids. */
+void process_labels_find_names(struct process_labels *labels);
 /* Finds the unit, the container and the pod in the text of /proc/PID/cgroup. */
 void process_labels_parse_cgroups(struct process_labels *labels, const char *text);
 /* Takes the service and its version from the text of OTEL_RESOURCE_ATTRIBUTES. */

@@ -4,9 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const label_own_names[] = {LABEL_SERVICE, LABEL_PID,      LABEL_THREAD,    LABEL_TID,
-                                       LABEL_HOST,    LABEL_UNIT,     LABEL_CONTAINER, LABEL_POD,
-                                       LABEL_RUNTIME, LABEL_ENDPOINT, LABEL_TRACE,     LABEL_SPAN, LABEL_VERSION, LABEL_NAMESPACE, LABEL_POD_NAME, LABEL_CONTAINER_NAME};
+const char *const label_own_names[] = {LABEL_SERVICE, LABEL_PID,       LABEL_THREAD,    LABEL_TID,
+                                       LABEL_HOST,    LABEL_UNIT,      LABEL_CONTAINER, LABEL_POD,
+                                       LABEL_RUNTIME, LABEL_ENDPOINT,  LABEL_TRACE,     LABEL_SPAN,
+                                       LABEL_VERSION, LABEL_NAMESPACE, LABEL_POD_NAME,  LABEL_CONTAINER_NAME};
 
 size_t label_rank(const char *name)
 {

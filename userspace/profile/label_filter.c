@@ -1,10 +1,19 @@
 #include "userspace/profile/label_filter.h"
 
+/* The SDK appends `+` and the commit to a version, which people do not type. */
+static bool is_build_of(const struct label *label, const char *version)
+{
+    const char *rest =
+        label->value && strcmp(label->name, LABEL_VERSION) == 0 ? string_after(label->value, version) : NULL;
+    return rest && *rest == '+';
+}
+
 static bool accepts(const struct label_filter *filter, const struct label *label)
 {
     for (size_t i = 0; i < filter->count; i++)
         if (strcmp(filter->conditions[i].name, label->name) == 0 &&
-            label_matches(filter->conditions[i].value, label->value))
+            (label_matches(filter->conditions[i].value, label->value) ||
+             is_build_of(label, filter->conditions[i].value)))
             return true;
     return false;
 }
@@ -25,12 +34,17 @@ bool label_filter_matches_set(const struct label_filter *filter, const struct pr
 {
     if (filter->count == 0)
         return true;
-    const struct label_set *set = &profile->label_sets.sets.items[labels];
     struct label texts[LABEL_MAX_PER_SAMPLE];
-    for (size_t i = 0; i < set->count; i++)
-        texts[i] =
-            (struct label){profile_string(profile, set->labels[i].name), profile_string(profile, set->labels[i].value)};
-    return label_filter_matches(filter, texts, set->count);
+    return label_filter_matches(filter, texts, profile_list_labels(profile, labels, texts));
+}
+
+struct label_filter label_filter_of_processes(const struct label_filter *filter)
+{
+    struct label_filter part = {0};
+    for (size_t i = 0; i < filter->count; i++)
+        if (label_is_of_process(filter->conditions[i].name))
+            part.conditions[part.count++] = filter->conditions[i];
+    return part;
 }
 
 void label_filter_describe(const struct label_filter *filter, struct text *out)

@@ -14,5 +14,7 @@ struct label_filter {
 /* Whether each label that the filter names matches one of the patterns given for it. */
 bool label_filter_matches(const struct label_filter *filter, const struct label *labels, size_t count);
 bool label_filter_matches_set(const struct label_filter *filter, const struct profile *profile, uint32_t labels);
+/* The conditions that all samples of a process meet or miss alike. */
+struct label_filter label_filter_of_processes(const struct label_filter *filter);
 /* Appends the conditions, as in `endpoint=GET *, pid=7`. They are not made printable. */
 void label_filter_describe(const struct label_filter *filter, struct text *out);

@@ -14,6 +14,7 @@ int process_table_add(struct process_table *table, struct process_entry entry)
         known->start = known->end ? MIN(known->start, entry.start) : entry.start;
     known->end = MAX(known->end, entry.end);
     known->inexact += entry.inexact;
+    known->unwatched += entry.unwatched;
     return 0;
 }
 

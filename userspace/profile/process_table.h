@@ -8,6 +8,7 @@ struct process_entry {
     uint32_t pid;
     uint64_t start, end; /* of the time in which it was sampled; `end` is 0 if that is not known */
     uint64_t inexact;
+    uint64_t unwatched; /* nanoseconds of that time in which its runtime was not asked for events */
 };
 
 struct process_table {

@@ -2,6 +2,15 @@
 
 #define TOO_MANY "the counts add up to more than 63 bits hold"
 
+int profile_intern_function(struct profile *profile, const struct profile_function *function, uint32_t *ret_id)
+{
+    if (ARRAY_RESERVE(&profile->functions, profile->functions.count + 1) < 0 ||
+        hash_map_index_record(&profile->function_index, profile->functions.items, profile->functions.count, function,
+                              sizeof(*function), ret_id) < 0)
+        return -ENOMEM;
+    return *ret_id == profile->functions.count ? ARRAY_PUSH(&profile->functions, *function) : 0;
+}
+
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id)
 {
     struct profile_function function = {.kind = (uint16_t)name->kind,
@@ -11,12 +20,9 @@ int profile_add_function(struct profile *profile, const struct frame_name *name,
     if (string_table_intern(&profile->strings, text_string(&name->display), &function.name) < 0 ||
         string_table_intern(&profile->strings, text_string(&name->raw), &function.raw_name) < 0 ||
         string_table_intern(&profile->strings, text_string(&name->module), &function.module) < 0 ||
-        string_table_intern(&profile->strings, text_string(&name->file), &function.file) < 0 ||
-        ARRAY_RESERVE(&profile->functions, profile->functions.count + 1) < 0 ||
-        hash_map_index_record(&profile->function_index, profile->functions.items, profile->functions.count, &function,
-                              sizeof(function), ret_id) < 0)
+        string_table_intern(&profile->strings, text_string(&name->file), &function.file) < 0)
         return -ENOMEM;
-    return *ret_id == profile->functions.count ? ARRAY_PUSH(&profile->functions, function) : 0;
+    return profile_intern_function(profile, &function, ret_id);
 }
 
 int profile_add_labels(struct profile *profile, const struct label *labels, size_t count, uint32_t *ret_id)
@@ -35,6 +41,15 @@ int profile_add_labels(struct profile *profile, const struct label *labels, size
             return -ENOMEM;
     }
     return label_sets_add(&profile->label_sets, &profile->strings, stored, stored_count, ret_id);
+}
+
+size_t profile_list_labels(const struct profile *profile, uint32_t labels, struct label ret_list[LABEL_MAX_PER_SAMPLE])
+{
+    const struct label_set *set = &profile->label_sets.sets.items[labels];
+    for (size_t i = 0; i < set->count; i++)
+        ret_list[i] =
+            (struct label){profile_string(profile, set->labels[i].name), profile_string(profile, set->labels[i].value)};
+    return set->count;
 }
 
 const struct stored_label *profile_find_label(const struct profile *profile, uint32_t labels, const char *name)
@@ -343,6 +358,39 @@ int profile_sort_samples(struct profile *profile)
         const struct profile_sample *moved = bsearch(&unsorted[moment->sample], profile->samples.items,
                                                      profile->samples.count, sizeof(*moved), compare_samples);
         moment->sample = (uint32_t)(moved - profile->samples.items);
+    }
+    return 0;
+}
+
+static int compare_moments(const void *left_pointer, const void *right_pointer)
+{
+    const struct profile_moment *left = left_pointer;
+    const struct profile_moment *right = right_pointer;
+    return left->time != right->time ? COMPARE(left->time, right->time) : COMPARE(left->sample, right->sample);
+}
+
+void profile_sort_moments(struct profile *profile)
+{
+    ARRAY_SORT(&profile->moments, compare_moments);
+    struct profile_moment *moments = profile->moments.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->moments.count; i++) {
+        if (kept > 0 && compare_moments(&moments[kept - 1], &moments[i]) == 0) {
+            moments[kept - 1].count += moments[i].count;
+            moments[kept - 1].amount += moments[i].amount;
+        } else {
+            moments[kept++] = moments[i];
+        }
+    }
+    profile->moments.count = kept;
+}
+
+int profile_date_samples(struct profile *profile, uint64_t time)
+{
+    for (uint32_t i = 0; i < profile->samples.count; i++) {
+        const struct profile_sample *sample = &profile->samples.items[i];
+        if (ARRAY_PUSH(&profile->moments, (struct profile_moment){time, sample->count, sample->amount, i}) < 0)
+            return -ENOMEM;
     }
     return 0;
 }

@@ -68,6 +68,8 @@ struct profile {
 
 /* Gives the id that an equal function already has, or a new one. */
 int profile_add_function(struct profile *profile, const struct frame_name *name, uint32_t *ret_id);
+/* The same for one whose strings are the profile's already. */
+int profile_intern_function(struct profile *profile, const struct profile_function *function, uint32_t *ret_id);
 /* The same for a set of labels, in any order. -E2BIG if there are more than LABEL_MAX_PER_SAMPLE. */
 int profile_add_labels(struct profile *profile, const struct label *labels, size_t count, uint32_t *ret_id);
 /* Appends the sample, or adds it to the one with the same labels and stack. */
@@ -103,8 +105,14 @@ bool profile_is_of_job(const struct profile *profile);
 bool profile_has_awaiting_frames(const struct profile *profile);
 /* By labels, and then by stack. No sample may be added afterwards. */
 int profile_sort_samples(struct profile *profile);
+/* By time. Those of one sample and one time become one. */
+void profile_sort_moments(struct profile *profile);
+/* For a profile that lacks times: gives all of its samples that one. */
+int profile_date_samples(struct profile *profile, uint64_t time);
 void profile_done(struct profile *profile);
 
+/* Gives their number. */
+size_t profile_list_labels(const struct profile *profile, uint32_t labels, struct label ret_list[LABEL_MAX_PER_SAMPLE]);
 /* The label with that name in a set, or NULL. Of several it is the last. */
 const struct stored_label *profile_find_label(const struct profile *profile, uint32_t labels, const char *name);
 

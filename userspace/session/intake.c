@@ -53,6 +53,8 @@ bool intake_take(void *context, void *owner, const struct sample *sample)
     struct sample named = *sample;
     if (subject)
         named.thread_name = subject_name_thread(subject, sample);
+    if (subject && subject->sampled.run)
+        named.kinds &= subject->sampled.kinds | ~subject->sampled.run->kinds;
     if (subject ? !subject_works_for_dnprof(subject, sample) : intake->roster->options.follows_command)
         count(intake, subject, &named);
     return intake->known_until < intake->drain_deadline && !roster_has_surged(intake->roster);
@@ -81,11 +83,27 @@ static size_t list_labels(void *context, uint32_t index, struct label labels[AGG
     return subject_list_labels(roster->subjects.items[index], labels);
 }
 
+/* Rare or rationed events make a rate only with the time in which they were looked for, even if there were none. */
+static void note_watching(struct intake *intake, struct subject *subject)
+{
+    struct label labels[AGGREGATOR_MAX_PROCESS_LABELS];
+    const size_t count = subject_list_labels(subject, labels);
+    uint64_t *unwatched = subject->sampled.rations.unwatched;
+    for (enum event_kind kind = EVENT_CPU + 1; kind < COUNT_OF(subject->sampled.rations.unwatched); kind++) {
+        if (subject->sampled.kinds & EVENT_BIT(kind) && !subject->has_last_note)
+            aggregator_note_watching(&intake->aggregator, kind, labels, count, unwatched[kind]);
+        unwatched[kind] = 0;
+    }
+    subject->has_last_note = subject->state != SUBJECT_SAMPLED;
+}
+
 int intake_name_samples(struct intake *intake)
 {
     const uint64_t offset = clock_wall_offset();
     ARRAY_FOREACH(slot, &intake->roster->subjects) {
-        const struct subject *subject = *slot;
+        struct subject *subject = *slot;
+        if (intake->sources->run.is_rationed)
+            note_watching(intake, subject);
         const uint64_t end = subject->state == SUBJECT_SAMPLED ? clock_now() : subject->ended_at;
         aggregator_note_process(&intake->aggregator, subject->process.pid, subject->opened_at + offset, end + offset);
     }

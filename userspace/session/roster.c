@@ -90,6 +90,9 @@ static int prepare(struct roster *roster, struct subject *subject)
     roster_reserve_descriptors(roster);
     recorder_attach(roster->recorder, roster->recorded_count++, &subject->process.target, &subject->recording);
     const int result = subject_prepare(subject);
+    if (roster->options.event_rules)
+        subject->sampled.kinds =
+            EVENT_BIT(EVENT_CPU) | event_rules_kinds(roster->options.event_rules, &subject->labels);
     return result < 0 ? result : sources_add(roster->sources, &subject->sampled);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "userspace/process/discovery.h"
+#include "userspace/process/event_rules.h"
 #include "userspace/session/subject.h"
 
 /* These stay free for what is opened only for a moment: to switch a perf map off, or to write a window. */
@@ -23,7 +24,8 @@ struct roster_options {
     const struct label_rules *rules; /* if set, the .NET processes that they choose join, now and later */
     bool follows_command;            /* the processes of a launched command join as their samples come */
     struct pdb_finder *pdbs;
-    int epoll_fd; /* gets an event for each exit, whose pointer is the subject */
+    int epoll_fd;                          /* gets an event for each exit, whose pointer is the subject */
+    const struct event_rules *event_rules; /* if set, a process has only CPU time and the kinds that they choose */
 };
 
 struct roster {

@@ -53,7 +53,7 @@ int session_init(struct session *session, const struct session_options *options,
 {
     *session = (struct session){.options = *options, .epoll_fd = epoll_create1(EPOLL_CLOEXEC), .signal_fd = -1};
     roster_init(&session->roster, &(struct roster_options){options->attach, options->rules, options->launch != NULL,
-                                                           options->pdbs, session->epoll_fd});
+                                                           options->pdbs, session->epoll_fd, options->event_rules});
     session->roster.sources = &session->sources;
     session->intake = (struct intake){
         .roster = &session->roster,
@@ -155,6 +155,7 @@ static int start_sources(struct session *session)
         .hz = session->options.hz,
         .has_default_rate = session->options.has_default_rate,
         .follows_awaits = chases_samples(&session->options),
+        .is_rationed = session->options.is_daemon,
         .epoll_fd = session->epoll_fd,
         .sampler = session->sampler,
         .breakpoints = session->breakpoints,

@@ -15,12 +15,13 @@ struct session_options {
     bool keeps_circumstances;
     struct attach_options attach;
     struct call_options calls;
-    const struct label_rules *rules; /* if set, the .NET processes that they choose are found, now and later */
-    struct launch *launch;           /* if set, that command and its children are profiled until it exits */
-    struct pdb_finder *pdbs;         /* if set, frames have source lines */
-    const char *capture_path;        /* if set, a capture is written there */
-    uint64_t max_memory;             /* if set, the budget for what is kept about the processes and their files */
-    bool is_daemon;                  /* SIGHUP asks for a reload, and ended processes are forgotten sooner */
+    const struct label_rules *rules;       /* if set, the .NET processes that they choose are found, now and later */
+    const struct event_rules *event_rules; /* if set, they say which of the kinds each of those has */
+    struct launch *launch;                 /* if set, that command and its children are profiled until it exits */
+    struct pdb_finder *pdbs;               /* if set, frames have source lines */
+    const char *capture_path;              /* if set, a capture is written there */
+    uint64_t max_memory;                   /* if set, the budget for what is kept about the processes and their files */
+    bool is_daemon; /* SIGHUP asks for a reload, costs are rationed, and ended processes go sooner */
 };
 
 struct session {

@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 #include "symbolizer/clr/work.h"
-#include "userspace/process/kubernetes.h"
+#include "userspace/process/entry_version.h"
 
+#define FIRST_PAUSE_FOR_VERSION MILLISECONDS(100)
+#define TIME_FOR_VERSION SECONDS(20)
 #define TIME_FOR_KUBELET SECONDS(3) /* to note the name of a container that has just started */
 
 /* Completes a subject whose process has been opened, or frees it. */
@@ -160,6 +162,24 @@ void subject_read_names(struct subject *subject, uint64_t time)
     name_files_read(&subject->attachment.files);
 }
 
+/* The entry assembly is loaded some time after the runtime, and the runtime may tell its name still later. */
+static void look_for_version(struct subject *subject)
+{
+    const uint64_t age = clock_now() - subject->opened_at;
+    if (age < subject->age_for_version || !subject->model->runtime_module || subject->state != SUBJECT_SAMPLED ||
+        subject->labels.values[PROCESS_LABEL_VERSION].length > 0)
+        return;
+    AUTO_TEXT struct text name = {0};
+    AUTO_TEXT struct text version = {0};
+    text_add(&name, text_string(&subject->attachment.info.entry_assembly));
+    if (name.length == 0)
+        live_process_add_program_name(&subject->process, &name);
+    const bool is_found =
+        entry_version_add(&subject->process, subject->model->runtime_module, text_string(&name), &version);
+    process_labels_set(&subject->labels, PROCESS_LABEL_VERSION, text_string(&version));
+    subject->age_for_version = is_found || age > TIME_FOR_VERSION ? UINT64_MAX : 2 * age + FIRST_PAUSE_FOR_VERSION;
+}
+
 void subject_advance(struct subject *subject)
 {
     struct process_model *model = subject->model;
@@ -167,8 +187,9 @@ void subject_advance(struct subject *subject)
     if (listed_names_trim(&model->listed))
         recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
+    look_for_version(subject);
     if (clock_now() - subject->opened_at < TIME_FOR_KUBELET)
-        kubernetes_find_names(&subject->labels, KUBERNETES_LOG_FOLDER);
+        process_labels_find_names(&subject->labels);
 }
 
 const char *subject_name_thread(struct subject *subject, const struct sample *sample)

@@ -29,11 +29,13 @@ struct subject {
     const struct lineage_entry *recalled; /* its first mappings, until it has been prepared; or NULL */
     uint32_t index;                       /* in its roster */
     uint64_t opened_at, ended_at, names_read_at;
+    uint64_t age_for_version; /* at which that is next looked for */
     uint64_t sample_count;
     size_t files_at_last_look; /* for what it has unmapped */
     enum subject_state state;
     bool is_provisional; /* recalled from a sample inside exec, which does not tell which program is to be opened */
     bool awaits_hijack;  /* the sampler does not know yet where the runtime keeps replaced return addresses */
+    bool has_last_note;  /* a profile has been told how long it was watched, after its end */
     unsigned reported;   /* what the user has been told of it, for report.h */
 };
 

@@ -9,7 +9,6 @@
 
 enum {
     LEVEL_ERROR = 2,
-    EVENT_THROWN = 80,
 };
 
 struct exceptions {
@@ -27,7 +26,7 @@ static void subscribe(struct clr_version version, struct ipc_tracing *tracing)
 static int take_event(struct source_process *process, void *state, const struct nettrace_event *event)
 {
     struct exceptions *exceptions = state;
-    if (event->id != EVENT_THROWN)
+    if (event->id != RUNTIME_EVENT_THROWN)
         return 0;
     struct sample sample = {.kinds = EVENT_BIT(EVENT_EXCEPTION)};
     const int result = runtime_events_fill_sample(&process->events, event, &sample);

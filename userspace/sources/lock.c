@@ -42,7 +42,7 @@ static void take_look(struct source_run *run, struct sample *sample)
 {
     for (size_t i = 0; i < run->processes.count; i++) {
         const struct source_process *process = run->processes.items[i];
-        if (process->is_sampled && process->diagnostics->process->pid == sample->pid) {
+        if (process->is_sampled && process->states[EVENT_LOCK] && process->diagnostics->process->pid == sample->pid) {
             thread_look_take(lock_source_look(process), sample);
             return;
         }
@@ -81,7 +81,7 @@ static uint64_t look_at_processes(struct source_run *run, void *state)
     for (size_t i = 0; i < run->processes.count && periods > 0; i++) {
         const struct source_process *process = run->processes.items[i];
         struct waiters *waiters = process->states[EVENT_LOCK];
-        if (!process->is_sampled || !process_model_runtime(process->model))
+        if (!waiters || !process->is_sampled || !process_model_runtime(process->model))
             continue;
         thread_look_run(&waiters->look, false);
         count_waiters(process, waiters, periods);

@@ -5,6 +5,7 @@
 
 #define BUFFER_MEGABYTES 32
 #define PATIENCE SECONDS(3)
+#define PAUSE_AFTER_TROUBLE SECONDS(60)
 #define TRY_INTERVAL MILLISECONDS(5)
 #define MAX_STACK_BYTES (EVENT_MAX_FRAMES * sizeof(uint64_t))
 
@@ -68,6 +69,16 @@ void runtime_events_pause(struct runtime_events *events)
     event_stream_done(stream);
     init_stream(events, stream->diagnostics);
     events->was_paused = true;
+}
+
+void runtime_events_renew(struct runtime_events *events)
+{
+    struct event_stream *stream = &events->stream;
+    if (stream->state != STREAM_CLOSED || stream->has_stopped_answering)
+        return;
+    events->next_try = clock_now() + (stream->trouble.length > 0 ? PAUSE_AFTER_TROUBLE : 0);
+    runtime_events_done(events);
+    init_stream(events, stream->diagnostics);
 }
 
 bool runtime_events_are_sent_by(const struct runtime_events *events, const char *thread_name)

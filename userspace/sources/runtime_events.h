@@ -6,6 +6,8 @@
 #include "userspace/process/event_stream.h"
 #include "userspace/stacks/sample.h"
 
+#define RUNTIME_EVENT_THROWN 80U
+
 struct runtime_events_listener {
     nettrace_handler_fn *take_event;
     nettrace_loss_fn *take_loss;
@@ -33,6 +35,9 @@ bool runtime_events_are_awaited(const struct runtime_events *events);
 bool runtime_events_have_answered(const struct runtime_events *events);
 /* Takes the events so far and closes the stream, which runtime_events_try_start() then opens anew. It blocks. */
 void runtime_events_pause(struct runtime_events *events);
+/* Lets a stream that has closed be opened again; after a trouble, only a while later. One whose runtime has stopped
+ * answering stays closed. */
+void runtime_events_renew(struct runtime_events *events);
 /* Whether a thread of that name is one with which the runtime sends the events, and so works for dnprof. */
 bool runtime_events_are_sent_by(const struct runtime_events *events, const char *thread_name);
 /* Makes `sample` one walked sample, with the event's time, thread and stack. */

@@ -8,6 +8,7 @@
 #include "symbolizer/process_model.h"
 #include "userspace/awaits/await_model.h"
 #include "userspace/kernel/breakpoints.h"
+#include "userspace/sources/event_rations.h"
 #include "userspace/sources/runtime_events.h"
 #include "userspace/stacks/kept_stacks.h"
 #include "userspace/support/pattern.h"
@@ -26,11 +27,14 @@ struct source_process {
     void *owner;
     struct diagnostics *diagnostics;
     struct process_model *model;
+    unsigned kinds;         /* those of the run that are taken from it; 0 stands for all until it is added */
     struct source_run *run; /* NULL unless it has been added to one */
     bool is_sampled;
     struct runtime_events events;
+    unsigned streamed_kinds; /* that the stream was last opened for */
+    struct event_rations rations;
     struct await_model *awaits;             /* NULL unless the run follows awaits, or a source needs it */
-    void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own */
+    void *states[SAMPLED_EVENT_KIND_COUNT]; /* each source's own; NULL for a kind that is not taken from it */
 };
 
 /* Whose calls are counted, and at what price. */
@@ -47,6 +51,7 @@ struct source_run {
     unsigned hz;
     bool has_default_rate; /* the user has chosen none, so a source may look less often to save work */
     bool follows_awaits;   /* the user wants that, which the sampler may be unable to do */
+    bool is_rationed;      /* it never ends, so each kind keeps to a budget */
     int epoll_fd;          /* of the loop that polls the sources */
     struct sampler *sampler;
     struct breakpoints *breakpoints; /* NULL unless a source takes hits */

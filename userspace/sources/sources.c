@@ -6,6 +6,10 @@
 
 #define RETRY_WHILE_AWAITED MILLISECONDS(8)
 #define LONGEST_FIRST_SCAN SECONDS(1)
+/* In a rationed run. */
+#define AGE_FOR_EVENTS SECONDS(2) /* so that a short-lived program is left alone */
+#define CORE_PER_POLLING 200U     /* a kind's polls take at most that part of a core */
+#define POLL_RATION_SPAN SECONDS(20)
 #define SOURCE_OF_ROW(constant, name, ...) [constant] = &name##_source,
 #define SOURCE_FOREACH(kind, kinds)                                                                                    \
     for (enum event_kind kind = 0; (kind) < COUNT_OF(source_of); (kind)++)                                             \
@@ -150,7 +154,9 @@ static int take_event(void *context, const struct nettrace_event *event)
 {
     struct source_process *process = context;
     int result = 0;
-    SOURCE_FOREACH(kind, process->run->kinds)
+    event_rations_spend(&process->rations, EVENT_BIT(event->id == RUNTIME_EVENT_THROWN ? EVENT_EXCEPTION : EVENT_ALLOC),
+                        1);
+    SOURCE_FOREACH(kind, process->kinds)
         if (source_of[kind]->take_event && result == 0)
             result = source_of[kind]->take_event(process, process->states[kind], event);
     return result;
@@ -159,7 +165,8 @@ static int take_event(void *context, const struct nettrace_event *event)
 static void take_loss(void *context, uint64_t count)
 {
     struct source_process *process = context;
-    SOURCE_FOREACH(kind, process->run->kinds)
+    event_rations_spend(&process->rations, process->streamed_kinds, count);
+    SOURCE_FOREACH(kind, process->streamed_kinds)
         if (source_of[kind]->take_loss)
             source_of[kind]->take_loss(process, process->states[kind], count);
 }
@@ -187,7 +194,8 @@ int sources_add(struct sources *sources, struct source_process *process)
 {
     struct source_run *run = &sources->run;
     bool has_memory = true;
-    SOURCE_FOREACH(kind, run->kinds)
+    process->kinds = process->kinds ? process->kinds & run->kinds : run->kinds;
+    SOURCE_FOREACH(kind, process->kinds)
         if (source_of[kind]->process_state_bytes)
             has_memory &= (process->states[kind] = calloc(1, source_of[kind]->process_state_bytes)) != NULL;
     if (!has_memory || ARRAY_PUSH(&run->processes, process) < 0) {
@@ -198,8 +206,10 @@ int sources_add(struct sources *sources, struct source_process *process)
     process->is_sampled = true;
     runtime_events_init(&process->events, process->diagnostics,
                         (struct runtime_events_listener){take_event, take_loss, process});
+    process->rations.counted_until = clock_now();
+    process->events.next_try = run->is_rationed ? clock_now() + AGE_FOR_EVENTS : 0;
     int first_error = begin_awaits(run, process);
-    SOURCE_FOREACH(kind, run->kinds) {
+    SOURCE_FOREACH(kind, process->kinds) {
         const int result =
             source_of[kind]->begin_process ? source_of[kind]->begin_process(process, process->states[kind]) : 0;
         first_error = first_error ? first_error : result;
@@ -212,7 +222,7 @@ void sources_end(struct source_process *process)
     if (!process->is_sampled)
         return;
     process->is_sampled = false;
-    SOURCE_FOREACH(kind, process->run->kinds)
+    SOURCE_FOREACH(kind, process->kinds)
         if (source_of[kind]->end_process)
             source_of[kind]->end_process(process->states[kind]);
     event_stream_stop(&process->events.stream);
@@ -233,7 +243,7 @@ void sources_remove(struct source_process *process)
     sources_end(process);
     runtime_events_done(&process->events);
     await_model_free(TAKE(process->awaits));
-    SOURCE_FOREACH(kind, run->kinds)
+    SOURCE_FOREACH(kind, process->kinds)
         if (source_of[kind]->free_process)
             source_of[kind]->free_process(process->states[kind]);
     free_states(process);
@@ -250,7 +260,7 @@ uint64_t sources_next_time(const struct sources *sources)
         if (source_of[kind]->poll)
             next = MIN(next, sources->next_polls[kind]);
     ARRAY_FOREACH(process, &sources->run.processes)
-        if (runtime_events_are_awaited(&(*process)->events))
+        if (!sources->run.is_rationed && runtime_events_are_awaited(&(*process)->events))
             return MIN(next, clock_now() + RETRY_WHILE_AWAITED);
     return next;
 }
@@ -258,20 +268,43 @@ uint64_t sources_next_time(const struct sources *sources)
 void sources_poll(struct sources *sources, bool is_last)
 {
     sources->run.is_ending = is_last;
-    SOURCE_FOREACH(kind, sources->run.kinds)
-        if (source_of[kind]->poll && (is_last || clock_now() >= sources->next_polls[kind]))
-            sources->next_polls[kind] = source_of[kind]->poll(&sources->run, sources->run.states[kind]);
+    SOURCE_FOREACH(kind, sources->run.kinds) {
+        if (!source_of[kind]->poll || (!is_last && clock_now() < sources->next_polls[kind]))
+            continue;
+        const uint64_t used_before = sources->run.is_rationed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+        sources->next_polls[kind] = source_of[kind]->poll(&sources->run, sources->run.states[kind]);
+        if (!sources->run.is_rationed)
+            continue;
+        struct ration *ration = &sources->poll_rations[kind];
+        ration_spend(ration, clock_now(), (clock_read(CLOCK_THREAD_CPUTIME_ID) - used_before) * CORE_PER_POLLING);
+        sources->next_polls[kind] = MAX(sources->next_polls[kind], ration_next_time(ration, POLL_RATION_SPAN));
+    }
 }
 
-static void start_events(struct source_process *process)
+static void start_events(struct source_process *process, unsigned kinds)
 {
     struct ipc_tracing tracing = {0};
-    SOURCE_FOREACH(kind, process->run->kinds)
+    SOURCE_FOREACH(kind, kinds)
         if (source_of[kind]->subscribe)
             source_of[kind]->subscribe(module_runtime_version(process_model_runtime(process->model)), &tracing);
-    if (tracing.keywords && runtime_events_try_start(&process->events, tracing))
-        (void)epoll_ctl(process->run->epoll_fd, EPOLL_CTL_ADD, process->events.stream.events.fd,
-                        &(struct epoll_event){.events = EPOLLIN});
+    if (!tracing.keywords || !runtime_events_try_start(&process->events, tracing))
+        return;
+    process->streamed_kinds = kinds;
+    (void)epoll_ctl(process->run->epoll_fd, EPOLL_CTL_ADD, process->events.stream.events.fd,
+                    &(struct epoll_event){.events = EPOLLIN});
+}
+
+/* Gives the kinds that may be asked for now. A stream cannot be changed, so one with other kinds is ended. */
+static unsigned ration_events(struct source_process *process)
+{
+    struct event_stream *stream = &process->events.stream;
+    const bool is_open = stream->state == STREAM_OPEN;
+    const unsigned allowed = event_rations_allow(&process->rations, process->kinds & EVENT_KINDS_OF_RUNTIME,
+                                                 is_open ? process->streamed_kinds : 0, clock_now());
+    if (is_open && allowed != process->streamed_kinds)
+        event_stream_stop(stream);
+    runtime_events_renew(&process->events);
+    return allowed;
 }
 
 void sources_drain_events(struct sources *sources)
@@ -281,8 +314,10 @@ void sources_drain_events(struct sources *sources)
         struct source_process *process = sources->run.processes.items[i];
         if (process->awaits && process->is_sampled)
             await_model_advance(process->awaits);
+        const bool is_rationed = sources->run.is_rationed && process->is_sampled;
+        const unsigned kinds = is_rationed ? ration_events(process) : process->kinds;
         if (process_model_runtime(process->model))
-            start_events(process);
+            start_events(process, kinds);
         sources->has_backlog |= event_stream_advance(&process->events.stream);
     }
 }
@@ -334,7 +369,7 @@ void sources_describe_process(const struct source_process *process, struct text 
     const char *obstacle = process->awaits ? await_model_obstacle(process->awaits) : NULL;
     if (obstacle && process_model_runtime(process->model))
         text_printf(lines, "no awaiting callers or endpoints: %s\n", obstacle);
-    SOURCE_FOREACH(kind, process->run ? process->run->kinds : 0) {
+    SOURCE_FOREACH(kind, process->run ? process->kinds : 0) {
         if (source_of[kind]->describe_process)
             source_of[kind]->describe_process(process, process->states[kind], lines);
         if (source_of[kind]->subscribe)

@@ -12,6 +12,7 @@ struct source_needs {
 struct sources {
     struct source_run run;
     uint64_t next_polls[SAMPLED_EVENT_KIND_COUNT];
+    struct ration poll_rations[SAMPLED_EVENT_KIND_COUNT];
     unsigned kinds_by_activity[THREAD_ACTIVITY_COUNT];
     bool must_empty_ring;
     bool has_backlog; /* of a runtime's events */
@@ -29,7 +30,7 @@ void sources_stop(struct sources *sources);
 /* Every process must have been removed. */
 void sources_done(struct sources *sources);
 
-/* Set the first three members of `process`, and leave the rest zero. It must be removed after a failure too. */
+/* Set the first four members of `process`, and leave the rest zero. It must be removed after a failure too. */
 int sources_add(struct sources *sources, struct source_process *process);
 /* Stops sampling it. Its last events come with later drains. */
 void sources_end(struct source_process *process);

@@ -59,7 +59,7 @@ static uint64_t pass_threads(struct source_run *run, void *state)
     passes->repeats = 0;
     for (size_t i = 0; i < run->processes.count && periods > 0; i++) {
         const struct threads *threads = run->processes.items[i]->states[EVENT_WALL];
-        if (threads->fd >= 0)
+        if (threads && threads->fd >= 0)
             sampler_pass_threads(run->sampler, threads->fd, periods, take_repeats, passes);
     }
     const uint32_t stride = 1 + (run->has_default_rate ? passes->repeats / MAX_VISITS_PER_PERIOD : 0);

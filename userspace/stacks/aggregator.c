@@ -270,7 +270,17 @@ void aggregator_note_process(struct aggregator *aggregator, pid_t pid, uint64_t 
 {
     EVENT_FOREACH(kind, aggregator->options.kinds)
         (void)process_table_add(&aggregator->named.profiles[kind].processes,
-                                (struct process_entry){(uint32_t)pid, start, end, 0});
+                                (struct process_entry){(uint32_t)pid, start, .end = end});
+}
+
+void aggregator_note_watching(struct aggregator *aggregator, enum event_kind kind, const struct label *labels,
+                              size_t count, uint64_t unwatched)
+{
+    struct profile *profile = &aggregator->named.profiles[kind];
+    const struct process_entry process = {label_pid(label_find(labels, count, LABEL_PID)), .unwatched = unwatched};
+    struct profile_sample empty = {0};
+    if (profile_add_labels(profile, labels, count, &empty.labels) == 0 && profile_add_sample(profile, empty) == 0)
+        (void)process_table_add(&profile->processes, process);
 }
 
 static void forget_requests(struct aggregator *aggregator)

@@ -88,6 +88,9 @@ void aggregator_add(struct aggregator *aggregator, uint32_t process, const struc
 int aggregator_name(struct aggregator *aggregator, aggregator_labels_fn *list_labels, void *context);
 /* Notes from when to when a process was sampled, in nanoseconds since 1970. */
 void aggregator_note_process(struct aggregator *aggregator, pid_t pid, uint64_t start, uint64_t end);
+/* Gives the profile of that kind an empty sample with a process's labels, and notes a time without its events. */
+void aggregator_note_watching(struct aggregator *aggregator, enum event_kind kind, const struct label *labels,
+                              size_t count, uint64_t unwatched);
 /* Moves what has been named to a zeroed `bundle`. Each profile gets those times, and the quality of its samples. */
 void aggregator_collect(struct aggregator *aggregator, uint64_t start, uint64_t end, struct bundle *bundle);
 /* The counts of all kinds together. */

@@ -1,32 +1,41 @@
-/* Reads the windows of a listing one by one, each with all its parts. A filter chooses processes, and the reading adds
- * up when they were there and how many samples are missing. */
+/* Reads a stretch of the store's history, from windows and merged files alike, each sample once. It adds up when the
+ * chosen processes were there and how many samples are missing. */
 #pragma once
 
+#include "userspace/store/inventory.h"
 #include "userspace/store/store.h"
-#include "userspace/store/window_file.h"
 
-/* Set the first six, and leave the rest zero. */
-struct reading {
-    const struct store *store;
-    const struct store_listing *listing;
-    pprof_filter_fn *filter; /* may be NULL */
+#define READING_MAX_MOMENTS 1000000U
+
+/* Each function may be NULL. */
+struct reading_options {
+    enum event_kind kind;
+    uint64_t since, until; /* a window without times counts whole if these touch it */
+    uint64_t warm_up;      /* so much of the start of each process is left out */
+    bool (*chooses)(void *context, const struct label *labels, size_t count); /* by the labels of a process */
+    void (*reduce)(void *context, struct label *labels, size_t count);        /* as in an excerpt */
     void *context;
-    bool is_of_processes;                    /* the times are those of the chosen processes, and not of their windows */
-    void (*note_flaw)(const char *sentence); /* is told of each file that is damaged or missing; may be NULL */
-
-    size_t next_file;
-    struct store_window window; /* the last one read */
-    struct window_notes notes;
-    struct hash_map chosen_pids;
-    bool has_failed;
-
-    size_t window_count; /* with chosen samples */
-    uint64_t start, end;
-    struct quality quality;   /* inexact samples of the chosen processes; the other counts are of all */
-    size_t uncounted_windows; /* that say nothing of these */
-    size_t incomplete_windows;
+    bool is_of_processes; /* the profile's times are those of the chosen processes, and not of their windows */
+    bool wants_samples, keeps_times, drops_raw_names;
+    bool wants_inventory;
 };
 
-/* Adds the chosen samples of the next window to `profile`. 1 if there was one, 0 at the end, or -ENOMEM. */
-int reading_next(struct reading *reading, struct profile *profile);
+/* A zeroed reading is empty. */
+struct reading {
+    struct profile profile;
+    struct inventory inventory;
+    bool has_too_many_times; /* so the profile has none */
+
+    size_t window_count; /* with chosen processes */
+    size_t timeless_windows;
+    size_t uncounted_windows; /* that say nothing of their quality */
+    size_t incomplete_windows;
+    struct quality quality;  /* of whole windows. Inexact samples are the chosen processes', and the rest anyone's */
+    uint64_t process_time;   /* of the chosen processes together */
+    uint64_t unwatched_time; /* the part of it in which their runtimes were not asked for events */
+    struct text flaws;       /* a line for each file that is damaged or missing */
+};
+
+/* Fills a zeroed `reading`. */
+int reading_run(struct reading *reading, const struct store *store, const struct reading_options *options);
 void reading_done(struct reading *reading);

@@ -18,6 +18,7 @@ enum {
     FOLDER_MODE = 0750,
     FILE_MODE = 0640,
     BLOCK_BYTES = 512,
+    MAX_PASSES = 10,
 };
 
 static int explain(int result, struct text *why)
@@ -48,74 +49,119 @@ void store_close(struct store *store)
     close_fd(&store->fd);
 }
 
-/* SERIAL_START_DURATIONms.pb.gz */
-static void format_name(struct store_window *window)
+/* SERIAL_START_DURATIONms[.KIND].pb.gz, or FIRST-LAST_START_DURATIONms[.KIND].merged */
+void store_name_file(struct store_file *file)
 {
-    const time_t seconds = (time_t)(window->start / SECONDS(1));
+    const time_t seconds = (time_t)(file->start / SECONDS(1));
     struct tm fields;
     char start[20] = "";
+    char last[12] = "";
     (void)strftime(start, sizeof(start), TIME_FORMAT, gmtime_r(&seconds, &fields));
-    (void)snprintf(window->name, sizeof(window->name), "%010" PRIu64 "_%s.%03uZ_%ums.pb.gz",
-                   window->serial % (STORE_MAX_SERIAL + 1), start, (unsigned)(window->start / MILLISECONDS(1) % 1000),
-                   (unsigned)((window->end - window->start) / MILLISECONDS(1)));
+    if (file->is_merged)
+        (void)snprintf(last, sizeof(last), "-%010" PRIu64, file->last_serial % (STORE_MAX_SERIAL + 1));
+    const bool names_kind = file->kind != EVENT_CPU;
+    (void)snprintf(file->name, sizeof(file->name), "%010" PRIu64 "%s_%s.%03uZ_%ums%s%.10s%s",
+                   file->serial % (STORE_MAX_SERIAL + 1), last, start, (unsigned)(file->start / MILLISECONDS(1) % 1000),
+                   (unsigned)((file->end - file->start) / MILLISECONDS(1)), names_kind ? "." : "",
+                   names_kind ? event_kinds[file->kind].name : "", file->is_merged ? ".merged" : ".pb.gz");
 }
 
-static bool parse_name(const char *name, struct store_window *ret_window)
+static bool parse_name(const char *name, struct store_file *ret_file)
 {
     char *at;
     struct tm fields = {0};
-    struct store_window window = {.serial = strtoull(name, &at, 10)};
+    struct store_file file = {.serial = strtoull(name, &at, 10), .kind = EVENT_CPU};
+    file.is_merged = *at == '-';
+    file.last_serial = file.is_merged ? strtoull(at + 1, &at, 10) : file.serial;
     at = strptime(at, "_" TIME_FORMAT ".", &fields);
     if (!at)
         return false;
-    window.start = SECONDS(timegm(&fields)) + MILLISECONDS(strtoul(at, &at, 10));
+    file.start = SECONDS(timegm(&fields)) + MILLISECONDS(strtoul(at, &at, 10));
     if (!string_after(at, "Z_"))
         return false;
-    window.end = window.start + MILLISECONDS(strtoul(at + 2, NULL, 10));
-    format_name(&window);
-    *ret_window = window;
-    return strcmp(window.name, name) == 0;
+    file.end = file.start + MILLISECONDS(strtoul(at + 2, &at, 10));
+    EVENT_FOREACH(kind, STORE_KINDS)
+        if (strstr(at, event_kinds[kind].name))
+            file.kind = kind;
+    store_name_file(&file);
+    *ret_file = file;
+    return strcmp(file.name, name) == 0;
 }
 
-static int compare_serials(const void *left, const void *right)
+static int compare_files(const void *left_pointer, const void *right_pointer)
 {
-    return COMPARE(((const struct store_window *)left)->serial, ((const struct store_window *)right)->serial);
+    const struct store_file *left = left_pointer;
+    const struct store_file *right = right_pointer;
+    if (left->serial != right->serial)
+        return COMPARE(left->serial, right->serial);
+    return left->last_serial != right->last_serial ? COMPARE(right->last_serial, left->last_serial)
+                                                   : COMPARE(right->is_merged, left->is_merged);
 }
 
-int store_list(const struct store *store, uint64_t since, uint64_t until, struct store_listing *listing)
+static uint64_t last_change(const struct store *store)
+{
+    struct stat status = {0};
+    (void)fstat(store->fd, &status);
+    return SECONDS(status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec;
+}
+
+int store_list(const struct store *store, unsigned kinds, uint64_t since, uint64_t until, struct store_listing *listing)
 {
     AUTO_CLOSEDIR DIR *folder = io_open_folder(store->fd, ".");
-    listing->windows.count = 0;
     if (!folder)
         return -EACCES;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        struct store_window window;
-        /* A range that ends where a window starts does not touch it, unless it is a single moment. */
-        if (parse_name(entry->d_name, &window) && window.end > since &&
-            (window.start < until || window.start <= since) && ARRAY_PUSH(&listing->windows, window) < 0)
-            return -ENOMEM;
+    /* A pass over a folder that is changing could miss both a new merged file and the files that it replaces. */
+    for (unsigned pass = 0; pass < MAX_PASSES; pass++, rewinddir(folder)) {
+        const uint64_t changed_at = last_change(store);
+        listing->files.count = 0;
+        for (const struct dirent *entry; (entry = readdir(folder));) {
+            struct store_file file;
+            if (parse_name(entry->d_name, &file) && kinds & EVENT_BIT(file.kind) && file.end > since &&
+                file.start < until && ARRAY_PUSH(&listing->files, file) < 0)
+                return -ENOMEM;
+        }
+        if (last_change(store) == changed_at)
+            break;
     }
-    ARRAY_SORT(&listing->windows, compare_serials);
+    ARRAY_SORT(&listing->files, compare_files);
     return 0;
 }
 
 void store_listing_done(struct store_listing *listing)
 {
-    ARRAY_DONE(&listing->windows);
+    ARRAY_DONE(&listing->files);
 }
 
-bool store_is_same_window(const struct store_window *one, const struct store_window *other)
+bool store_is_same_window(const struct store_file *one, const struct store_file *other)
 {
-    return one->start == other->start && one->end == other->end;
+    return !one->is_merged && !other->is_merged && one->start == other->start && one->end == other->end;
 }
 
-int store_merge(const struct store *store, const struct store_window *window, pprof_filter_fn *filter, void *context,
-                struct profile *profile, struct text *why)
+bool store_covers(const struct store_file *merged, const struct store_file *file)
+{
+    return merged && merged->is_merged && merged->kind == file->kind && merged->serial <= file->serial &&
+           file->last_serial <= merged->last_serial && merged->start <= file->start && file->end <= merged->end;
+}
+
+uint64_t store_measure(const struct store *store, const struct store_file *file)
+{
+    struct stat status;
+    return fstatat(store->fd, file->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ? 0
+                                                                            : (uint64_t)status.st_blocks * BLOCK_BYTES;
+}
+
+int store_read_window(const struct store *store, const struct store_file *window, pprof_filter_fn *filter,
+                      void *context, struct profile *profile, struct text *why)
 {
     AUTO_TEXT struct text file = {0};
-    const int result = io_read_file(store->fd, window->name, PPROF_MAX_BYTES, &file);
-    return result < 0 ? explain(result, why)
-                      : pprof_merge(cursor_over(file.bytes, file.length), filter, context, profile, why);
+    int result = io_read_file(store->fd, window->name, PPROF_MAX_BYTES, &file);
+    if (result < 0)
+        return explain(result, why);
+    result = pprof_merge(cursor_over(file.bytes, file.length), filter, context, profile, why);
+    if (result == 0 && profile->event != window->kind)
+        return EXPLAIN(why, -EINVAL, "it measures something else (%s) than its name says",
+                       event_kinds[profile->event].title);
+    return result;
 }
 
 static void remove_unfinished(const struct store *store)
@@ -177,38 +223,64 @@ int store_renew(const struct store *store, const char *path, struct text *why)
     return dup3(fresh.fd, store->fd, O_CLOEXEC) < 0 ? explain(-errno, why) : 1;
 }
 
-static int put_as(const struct store *store, const char *unfinished, const char *name, struct cursor content)
+int store_draft_open(struct store_draft *draft, const struct store *store, const char *purpose)
 {
-    (void)unlinkat(store->fd, unfinished, 0); /* whatever has that name is not written into */
-    AUTO_CLOSE int fd = openat(store->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-    if (fd < 0)
+    *draft = (struct store_draft){.store = store};
+    (void)snprintf(draft->name, sizeof(draft->name), UNFINISHED_PREFIX "%s", purpose);
+    (void)unlinkat(store->fd, draft->name, 0); /* whatever has that name is not written into */
+    draft->fd = openat(store->fd, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+    if (draft->fd < 0)
         return -errno;
-    (void)fchmod(fd, FILE_MODE);
-    (void)!fchown(fd, (uid_t)-1, store->group);
-    int result = 0;
-    while (content.left > 0 && result == 0) {
-        const ssize_t count = write(fd, content.at, content.left);
-        result = count < 0 ? -errno : 0;
-        cursor_skip(&content, (size_t)MAX(count, 0));
+    (void)fchmod(draft->fd, FILE_MODE);
+    (void)!fchown(draft->fd, (uid_t)-1, store->group);
+    return 0;
+}
+
+int store_draft_write(struct store_draft *draft, struct cursor content)
+{
+    while (content.left > 0) {
+        const ssize_t count = write(draft->fd, content.at, content.left);
+        if (count < 0)
+            return -errno;
+        cursor_skip(&content, (size_t)count);
+        draft->size += (size_t)count;
     }
-    if (result == 0 && (fsync(fd) < 0 || renameat(store->fd, unfinished, store->fd, name) < 0))
-        result = -errno;
-    if (result < 0)
-        (void)unlinkat(store->fd, unfinished, 0);
-    return result;
+    return 0;
+}
+
+int store_draft_commit(struct store_draft *draft, const char *name)
+{
+    if (fsync(draft->fd) < 0 || renameat(draft->store->fd, draft->name, draft->store->fd, name) < 0)
+        return -errno;
+    close_fd(&draft->fd);
+    return 0;
+}
+
+void store_draft_done(struct store_draft *draft)
+{
+    if (draft->fd >= 0)
+        (void)unlinkat(draft->store->fd, draft->name, 0);
+    close_fd(&draft->fd);
+}
+
+static int put_as(const struct store *store, const char *purpose, const char *name, struct cursor content)
+{
+    AUTO(store_draft_done) struct store_draft draft;
+    int result = store_draft_open(&draft, store, purpose);
+    if (result == 0)
+        result = store_draft_write(&draft, content);
+    return result < 0 ? result : store_draft_commit(&draft, name);
 }
 
 int store_put(const struct store *store, const char *name, struct cursor content)
 {
-    AUTO_TEXT struct text unfinished = {0};
-    text_printf(&unfinished, UNFINISHED_PREFIX "%s", name);
-    return put_as(store, text_string(&unfinished), name, content);
+    return put_as(store, name, name, content);
 }
 
-static struct store_window name_file(uint64_t serial, const struct profile *profile)
+static struct store_file name_window(uint64_t serial, const struct profile *profile)
 {
-    struct store_window window = {.serial = serial, .start = profile->start, .end = profile->end};
-    format_name(&window);
+    struct store_file window = {serial, serial, profile->start, profile->end, .kind = profile->event};
+    store_name_file(&window);
     return window;
 }
 
@@ -219,33 +291,15 @@ int store_put_window(const struct store *store, uint64_t *serial, struct profile
     size_t count = 0;
     for (; count < parts.ends.count && result == 0; count++) {
         AUTO_TEXT struct text file = {0};
-        const struct store_window window = name_file(*serial + count, profile);
+        const struct store_file window = name_window(*serial + count, profile);
         result = window_parts_pack(&parts, count, profile, &file);
         if (result == 0)
-            result = put_as(store, UNFINISHED_PREFIX "window", window.name, cursor_over(file.bytes, file.length));
+            result = put_as(store, "window", window.name, cursor_over(file.bytes, file.length));
     }
     while (result < 0 && count > 0) {
-        const struct store_window window = name_file(*serial + --count, profile);
+        const struct store_file window = name_window(*serial + --count, profile);
         (void)unlinkat(store->fd, window.name, 0);
     }
     *serial += count;
     return result;
-}
-
-size_t store_prune(const struct store *store, uint64_t oldest_end, uint64_t max_bytes)
-{
-    AUTO(store_listing_done) struct store_listing listing = {0};
-    if (store_list(store, 0, UINT64_MAX, &listing) < 0)
-        return 0;
-    uint64_t bytes = 0;
-    for (size_t i = listing.windows.count; i-- > 0;) {
-        const struct store_window *window = &listing.windows.items[i];
-        struct stat status;
-        if (window->end >= oldest_end && fstatat(store->fd, window->name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
-        const bool is_newest = store_is_same_window(window, &listing.windows.items[listing.windows.count - 1]);
-        if (window->end < oldest_end || (bytes > max_bytes && !is_newest))
-            (void)unlinkat(store->fd, window->name, 0);
-    }
-    return listing.windows.count;
 }

@@ -11,6 +11,7 @@
 #define FRAME_BYTES 8U
 #define SAMPLE_BYTES 700U
 #define FUNCTION_BYTES 300U
+#define MOMENT_BYTES 48U
 
 struct planner {
     const struct profile *window;
@@ -35,17 +36,32 @@ static size_t weigh(struct planner *planner, uint32_t stack, uint32_t part)
     return bytes;
 }
 
+/* Finer times would only take room. */
+static void round_times(struct profile *window)
+{
+    const uint64_t earliest = window->start - MIN(window->start, WINDOW_MARGIN);
+    ARRAY_FOREACH(moment, &window->moments) {
+        moment->time = MIN(MAX(moment->time, earliest), window->end + WINDOW_MARGIN - 1);
+        moment->time -= moment->time % MILLISECONDS(1);
+    }
+    profile_sort_moments(window);
+}
+
 int window_parts_plan(struct window_parts *parts, struct profile *window)
 {
     AUTO_FREE uint32_t *depths = calloc(window->tree.nodes.count + 1, sizeof(*depths));
     AUTO_FREE uint32_t *node_parts = calloc(window->tree.nodes.count + 1, sizeof(*node_parts));
     AUTO_FREE uint32_t *function_parts = calloc(window->functions.count + 1, sizeof(*function_parts));
-    if (!depths || !node_parts || !function_parts)
+    AUTO_FREE uint32_t *moment_counts = calloc(window->samples.count + 1, sizeof(*moment_counts));
+    if (!depths || !node_parts || !function_parts || !moment_counts)
         return -ENOMEM;
     for (uint32_t node = 1; node <= window->tree.nodes.count; node++)
         depths[node] = depths[stack_tree_node(&window->tree, node).parent] + 1;
     if (window_traces_thin(window) < 0 || profile_sort_samples(window) < 0)
         return -ENOMEM;
+    round_times(window);
+    ARRAY_FOREACH(moment, &window->moments)
+        moment_counts[moment->sample]++;
 
     struct planner planner = {window, depths, node_parts, function_parts};
     size_t bytes = 0;
@@ -55,7 +71,8 @@ int window_parts_plan(struct window_parts *parts, struct profile *window)
                 return -ENOMEM;
             bytes = 0;
         }
-        bytes += weigh(&planner, window->samples.items[i].stack, (uint32_t)parts->ends.count + 1);
+        bytes += weigh(&planner, window->samples.items[i].stack, (uint32_t)parts->ends.count + 1) +
+                 (size_t)moment_counts[i] * MOMENT_BYTES;
     }
     return ARRAY_PUSH(&parts->ends, window->samples.count);
 }
@@ -82,11 +99,13 @@ static int add_notes(struct profile *window)
         const bool is_known = process->start < window->end && process->end > window->start;
         const uint64_t start = is_known ? MAX(process->start, window->start) : window->start;
         const uint64_t end = is_known ? MIN(process->end, window->end) : window->end;
-        if (start == window->start && end == window->end && process->inexact == 0)
+        if (start == window->start && end == window->end && process->inexact == 0 && process->unwatched == 0)
             continue;
         text_printf(&note, "# pid %" PRIu32 ": from %" PRIu64 " to %" PRIu64 " ms, %" PRIu64 " inexact", process->pid,
                     (start - window->start) / MILLISECONDS(1),
                     (end - window->start + MILLISECONDS(1) - 1) / MILLISECONDS(1), process->inexact);
+        if (process->unwatched > 0)
+            text_printf(&note, ", %" PRIu64 " ms unwatched", process->unwatched / MILLISECONDS(1));
         result = add_note(window, &note);
     }
     return result;
@@ -114,7 +133,7 @@ static int take_note(struct window_notes *notes, const char *at)
 {
     struct quality quality;
     uint64_t number;
-    struct process_entry process;
+    struct process_entry process = {0};
     if (quality_parse_labels(at, &notes->quality))
         return 0;
     if (quality_parse(at, &quality)) {
@@ -125,9 +144,11 @@ static int take_note(struct window_notes *notes, const char *at)
         (void)quality_read_number(&at, " of ", &notes->part_count);
     } else if (quality_read_number(&at, "# pid ", &number) && quality_read_number(&at, ": from ", &process.start) &&
                quality_read_number(&at, " to ", &process.end) && quality_read_number(&at, " ms, ", &process.inexact)) {
+        (void)quality_read_number(&at, " inexact, ", &process.unwatched);
         return process_table_add(&notes->processes,
                                  (struct process_entry){(uint32_t)number, MILLISECONDS(process.start),
-                                                        MILLISECONDS(process.end), process.inexact});
+                                                        MILLISECONDS(process.end), process.inexact,
+                                                        MILLISECONDS(process.unwatched)});
     }
     return 0;
 }

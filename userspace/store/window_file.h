@@ -2,9 +2,12 @@
  * be written and read in little memory, however large the window is. What pprof has no field for is in comments. */
 #pragma once
 
+#include "base/clock.h"
 #include "userspace/profile/profile.h"
 
 #define WINDOW_PART_BYTES (32 * MIB) /* of memory, to encode or decode it */
+/* A sample is in the window that was open when it arrived, so its own time may lie outside that, by at most this. */
+#define WINDOW_MARGIN SECONDS(5)
 
 struct window_parts {
     ARRAY(size_t) ends; /* among the samples */
@@ -18,7 +21,8 @@ struct window_notes {
     struct process_table processes; /* times are from the window's start */
 };
 
-/* Thins out the traces and sorts the samples, after which none may be added, and fills a zeroed `parts`. */
+/* Thins out the traces, rounds the times and sorts the samples, after which none may be added, and fills a zeroed
+ * `parts`. */
 int window_parts_plan(struct window_parts *parts, struct profile *window);
 void window_parts_done(struct window_parts *parts);
 /* Appends the file of a part. It uses the window's comments as scratch space. */

@@ -62,7 +62,8 @@ int window_traces_thin(struct profile *window)
 {
     AUTO_FREE bool *traces = choose_values(window, LABEL_TRACE, WINDOW_MAX_TRACES, NULL);
     AUTO_FREE bool *spans = traces ? choose_values(window, LABEL_SPAN, WINDOW_MAX_SPANS, traces) : NULL;
-    if (!spans)
+    AUTO_FREE uint32_t *places = calloc(window->samples.count + 1, sizeof(*places));
+    if (!spans || !places)
         return -ENOMEM;
     /* Samples that now have the same labels become one. None moves to a later place, so it is done in place. */
     const size_t count = window->samples.count;
@@ -76,6 +77,9 @@ int window_traces_thin(struct profile *window)
         if ((!keeps_both && drop_ids(window, keeps_trace, &sample.labels) < 0) ||
             profile_add_sample(window, sample) < 0)
             return -ENOMEM;
+        places[i] = profile_find_sample(window, sample.labels, sample.stack);
     }
+    ARRAY_FOREACH(moment, &window->moments)
+        moment->sample = places[moment->sample];
     return 0;
 }

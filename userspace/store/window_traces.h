@@ -7,6 +7,5 @@
 #define WINDOW_MAX_TRACES 100U
 #define WINDOW_MAX_SPANS 200U
 
-/* Takes the labels `trace` and `span` from the other samples, and counts those in the window's quality. The window must
- * have no times. */
+/* Takes the labels `trace` and `span` from the other samples, and counts those in the window's quality. */
 int window_traces_thin(struct profile *window);

@@ -9,7 +9,8 @@
 enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     MEMORY_LEVEL = 8,
-    LEVEL = 3,
+    QUICK_LEVEL = 3,
+    TIGHT_LEVEL = 6,
 };
 
 static int pump(z_stream *stream, int (*step)(z_streamp, int), int flush, size_t limit, struct text *out)
@@ -29,14 +30,24 @@ static int pump(z_stream *stream, int (*step)(z_streamp, int), int flush, size_t
     }
 }
 
-int gzip_pack(struct cursor in, struct text *out)
+static int pack(struct cursor in, int level, struct text *out)
 {
     z_stream stream = {.next_in = in.at, .avail_in = (uInt)in.left};
-    if (in.left > UINT_MAX || deflateInit2(&stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL, 0) != Z_OK)
+    if (in.left > UINT_MAX || deflateInit2(&stream, level, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL, 0) != Z_OK)
         return -ENOMEM;
     const int result = pump(&stream, deflate, Z_FINISH, SIZE_MAX, out);
     (void)deflateEnd(&stream);
     return result;
+}
+
+int gzip_pack(struct cursor in, struct text *out)
+{
+    return pack(in, QUICK_LEVEL, out);
+}
+
+int gzip_pack_tightly(struct cursor in, struct text *out)
+{
+    return pack(in, TIGHT_LEVEL, out);
 }
 
 int gzip_unpack(struct cursor in, size_t limit, struct text *out)

@@ -1,4 +1,4 @@
-/* gzip, in memory. Both append to `out`. */
+/* gzip, in memory. Each appends to `out`. */
 #pragma once
 
 #include "base/cursor.h"
@@ -10,5 +10,7 @@ static inline bool gzip_is_packed(struct cursor in)
 }
 
 int gzip_pack(struct cursor in, struct text *out);
+/* Slower, for what is kept long. */
+int gzip_pack_tightly(struct cursor in, struct text *out);
 /* -EBADMSG if it is damaged or cut short, -EFBIG as soon as it has given more than `limit` bytes. */
 int gzip_unpack(struct cursor in, size_t limit, struct text *out);

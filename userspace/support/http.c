@@ -1,6 +1,5 @@
 #include "userspace/support/http.h"
 
-#include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
 
@@ -17,6 +16,8 @@ enum {
     STALL_SECONDS = 20,
     MAX_REDIRECTS = 5,
     MAX_QUOTED_BYTES = 200,
+    MAX_KEPT_BYTES = 1 << 16,
+    MAX_RETRY_SECONDS = 3600,
     MAX_REPLY_BYTES = 1 << 20,
 };
 
@@ -58,7 +59,7 @@ static int should_stop(void *context, curl_off_t total, curl_off_t done, curl_of
 static size_t keep_start(const char *bytes, size_t size, size_t count, void *context)
 {
     struct text *reply = context;
-    text_append(reply, bytes, MIN(size * count, MAX_QUOTED_BYTES - reply->length));
+    text_append(reply, bytes, MIN(size * count, MAX_KEPT_BYTES - reply->length));
     return size * count;
 }
 
@@ -124,6 +125,12 @@ int http_perform(const struct http_request *request, struct text *why)
     const CURLcode code = library.curl_easy_perform(curl);
     long status = 0;
     (void)library.curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_off_t retry_seconds = 0;
+    (void)library.curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_seconds);
+    if (request->reply) {
+        text_append(&request->reply->start, text_string(&reply), reply.length);
+        request->reply->retry_after = SECONDS(MIN(MAX(retry_seconds, 0), MAX_RETRY_SECONDS));
+    }
     library.curl_easy_cleanup(curl);
     library.curl_slist_free_all(headers);
     if (code != CURLE_OK) {
@@ -132,12 +139,7 @@ int http_perform(const struct http_request *request, struct text *why)
         return -EIO;
     }
     if (!http_is_success((int)status))
-        text_printf(why, "HTTP status %ld%s%s", status, reply.length > 0 ? ": " : "", text_string(&reply));
+        text_printf(why, "HTTP status %ld%s%.*s", status, reply.length > 0 ? ": " : "", MAX_QUOTED_BYTES,
+                    text_string(&reply));
     return (int)status;
-}
-
-void http_add_escaped(struct text *out, const char *text)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        text_printf(out, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
 }
