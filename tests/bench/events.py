@@ -35,7 +35,8 @@ def main():
         time.sleep(SETTLING_SECONDS)
         since, before = int(time.time()), {kind: Meter(daemon).cpu_seconds() for kind, daemon in daemons.items()}
         time.sleep(SECONDS)
-        percents = {kind: 100 * (Meter(daemon).cpu_seconds() - before[kind]) / SECONDS for kind, daemon in daemons.items()}
+        percents = {kind: 100 * (Meter(daemon).cpu_seconds() - before[kind]) / SECONDS
+                    for kind, daemon in daemons.items()}
         print(f"The daemon with CPU time alone takes {percents['cpu']:.2f}% of a core")
         for kind in ("wall", "lock"):
             report(f"What {kind} adds to that", percents[kind] - percents["cpu"], 0.5, "%")

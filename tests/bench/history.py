@@ -62,7 +62,8 @@ def measure(folder, first, last):
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        first, last, merging = builds.run(builds.BUILD / "fill_store", take_pool(folder), folder / "week", HOURS).split()
+        filled = builds.run(builds.BUILD / "fill_store", take_pool(folder), folder / "week", HOURS)
+        first, last, merging = filled.split()
         print(f"Merging and pruning take {merging}% of a core")
         measure(folder / "week", int(first), int(last))
     return conclude()

@@ -50,7 +50,8 @@ def test_every_answer_is_the_same_before_and_after_merging(daemon, made):
             yield result.messages
         yield daemon.run_query("--list")
         yield daemon.run_query(*ALL, "--stacks", "logical", "--by", "pid")
-        yield daemon.run_query("--since", START + 3000, "--until", START + 7000, "--service", "shop", "--format", "json")
+        yield daemon.run_query("--since", START + 3000, "--until", START + 7000, "--service", "shop",
+                               "--format", "json")
 
     before = list(answers())
     merge_all(daemon)
@@ -100,7 +101,8 @@ def test_damage_is_named_and_never_merged_away(daemon, made):
 
 def test_a_history_that_size_cuts_short_says_so(daemon, made):
     merge_all(daemon)
-    daemon.start("--max-size", sum(path.stat().st_blocks * 512 for path in [*daemon.merged()[1:], daemon.windows()[-1]]))
+    kept = [*daemon.merged()[1:], daemon.windows()[-1]]
+    daemon.start("--max-size", sum(path.stat().st_blocks * 512 for path in kept))
     daemon.stop()
     assert daemon.log().count("shorter than max-age") == 1 and daemon.metrics()["files_cut_total"] == 1
     result = daemon.query(*ALL, "--by", "service")

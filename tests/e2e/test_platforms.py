@@ -85,6 +85,7 @@ def test_the_compiler_agrees_with_every_name_of_native_aot(targets, tmp_path, ve
     figure(str(dict(counts)))
 
 
+@pytest.mark.matrix
 def test_a_web_service_as_native_aot(targets, tmp_path, daemon, figure):
     built = publishing.aot(builds.csharp("Service", is_web=True, against="10"), "10", has_events=True)
     daemon.start()

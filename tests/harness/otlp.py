@@ -79,5 +79,6 @@ class Receiver(http.server.ThreadingHTTPServer):
         paths = [folder / f"request-{index}" for index in range(len(self.accepted))]
         for path, body in zip(paths, self.accepted):
             path.write_bytes(body)
-        lines = builds.run(builds.TOOLS_DIR / "otlp/bin/python", builds.REPOSITORY / "tests/tools/decode_otlp.py", *paths)
+        decoder = builds.REPOSITORY / "tests/tools/decode_otlp.py"
+        lines = builds.run(builds.TOOLS_DIR / "otlp/bin/python", decoder, *paths)
         return [sample for line in lines.splitlines() for sample in samples_of(json.loads(line))]

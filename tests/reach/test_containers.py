@@ -1,4 +1,4 @@
-"""The image under Podman in a QEMU guest, with the DaemonSet's privileges, against a container that can write nowhere."""
+"""The image under Podman in a QEMU guest, with the DaemonSet's privileges, against a read-only container."""
 import shutil
 
 import pytest

@@ -19,7 +19,7 @@ struct http_request {
     uint64_t max_download_bytes;
     struct cursor body;
     const char *headers[HTTP_MAX_HEADERS + 1]; /* ended by NULL */
-    struct http_reply *reply; /* if set, a zeroed one that a POST fills */
+    struct http_reply *reply;                  /* if set, a zeroed one that a POST fills */
     const char *user_and_password;
     const char *ca_file;
     int cancel_fd;         /* the request is given up once this is readable */
