@@ -162,6 +162,20 @@ static void times_and_tids_outlast_an_early_naming(void **state)
     }
 }
 
+static void a_late_look_is_spread_over_the_time_since_the_last(void **state)
+{
+    AUTO(bench_done) struct bench bench;
+    bench_init(&bench, true);
+    add(&bench, "a", (struct sample){SAMPLE_COPIED, WALL, SECONDS(9), .tid = 1, .count = 50});
+    collect(&bench);
+    const struct profile *profile = &bench.bundle.profiles[EVENT_WALL];
+    assert_int_equal(profile->moments.count, 3);
+    for (size_t i = 0; i < profile->moments.count; i++) {
+        assert_int_equal(profile->moments.items[i].time, WALL_OFFSET + MILLISECONDS(MIN(8700 + 200 * i, 9000)));
+        assert_int_equal(profile->moments.items[i].count, i < 2 ? 20 : 10);
+    }
+}
+
 static void past_the_limit_there_are_all_samples_and_no_times(void **state)
 {
     AUTO(bench_done) struct bench bench;
@@ -254,6 +268,7 @@ int main(void)
         cmocka_unit_test(a_repeat_counts_for_the_last_wait_of_its_thread_or_is_lost),
         cmocka_unit_test(losses_and_cuts_are_counted_and_explained),
         cmocka_unit_test(times_and_tids_outlast_an_early_naming),
+        cmocka_unit_test(a_late_look_is_spread_over_the_time_since_the_last),
         cmocka_unit_test(past_the_limit_there_are_all_samples_and_no_times),
         cmocka_unit_test(a_repeat_has_the_request_and_the_chain_of_the_wait),
         cmocka_unit_test(past_its_bound_a_label_is_left_out_and_counted_until_the_next_profile),

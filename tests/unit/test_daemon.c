@@ -51,6 +51,12 @@ static void times_as_people_type_them(void **state)
     for (size_t i = 0; i < COUNT_OF(refused); i++)
         if (times_parse(refused[i], SECONDS(NOW), 0, &time))
             fail_msg("'%s' was accepted", refused[i]);
+    for (unsigned thousandths = 0; thousandths < 1000; thousandths++) {
+        char text[32];
+        (void)snprintf(text, sizeof(text), "1798597268.%03u", thousandths);
+        assert_true(times_parse(text, SECONDS(NOW), 0, &time));
+        assert_int_equal(time, SECONDS(1798597268) + MILLISECONDS(thousandths));
+    }
 
     uint64_t bytes = 0;
     assert_true(times_parse_size("1.5 GiB", &bytes) && bytes == 1536 * MIB);

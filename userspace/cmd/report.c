@@ -56,7 +56,7 @@ static int take_bound(const char *option, const char *text, struct bound *bound)
     bound->is_from_start = text[0] == '+';
     const double seconds = bound->is_from_start && is_digit(text[1]) ? strtod(text, &end) : -1;
     if (end && !*end && seconds < MAX_OFFSET_SECONDS)
-        bound->time = (uint64_t)(seconds * (double)SECONDS(1));
+        bound->time = times_from_seconds(seconds);
     else if (bound->is_from_start ? !times_parse_duration(text + 1, &bound->time)
                                   : !times_parse(text, clock_now() + clock_wall_offset(), 0, &bound->time))
         return FAIL(-EINVAL, "%s takes a time such as +2.5, +1m30s, 03:10:20 or '2026-12-25 03:10', not '%s'", option,

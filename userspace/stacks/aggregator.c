@@ -6,6 +6,8 @@
 #include "userspace/profile/gc_causes.h"
 #include "userspace/stacks/stack_namer.h"
 
+#define LONGEST_MOMENT MILLISECONDS(200)
+
 /* A profile of allocations tells of the collections too. */
 static unsigned counted_kinds(const struct aggregator *aggregator)
 {
@@ -139,6 +141,24 @@ static void keep_time(struct aggregator *aggregator, enum event_kind kind, struc
     ARRAY_DONE(&named->moments);
 }
 
+/* A look at a thread counts for all the periods since the last. They are spread over that time, or a range that ends
+ * between two rare looks would miss them. */
+static void keep_times(struct aggregator *aggregator, enum event_kind kind, struct profile_moment last)
+{
+    const uint64_t period = period_of(aggregator, kind);
+    const uint32_t step = period ? (uint32_t)MAX(LONGEST_MOMENT / period, 1) : UINT32_MAX;
+    while (aggregator->options.keeps_times && last.count > step && last.amount == last.count * period) {
+        last.count -= step;
+        last.amount -= step * period;
+        keep_time(aggregator, kind,
+                  (struct profile_moment){.time = last.time - MIN(last.amount, last.time),
+                                          .amount = step * period,
+                                          .sample = last.sample,
+                                          .count = step});
+    }
+    keep_time(aggregator, kind, last);
+}
+
 static void add_to_kind(struct aggregator *aggregator, enum event_kind kind, uint32_t process,
                         const struct sample *sample, const struct stack *stack)
 {
@@ -166,11 +186,11 @@ static void add_to_kind(struct aggregator *aggregator, enum event_kind kind, uin
     counts->misfits += aggregate->last.lacks_chain ? sample->count : 0;
     counts->without_endpoint += aggregate->last.lost_endpoint ? sample->count : 0;
     counts->without_trace += aggregate->last.lost_trace ? sample->count : 0;
-    keep_time(aggregator, kind,
-              (struct profile_moment){.time = sample->time + aggregator->options.wall_offset,
-                                      .amount = amount,
-                                      .sample = (uint32_t)found - 1,
-                                      .count = (uint32_t)sample->count});
+    keep_times(aggregator, kind,
+               (struct profile_moment){.time = sample->time + aggregator->options.wall_offset,
+                                       .amount = amount,
+                                       .sample = (uint32_t)found - 1,
+                                       .count = (uint32_t)sample->count});
 }
 
 void aggregator_add(struct aggregator *aggregator, uint32_t process, const struct sample *sample,

@@ -1,6 +1,7 @@
 #include "userspace/support/times.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -15,6 +16,12 @@ struct unit {
     const char *spellings; /* each between spaces */
     double size;
 };
+
+uint64_t times_from_seconds(double seconds)
+{
+    const uint64_t whole = (uint64_t)seconds;
+    return SECONDS(whole) + 1000 * (uint64_t)llround((seconds - (double)whole) * 1e6);
+}
 
 static const char *skip_spaces(const char *at)
 {
@@ -79,7 +86,7 @@ static bool read_duration(const char **at, uint64_t *ret_nanoseconds)
     } while (is_digit(**at));
     if (seconds > LAST_SECOND)
         return false;
-    *ret_nanoseconds = (uint64_t)(seconds * (double)SECONDS(1));
+    *ret_nanoseconds = times_from_seconds(seconds);
     return true;
 }
 
@@ -210,7 +217,7 @@ static bool parse_calendar_time(const char *text, uint64_t now, uint64_t after, 
     }
     if ((uint64_t)seconds > LAST_SECOND)
         return false;
-    *ret_time = SECONDS(seconds) + (uint64_t)(time.fraction * (double)SECONDS(1));
+    *ret_time = SECONDS(seconds) + times_from_seconds(time.fraction);
     return true;
 }
 
@@ -233,8 +240,7 @@ bool times_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret_t
     if (read_decimal(&at, &seconds) && !*at) {
         if (seconds > LAST_SECOND || (seconds < FIRST_EPOCH_SECOND && seconds != 0 && text[0] != '@'))
             return false;
-        const uint64_t whole = (uint64_t)seconds;
-        *ret_time = SECONDS(whole) + (uint64_t)((seconds - (double)whole) * (double)SECONDS(1));
+        *ret_time = times_from_seconds(seconds);
         return true;
     }
     return parse_calendar_time(text, now, after, ret_time);

@@ -8,6 +8,8 @@ enum {
     TIME_TEXT_BYTES = 32
 };
 
+/* To the nearest microsecond, so that a decimal fraction which has no exact double still means what was typed. */
+uint64_t times_from_seconds(double seconds);
 /* `500ms`, `90s`, `15m`, `1h30m`, `2 hours`, `7d`. */
 bool times_parse_duration(const char *text, uint64_t *ret_nanoseconds);
 /* `500M`, `1 GB`, `2GiB`, or a number of bytes. A K is 1,024 in each spelling. */
