@@ -7,14 +7,31 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds, seeds
+from harness import builds, locks, seeds
+from harness.targets import Targets, wait_until
 
 SECONDS = os.environ.get("DNPROF_FUZZ_SECONDS", "3")
 
 NAMES = sorted(path.stem for path in Path(__file__).parent.glob("*.c"))
 
 
+def stopped_service(targets, version):
+    """With a deadlock, queued work and pending requests."""
+    orders = locks.Orders(targets, version, has_downstream=True)
+    orders.get("/deadlock")
+    orders.load("/quote", 8)
+    wait_until(lambda: orders.contentions() > 1, "both want the other's lock")
+    orders.target.stop()
+    return orders.target.pid
+
+
 def fuzz(name):
+    with Targets() as targets:
+        pids = [stopped_service(targets, version) for version in ("9", "11") if name == "live_heap"]
+        return run_fuzzer(name, {**os.environ, "DNPROF_FUZZ_PIDS": " ".join(map(str, pids))})
+
+
+def run_fuzzer(name, env):
     folder = builds.BUILD / "corpus" / name
     folder.mkdir(parents=True, exist_ok=True)
     inputs = getattr(seeds, name)()
@@ -25,7 +42,8 @@ def fuzz(name):
     return subprocess.run([builds.BUILD / "fuzz" / name, folder, f"-max_total_time={SECONDS}", "-timeout=20",
                            f"-seed={int('DNPROF_FUZZ_SECONDS' not in os.environ)}",
                            f"-max_len={max(4096, *map(len, inputs))}",
-                           f"-artifact_prefix={folder}-"], capture_output=True, text=True, errors="replace")
+                           f"-artifact_prefix={folder}-"], capture_output=True, text=True, errors="replace",
+                          env=env)
 
 
 @pytest.fixture(scope="module")

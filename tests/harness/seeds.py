@@ -246,3 +246,24 @@ def unwinder():
         return bytes(memory)
 
     return [process(major, flags, flags == 3) for major in (6, 8, 9, 10, 11, 24) for flags in (2, 3)]
+
+
+def kernel_types():
+    """The compiler's description of the few kernel types that the BPF program knows."""
+    def make(folder):
+        builds.run("objcopy", "-I", "elf64-little", f"--dump-section=.BTF={folder}/types", program, "/dev/null")
+
+    program = builds.BUILD / "bpf/sampler.bpf.o"
+    return [(builds.cached("kernel-types", program.read_bytes(), make) / "types").read_bytes()]
+
+
+def maps():
+    return [b"1000-3000 r-xp 00000000 fe:00 12   /usr/lib/libcoreclr.so\n2000-2800 rwxp 00000000 00:00 0 \n"
+            b"4000-5000 r-xs 00001000 00:01 7 /memfd:doublemapper (deleted)\n5000-6000 r-xp 0 00:00 0 [vdso]\n"
+            b"0-8000 rw-p 0 00:00 0 [heap]\n800-4800 r-xp 2000 fe:00 13 /app/My App.dll\n"]
+
+
+def live_heap():
+    """For each process and reader, nothing spoilt, and a pointer that leads elsewhere."""
+    return [bytes([process, reader]) + patch for process in range(2) for reader in range(5)
+            for patch in (b"", struct.pack("<HBBQ", 3, 0, 4, 1))]

@@ -5,16 +5,19 @@
 #include <sys/stat.h>
 
 #include "base/array.h"
-#include "base/cursor.h"
 #include "base/hash_map.h"
 #include "base/io.h"
 
 #define MAX_FILE_BYTES (256 * MIB)
+#define MAX_QUALIFIERS 64 /* and typedefs, before one type */
+
+struct types_file {
+    void *bytes;
+    size_t size;
+    bool is_mapped;
+};
 
 struct extraction {
-    void *file;
-    size_t file_size;
-    bool is_mapped;
     struct cursor strings;
     ARRAY(const struct btf_type *) types; /* by id - 1 */
     struct hash_map struct_names, member_names;
@@ -25,10 +28,6 @@ struct extraction {
 
 static void extraction_done(struct extraction *work)
 {
-    if (work->is_mapped)
-        (void)munmap(work->file, work->file_size);
-    else
-        free(work->file);
     ARRAY_DONE(&work->types);
     ARRAY_DONE(&work->chosen);
     hash_map_done(&work->struct_names);
@@ -37,19 +36,27 @@ static void extraction_done(struct extraction *work)
     btf__free(work->result);
 }
 
+static void types_file_close(struct types_file *file)
+{
+    if (file->is_mapped)
+        (void)munmap(file->bytes, file->size);
+    else
+        free(file->bytes);
+}
+
 /* Linux 6.16 and later can map it, which copies nothing. */
-static int open_types(struct extraction *work)
+static int types_file_open(struct types_file *file)
 {
     AUTO_CLOSE int fd = io_open(AT_FDCWD, KERNEL_TYPES_PATH, O_RDONLY);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || (size_t)status.st_size > MAX_FILE_BYTES)
         return -ENOENT;
-    work->file_size = (size_t)status.st_size;
-    work->file = mmap(NULL, work->file_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    work->is_mapped = work->file != MAP_FAILED;
-    if (!work->is_mapped)
-        work->file = malloc(work->file_size);
-    return work->is_mapped || (work->file && io_pread(fd, work->file, work->file_size, 0) == status.st_size) ? 0 : -EIO;
+    file->size = (size_t)status.st_size;
+    file->bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    file->is_mapped = file->bytes != MAP_FAILED;
+    if (!file->is_mapped)
+        file->bytes = malloc(file->size);
+    return file->is_mapped || (file->bytes && io_pread(fd, file->bytes, file->size, 0) == status.st_size) ? 0 : -EIO;
 }
 
 static uint64_t name_key(const char *name)
@@ -79,18 +86,19 @@ static int list_names(struct extraction *work, const struct btf *wanted)
 /* The id that a type will have, past its typedefs and qualifiers; or a negative errno. */
 static int choose(struct extraction *work, uint32_t id)
 {
-    while (id - 1 < work->types.count &&
-           (btf_is_mod(work->types.items[id - 1]) || btf_is_typedef(work->types.items[id - 1])))
-        id = work->types.items[id - 1]->type;
-    if (id - 1 >= work->types.count)
-        return -EBADMSG;
+    for (unsigned passed = 0;; id = work->types.items[id - 1]->type) {
+        if (id - 1 >= work->types.count || passed++ > MAX_QUALIFIERS)
+            return -EBADMSG;
+        if (!btf_is_mod(work->types.items[id - 1]) && !btf_is_typedef(work->types.items[id - 1]))
+            break;
+    }
     if (!hash_map_number(&work->new_ids, id) &&
         (ARRAY_PUSH(&work->chosen, id) < 0 || hash_map_set_number(&work->new_ids, id, work->chosen.count) < 0))
         return -ENOMEM;
     return (int)hash_map_number(&work->new_ids, id);
 }
 
-static int index_types(struct extraction *work)
+static int index_types(struct extraction *work, struct cursor file)
 {
     /* What follows a type: so many bytes, and so many for each of its items. */
     static const uint8_t extra[][2] = {
@@ -99,15 +107,14 @@ static int index_types(struct extraction *work)
         [BTF_KIND_VAR] = {4, 0},     [BTF_KIND_DATASEC] = {0, 12}, [BTF_KIND_DECL_TAG] = {4, 0},
         [BTF_KIND_ENUM64] = {0, 12},
     };
-    struct cursor file = cursor_over(work->file, work->file_size);
     const struct btf_header *header = (const void *)cursor_take(&file, sizeof(*header));
-    if (!header || header->magic != BTF_MAGIC)
+    if (!header || header->magic != BTF_MAGIC || (header->hdr_len | header->type_off) % sizeof(uint32_t) != 0)
         return -EBADMSG;
     file = cursor_at(file, header->hdr_len - sizeof(*header));
     struct cursor in = cursor_at(file, header->str_off);
     work->strings = cursor_split(&in, header->str_len);
     in = cursor_at(file, header->type_off);
-    if (work->strings.left == 0 || work->strings.at[work->strings.left - 1] ||
+    if (work->strings.left == 0 || work->strings.at[work->strings.left - 1] || header->type_len > in.left ||
         ARRAY_RESERVE(&work->types, header->type_len / sizeof(struct btf_type)) < 0)
         return -EBADMSG;
 
@@ -156,14 +163,12 @@ static int add_type(struct extraction *work, const struct btf_type *type)
     return MIN(index, element) < 0 ? -EBADMSG : btf__add_array(work->result, index, element, btf_array(type)->nelems);
 }
 
-int kernel_types_extract(const struct btf *wanted, int fd)
+int kernel_types_extract_from(struct cursor all, const struct btf *wanted, int fd)
 {
     AUTO(extraction_done) struct extraction work = {.result = btf__new_empty()};
-    int result = work.result ? open_types(&work) : -ENOMEM;
+    int result = work.result ? list_names(&work, wanted) : -ENOMEM;
     if (result == 0)
-        result = list_names(&work, wanted);
-    if (result == 0)
-        result = index_types(&work);
+        result = index_types(&work, all);
     for (size_t i = 0; i < work.chosen.count && result >= 0; i++)
         result = add_type(&work, work.types.items[work.chosen.items[i] - 1]);
     if (result < 0)
@@ -172,4 +177,11 @@ int kernel_types_extract(const struct btf *wanted, int fd)
     uint32_t size;
     const void *bytes = btf__raw_data(work.result, &size);
     return bytes && write(fd, bytes, size) == (ssize_t)size ? 0 : -EIO;
+}
+
+int kernel_types_extract(const struct btf *wanted, int fd)
+{
+    AUTO(types_file_close) struct types_file file = {0};
+    const int result = types_file_open(&file);
+    return result < 0 ? result : kernel_types_extract_from(cursor_over(file.bytes, file.size), wanted, fd);
 }

@@ -94,37 +94,14 @@ static unsigned long status_number(const struct text *status, const char *headin
     return tab ? strtoul(tab, NULL, 10) : 0;
 }
 
-/* `start-end perms offset device inode   path` */
-static bool parse_mapping(char *line, const char *permission, struct mapping *ret_mapping)
-{
-    char *at;
-    ret_mapping->start = strtoull(line, &at, 16);
-    ret_mapping->end = strtoull(at + (*at == '-'), &at, 16);
-    if (strnlen(at, 6) < 6 || !memmem(at, 5, permission, strlen(permission)))
-        return false;
-    ret_mapping->file_offset = strtoull(at + 5, &at, 16);
-    at = strchr(at + (*at == ' '), ' ');
-    if (!at)
-        return false;
-    ret_mapping->inode = strtoull(at, &at, 10);
-    ret_mapping->path = at + strspn(at, " ");
-    return true;
-}
-
 static int list_mappings(const struct live_process *process, const char *permission, mapping_handler_fn *handle,
                          void *context)
 {
     AUTO_TEXT struct text maps = {0};
     const int result = live_process_read_entry(process, "maps", &maps);
-    if (result < 0)
-        return result;
-    char *rest = maps.bytes;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        struct mapping mapping;
-        if (parse_mapping(line, permission, &mapping))
-            handle(context, &mapping);
-    }
-    return 0;
+    if (result == 0)
+        maps_text_list(maps.bytes, permission, handle, context);
+    return result;
 }
 
 int live_process_list_mappings(const struct live_process *process, mapping_handler_fn *handle, void *context)

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "userspace/process/file_access.h"
+#include "userspace/process/maps_text.h"
 
 #define OUT_OF_DESCRIPTORS "dnprof is out of file descriptors; raise its limit (ulimit -n, or LimitNOFILE= in a unit)"
 
@@ -26,7 +27,6 @@ struct live_process {
 
 #define LIVE_PROCESS_CLOSED ((struct live_process){.proc_fd = -1, .pid_fd = -1, .memory_fd = -1})
 
-typedef void mapping_handler_fn(void *context, const struct mapping *mapping);
 /* `name` is the link of a descriptor in the folder `folder_fd`. A result other than 0 ends the listing. */
 typedef int descriptor_handler_fn(void *context, int folder_fd, const char *name);
 
