@@ -18,7 +18,7 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
-BENCHES ?= matrix harm compare scale views daemon history events platforms awaits locks arm64 runtime_work inlining calls heaps
+BENCHES ?= matrix harm compare scale views daemon history events platforms awaits locks arm64 runtime_work inlining calls heaps judges
 FUZZ_SECONDS ?= 300
 # For each function. With clang's own default, 225000, the lint takes five times as long.
 ANALYSER_STEPS ?= 10000

@@ -1,15 +1,13 @@
 """Files for speedscope and the Firefox Profiler, and those of dotnet-trace."""
 import json
 import subprocess
-from collections import Counter
 
 import pytest
 
-from harness import builds, machinery, profiles
+from harness import builds, machinery, microsoft_tools, profiles
 from harness.browser import chromium, speedscope_rows
 from harness.pprof_files import steady, timed
 from harness.profiles import output
-from harness.targets import PROCESS_INFO, wait_until
 
 HOSTILE = 'App."</script>\\'
 
@@ -56,25 +54,14 @@ def test_the_firefox_profiler_reads_its_export(threads, tmp_path):
 @pytest.mark.side_by_side
 @pytest.mark.parametrize("version", ["8", "11"])
 def test_our_totals_of_a_trace_are_those_of_trace_event(targets, tmp_path, figure, version):
-    tool = builds.only(builds.PACKAGES, "dotnet-trace/*/tools/*/any")
     target, path = machinery.start(targets, version), tmp_path / "a.nettrace"
-    tracer = targets.start(builds.dotnet("10"), tool / "dotnet-trace.dll", "collect", "-p", target.pid, "-o", path,
-                           "--providers",
-                           "Microsoft-DotNETCore-SampleProfiler,Microsoft-Windows-DotNETRuntime:0x8019:5",
-                           is_ready=False, env={"DOTNET_ROLL_FORWARD": "Major"})
-    wait_until(target.has_event_session, "the session is open")
-    target.command(PROCESS_INFO)
+    tracer = microsoft_tools.begin_trace(targets, target, path,
+                                         f"{microsoft_tools.SAMPLES},Microsoft-Windows-DotNETRuntime:0x8019:5")
     for line in ("throw 400", "allocate 100", "compute 300"):
         target.ask(line)
     target.process.stdin.close()
     assert tracer.process.wait(60) == 0
-
-    libraries = [tool / f"Microsoft.Diagnostics.{name}.dll" for name in ("Tracing.TraceEvent", "FastSerialization")]
-    judge = builds.csharp("TraceJudge", against="9", libraries=libraries, flags=("-nowarn:1701",))
-    theirs = {"thread": Counter(), "method": Counter(), "alloc": Counter(), "exception": Counter()}
-    for line in builds.run(builds.dotnet("10"), judge, path).splitlines():
-        kind, rest = line.split(" ", 1)
-        theirs[kind][rest.rpartition(" ")[0]] = int(rest.rpartition(" ")[2])
+    theirs = microsoft_tools.read_trace(path)
 
     def ours(kind, *options):
         return profiles.Stacks(output("report", path, "--event", kind, *options), "")

@@ -1,9 +1,9 @@
-"""PowerShell, the C# compiler and an ASP.NET Core service, each attached to late."""
+"""PowerShell, the compilers of C# and F#, Garnet and two ASP.NET Core services, each attached to late."""
 import re
 
 import pytest
 
-from harness import judges, matrix, programs
+from harness import judges, matrix, profiles, programs, store
 from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
 
 CASES = [(programs.powershell, "10", "System.Management.Automation.")]
@@ -54,3 +54,27 @@ def test_net_6(targets, figure, start, prefix):
 def test_powershell_without_a_perf_map(targets, figure):
     result = profile(programs.powershell(targets), "--perf-map", "never", seconds=4, hz=799)
     assert_whole_and_named(result, "System.Management.Automation.", figure)
+
+
+def assert_nearly_all_are_whole_and_named(target, prefix, figure):
+    process = profiles.begin(target, seconds=600, hz=1999)
+    profiles.wait_for_sampling(process)
+    target.wait_for_work(4)
+    result = profiles.interrupt(process)
+    assert result.total > 6000 and result.summary["lost"] == 0
+    assert result.matching(re.escape(prefix)) > result.total / 20
+    share = result.assert_share(lambda stack: reaches_entry(stack) and is_named(stack), 0.999)
+    figure(f"{share:.2%} of {result.total} samples are whole and named")
+
+
+@pytest.mark.parametrize("start, prefix", [(programs.garnet, "Garnet.server."),
+                                           (programs.fsharp_compiler, "FSharp.Compiler.")], ids=["Garnet", "fsc"])
+def test_other_real_programs(targets, figure, start, prefix):
+    assert_nearly_all_are_whole_and_named(start(targets, "10"), prefix, figure)
+
+
+def test_a_service_on_real_libraries(targets, tmp_path, figure):
+    target, port = store.start(targets, "10", programs.PROMOTES_AT_ONCE)
+    programs.load(targets, port, store.ROUTES, tmp_path)
+    target.wait_for_work(8)
+    assert_nearly_all_are_whole_and_named(target, "Store.", figure)

@@ -94,3 +94,33 @@ def compiler(targets, version, env=None):
                            env={**PROMOTES_AT_ONCE, **(env or {})}, is_ready=False)
     target.wait_for_work(3)
     return target
+
+
+def garnet(targets, version):
+    port = free_port()
+    server = builds.only(builds.PACKAGES, "garnet-server/*/tools/*/any/GarnetServer.dll")
+    target = targets.start(builds.dotnet(version), server, "--bind", "127.0.0.1", "--port", port,
+                           "--memory", "128m", "--index", "16m", env=PROMOTES_AT_ONCE, is_ready=False)
+    wait_until(lambda: is_listening(port), "Garnet listens")
+    targets.start("redis-benchmark", "-p", port, "-c", 4, "-P", 64, "-r", 5000, "-n", 50000, "-l", "--csv",
+                  "-t", "set,get,incr,lpush,lpop,sadd,hset,zadd,mset", is_ready=False)
+    target.wait_for_work(2)
+    return target
+
+
+def fsharp_compiler(targets, _version):
+    source = "module Large\n" + "".join(f"""
+type Shape{i} = Circle{i} of float | Box{i} of float * float
+let area{i} = function Circle{i} r -> 3.14 * r * r | Box{i} (w, h) -> w * h
+let total{i} shapes = async {{
+    let! sizes = async {{ return shapes |> List.map area{i} |> List.filter (fun a -> a > {i}.0) }}
+    return seq {{ for size in sizes do yield sprintf "%.1f" size }} |> String.concat ","
+}}""" for i in range(2000))
+    folder = builds.cached("Large", source, lambda folder: (folder / "Large.fs").write_text(source))
+    tools = builds.sdk() / "FSharp"
+    target = targets.start(builds.sdk().parents[1] / "dotnet", tools / "fsc.dll", "--nologo", "--optimize+",
+                           "--noframework", "--targetprofile:netcore", "--target:library", *builds.references("6"),
+                           f"-r:{tools}/FSharp.Core.dll", f"--out:{folder}/Large.dll", folder / "Large.fs",
+                           env=PROMOTES_AT_ONCE, is_ready=False)
+    target.wait_for_work(3)
+    return target
