@@ -7,6 +7,7 @@
 #include "base/macros.h"
 
 #define PAGE_BYTES ((uint64_t)4096)
+#define MIN_POPULATED_BYTES (4 * PAGE_BYTES)
 
 struct blob {
     struct blob_source source;
@@ -140,6 +141,8 @@ static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
     const size_t size = MIN(end * PAGE_BYTES, blob->size) - offset;
     if (!allowance_take(&blob->allowance, size))
         return false;
+    if (size >= MIN_POPULATED_BYTES) /* one call is cheaper than a fault for each page */
+        (void)madvise(blob->bytes + offset, size, MADV_POPULATE_WRITE);
     const ssize_t count = blob->source.read(&blob->source, blob->source.origin + offset, blob->bytes + offset, size);
     if (count != (ssize_t)size) {
         allowance_give_back(&blob->allowance, size - (size_t)MAX(count, 0));

@@ -1,25 +1,40 @@
-"""Runs dnprof and its peers in turn on the same targets, and prints one table."""
+"""Runs dnprof and its peers in turn on the same targets, and prints a table for each."""
+import contextlib
 import math
+import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import defaultdict, namedtuple
 from pathlib import Path
 
 import peers
 from measure import conclude, count_bpf_time, report
 
-from harness import builds, programs
+from harness import builds, programs, store
 from harness.call_graph import CallGraph, is_of_another_thread
-from harness.targets import DISABLE_PERF_MAP, Targets
+from harness.targets import Targets
 
 SECONDS = 10
-ROUNDS = 3
+ROUNDS = int(os.environ.get("DNPROF_ROUNDS", "3"))
 VERSION = "9"  # the jitdump of .NET 10 stops by itself, which would be unfair to perf
 BEST_FOR_PEERS = {"DOTNET_EnableWriteXorExecute": "0"}  # or perf finds no name for JIT code
-TOOLS = {"dnprof": peers.dnprof, "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump,
-         "bpftrace": peers.bpftrace}
+OURS, LOGICAL, UNASKED = "dnprof", "dnprof, requests", "dnprof, no map"
+TOOLS = {OURS: peers.dnprof, LOGICAL: peers.dnprof_with_requests, UNASKED: peers.dnprof_without_map,
+         "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump, "bpftrace": peers.bpftrace,
+         "dotnet-trace": peers.dotnet_trace, "none": peers.nothing}
+# A tool and its rate. Those without a tool stand between the others, and show the noise.
+NONE, TRACE = ("none", 0), ("dotnet-trace", 1000)
+ON_STORE = [NONE, (OURS, 99), (LOGICAL, 99), (UNASKED, 99), NONE, ("perf -g", 99), TRACE]
+ON_SHOP = [*ON_STORE, NONE, ("perf, jitdump", 99), ("bpftrace", 99), (OURS, 999), NONE, (LOGICAL, 999),
+           ("perf -g", 999)]
+MOST_OF_PERF = {99: 0.15, 999: 0.2}
+# `helping` is the CPU time of the runtime's diagnostic threads, and `p99` is in milliseconds.
+Run = namedtuple("Run", [*peers.Result._fields, "helping", "rate", "p99"])
 UNNAMED = re.compile(r"\[unknown\]|0x[0-9a-f]+|\[(jit|dynamic|.*\.dll|.*\.so[.\d]*|dotnet)\]")
 
 
@@ -51,64 +66,114 @@ def named_share(stacks):
     return sum(count for frame, count in frames if not UNNAMED.fullmatch(frame)) / sum(count for _, count in frames)
 
 
-def cost_of_enable(target, kind):
-    """The CPU seconds of the thread that serves the diagnostics socket."""
-    def seconds():
-        return sum(int((path.parent / "schedstat").read_text().split()[0]) for path in target.proc.glob("task/*/comm")
-                   if path.read_text() == ".NET EventPipe\n") / 1e9
+class Helpers(threading.Thread):
+    """Adds up the CPU time of the runtime's diagnostic threads. Those of a session end with it, so it keeps looking."""
 
-    before = seconds()
-    target.enable_perf_map(kind)
-    target.command(DISABLE_PERF_MAP)
-    return seconds() - before
+    def __init__(self, target):
+        super().__init__()
+        self.target, self.is_over, self.latest = target, threading.Event(), {}
+        self.before = self.look()
+        self.start()
+
+    def look(self):
+        for stat in self.target.of_each_thread("stat"):
+            if "(.NET EventPipe)" in stat:
+                path = self.target.proc / "task" / stat.split()[0] / "schedstat"
+                with contextlib.suppress(OSError):
+                    self.latest[path] = int(path.read_text().split()[0]) / 1e9
+        return sum(self.latest.values())
+
+    def run(self):
+        while not self.is_over.wait(0.25):
+            self.look()
+
+    def seconds(self):
+        self.is_over.set()
+        self.join()
+        return self.look() - self.before
 
 
-def measure_all(target, hz, rounds, seconds=SECONDS):
-    results = {name: [] for name in TOOLS}
-    for _ in range(rounds):
-        for name, tool in TOOLS.items():
-            for path in target.name_files():
-                path.unlink()
-            with tempfile.TemporaryDirectory() as folder:
-                results[name].append(tool(target, hz, seconds, Path(folder)))
-    return results
+def run_under_load(target, load, name, hz):
+    """The load lasts a second longer than the sampling, which the slower tools need to start."""
+    for path in target.name_files():
+        path.unlink()
+    helpers = Helpers(target)
+    wrk = subprocess.Popen([*load, f"-d{SECONDS + 1}s", "--latency"], stdout=subprocess.PIPE, text=True)
+    with tempfile.TemporaryDirectory() as folder:
+        result = TOOLS[name](target, hz, SECONDS, Path(folder))
+    told = wrk.communicate()[0]
+    p99, unit = re.search(r"99% +([\d.]+)(\w+)", told).groups()
+    return Run(*result, helpers.seconds(), float(re.search(r"Requests/sec: +([\d.]+)", told)[1]),
+               float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit])
 
 
-def typical(name, results):
+def typical(name, runs):
     """The median. A run of perf at twice the cost of its best is one in which it has spun in poll()."""
-    limit = 2 * min(result.cpu for result in results) if name.startswith("perf") else math.inf
-    kept = [result for result in results if result.cpu < limit]
-    return peers.Result(kept[0].stacks, *map(statistics.median, list(zip(*kept))[1:]))
+    limit = 2 * min(run.cpu for run in runs) if name.startswith("perf") else math.inf
+    kept = [run for run in runs if run.cpu < limit]
+    return Run(kept[0].stacks, *map(statistics.median, list(zip(*kept))[1:]))
+
+
+def measure(title, target, load, turns):
+    runs = defaultdict(list)
+    for turn in turns * ROUNDS:
+        runs[turn].append(run_under_load(target, load, *turn))
+    table = {turn: typical(turn[0], each) for turn, each in runs.items()}
+    alone = table.pop(NONE)
+    rates, tails = ([getattr(run, field) for run in runs[NONE]] for field in ("rate", "p99"))
+    print(f"\n{title}, {SECONDS} s a run, the median of {ROUNDS}. With no tool it serves {alone.rate:.0f} requests a "
+          f"second, with a p99 of {alone.p99:.1f} ms. Over {len(rates)} such runs the two have standard deviations of "
+          f"{statistics.stdev(rates) / alone.rate:.1%} and {statistics.stdev(tails) / alone.p99:.1%}")
+    print("| Tool | Hz | Named frames | CPU, s | Peak MB | Wait, s | Target: BPF, s | Target: runtime, s | Throughput "
+          "| p99 |\n" + "|---" * 10 + "|")
+    for (name, hz), run in table.items():
+        print(f"| {name} | {hz} | {named_share(run.stacks):.1%} | {run.cpu:.3f} | {run.megabytes:.0f} | {run.wait:.2f} "
+              f"| {run.bpf:.3f} | {run.helping:.3f} | {run.rate / alone.rate - 1:+.1%} "
+              f"| {run.p99 / alone.p99 - 1:+.0%} |", flush=True)
+    return table
+
+
+def judge(table):
+    for hz, most in MOST_OF_PERF.items():
+        ours, logical, perf = (table[name, hz] for name in (OURS, LOGICAL, "perf -g"))
+        report(f"CPU over perf's, {hz} Hz", ours.cpu / perf.cpu, most, "x")
+        report("  with requests, and with the time in BPF", (logical.cpu + logical.bpf) / perf.cpu, 1, "x")
+        report("  the same over dotnet-trace's", (logical.cpu + logical.bpf) / table[TRACE].cpu, 1, "x")
+        report("  peak memory", ours.megabytes, 40, "MB")
+        report("  wait for output", ours.wait, 0.3, "s")
+
+
+def measure_exactness(targets):
+    graph = CallGraph(1)
+    target = targets.start(builds.dotnet(VERSION), graph.assembly(), env={**graph.environment(), **BEST_FOR_PEERS})
+    time.sleep(2)
+    for name in (OURS, "perf -g", "perf, jitdump", "bpftrace", "dotnet-trace"):
+        with tempfile.TemporaryDirectory() as folder:
+            stacks = TOOLS[name](target, 999, 5, Path(folder)).stacks
+        print(f"Exact stacks of {name}: {exact_share(graph, stacks):.1%}", flush=True)
+
+
+def without_load(targets):
+    """Ends the wrk that has warmed a service up, and gives its command without the duration."""
+    wrk = targets.started.pop()
+    wrk.end()
+    return [word for word in wrk.process.args if not word.startswith("-d")]
 
 
 def main():
     count_bpf_time()
-    graph = CallGraph(1)
-    with Targets() as targets:
-        target = targets.start(builds.dotnet(VERSION), graph.assembly(), env={**graph.environment(), **BEST_FOR_PEERS})
-        time.sleep(2)
-        exact = {name: exact_share(graph, runs[0].stacks) for name, runs in measure_all(target, 999, 1, 5).items()}
+    with Targets() as targets, tempfile.TemporaryDirectory() as folder:
+        measure_exactness(targets)
         targets.end_all()
         target = programs.shop(targets, VERSION, BEST_FOR_PEERS, warm_up=15)
-        enable = {kind: statistics.median(cost_of_enable(target, kind) for _ in range(3)) for kind in (1, 3)}
-        table = {hz: {name: typical(name, runs) for name, runs in measure_all(target, hz, ROUNDS).items()}
-                 for hz in (99, 999)}
-
-    print(f"Shop.cs on .NET {VERSION} under wrk, {SECONDS} s a run, the median of {ROUNDS}")
-    print(
-        "| Tool | Hz | Exact stacks | Named frames | CPU, s | Peak MB | Wait, s | Target: BPF, s | Target: enable, s |")
-    print("|---" * 9 + "|")
-    for hz, row in table.items():
-        for name, result in row.items():
-            print(f"| {name} | {hz} | {exact[name]:.1%} | {named_share(result.stacks):.1%} | {result.cpu:.3f} | "
-                  f"{result.megabytes:.0f} | {result.wait:.2f} | {result.bpf:.3f} | "
-                  f"{enable[1 if 'jitdump' in name else 3]:.3f} |")
-    for hz, row in table.items():
-        ours = row.pop("dnprof")
-        report(f"CPU over perf's, {hz} Hz", ours.cpu / row["perf -g"].cpu, 0.5, "x")
-        report(f"CPU over the cheapest peer's, {hz} Hz", ours.cpu / min(peer.cpu for peer in row.values()), 0.25, "x")
-        report(f"Peak memory, {hz} Hz", ours.megabytes, 40, "MB")
-        report(f"Wait for output, {hz} Hz", ours.wait, 0.3, "s")
+        table = measure(f"Shop.cs on .NET {VERSION}", target, without_load(targets), ON_SHOP)
+        targets.end_all()
+        target, port = store.start(targets, "10", BEST_FOR_PEERS)
+        programs.load(targets, port, store.ROUTES, Path(folder))
+        time.sleep(5)
+        store.wait_until_warm(target, 60)
+        measure("Store on .NET 10", target, without_load(targets), ON_STORE)
+    judge(table)
     return conclude()
 
 

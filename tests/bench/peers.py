@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measure import bpf_seconds, run
 
-from harness import profiles
+from harness import builds, microsoft_tools, profiles
 from harness.targets import DISABLE_PERF_MAP, wait_until
 
 # `bpf` is the time in BPF programs, which is charged to the target. `wait` is from the last sample to the output.
@@ -20,7 +20,12 @@ def child_of(process):
     return int(wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text, "the command runs"))
 
 
-def dnprof(target, hz, seconds, folder):
+def nothing(_target, _hz, seconds, _folder):
+    time.sleep(seconds)
+    return Result(Counter(), 0, 0, 0, 0)
+
+
+def dnprof(target, hz, seconds, folder, *options):
     noted = {}
 
     def watch(process):
@@ -32,11 +37,32 @@ def dnprof(target, hz, seconds, folder):
         noted["bpf"] = bpf_seconds(pid) * seconds / (seconds - 0.1)
 
     output = folder / "out.folded"
-    cost = run([profiles.RELEASE, "profile", "--pid", target.pid, "--seconds", seconds, "--hz", hz, "-o", output],
-               watch)
+    cost = run([profiles.RELEASE, "profile", "--pid", target.pid, "--seconds", seconds, "--hz", hz, "-o", output,
+                *options], watch)
     ring = next(size for size in (4 << shift for shift in range(9)) if size * 1024 >= os.cpu_count() * hz * 4)
     return Result(profiles.parse_folded(output.read_text()), cost.cpu, noted["bpf"], cost.megabytes - ring,
                   output.stat().st_ctime - noted["end"])
+
+
+def dnprof_with_requests(*arguments):
+    return dnprof(*arguments, "--stacks", "logical", "--by", "endpoint")
+
+
+def dnprof_without_map(*arguments):
+    return dnprof(*arguments, "--perf-map", "never")
+
+
+def dotnet_trace(target, _hz, seconds, folder):
+    """It has one rate, of up to 1,000 Hz, and samples the threads that wait too."""
+    path, tool = folder / "a.nettrace", microsoft_tools.command("dotnet-trace")
+    steps = [run([*tool, "collect", "-p", target.pid, "-o", path, "--providers", microsoft_tools.SAMPLES, "--duration",
+                  f"00:00:{seconds:02}"], env=builds.ENVIRONMENT, stdin=subprocess.DEVNULL),
+             run([*tool, "convert", path, "--format", "speedscope"], env=builds.ENVIRONMENT)]
+    stacks = Counter()
+    for key, count in microsoft_tools.read_trace(path)["stack"].items():
+        stacks["start_thread", *(name or "[unknown]" for name in key.split(";")[:0:-1])] += count
+    return Result(stacks, sum(step.cpu for step in steps), 0, max(step.megabytes for step in steps),
+                  sum(step.seconds for step in steps) - seconds)
 
 
 def perf(target, hz, seconds, folder, injects=False):

@@ -70,14 +70,14 @@ def our_name(name):
 
 def their_name(type_name, method):
     """The rules of docs/names.md, for C#."""
-    parts = without_arguments(type_name).split("+")
+    parts, method = without_arguments(type_name).split("+"), without_arguments(method)
     if method == "MoveNext" and (machine := re.fullmatch(r"<(.+)>d(?:__\d+)?", parts[-1])):
         method, parts = machine[1].replace("-", "."), parts[:-1]
     words = []
     while made := re.fullmatch(r"<(.+)>(?:b__[\w-]+|g__(.+)\|[\d_]+|\$?)", method):
         words[:0] = [] if method[-1] in ">$" else [made[2] or "lambda"]
         method = made[1]
-    own = without_arguments(method).split(".")[-1:]
+    own = method.split(".")[-1:]
     return our_name(".".join([part for part in parts if not part.startswith("<>c")] + own + words))
 
 

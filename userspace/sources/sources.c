@@ -8,7 +8,7 @@
 #define LONGEST_FIRST_SCAN SECONDS(1)
 /* In a rationed run. */
 #define AGE_FOR_EVENTS SECONDS(2) /* so that a short-lived program is left alone */
-#define CORE_PER_POLLING 200U     /* a kind's polls take at most that part of a core */
+#define CORE_PER_POLLING 320U     /* that part of a core for a kind's polls leaves room in 0.5% for storing them */
 #define POLL_RATION_SPAN SECONDS(20)
 #define SOURCE_OF_ROW(constant, name, ...) [constant] = &name##_source,
 #define SOURCE_FOREACH(kind, kinds)                                                                                    \
