@@ -45,7 +45,21 @@ def soak(daemon, meter, readings):
         readings.append((meter.megabytes("VmRSS"), meter.descriptors()))
 
 
+def measure_crowd():
+    with Targets() as targets, tempfile.TemporaryDirectory() as name, Daemon(Path(name), profiles.RELEASE) as daemon:
+        daemon.start("--hz", 19, "--window", 10)
+        for number in range(100):
+            targets.start(builds.dotnet(builds.CURRENT[number % 4]), builds.csharp("Crowd"), "threads", 8,
+                          env=daemon.env(f"crowd-{number}"))
+        meter = Meter(daemon)
+        time.sleep(20)
+        print(f"100 processes take {meter.percent_of_a_core(lambda: time.sleep(20)):.2f}% of a core")
+        assert daemon.metrics()["processes"] == 100
+        report("Peak memory with 100 processes", meter.megabytes("VmHWM"), 96, "MB")
+
+
 def main():
+    measure_crowd()
     with Targets() as targets, tempfile.TemporaryDirectory() as name, Daemon(Path(name), profiles.RELEASE) as daemon:
         daemon.start("--hz", 19, "--window", 60)
         meter = Meter(daemon)
@@ -55,9 +69,9 @@ def main():
         for version in builds.CURRENT:
             programs.shop(targets, version, daemon.env(f"shop-{version}"), warm_up=0)
         others = [targets.workload("part-time", version=version, env=daemon.env(f"worker-{version}"))
-                  for version in [*builds.ALL, "8"]]
+                  for version in builds.ALL[:6]]
         time.sleep(60)
-        report("CPU with ten processes and every core busy", meter.percent_of_a_core(lambda: time.sleep(60)), 0.5, "%")
+        report("CPU with ten processes and every core busy", meter.percent_of_a_core(lambda: time.sleep(60)), 0.2, "%")
 
         for other, load, version in zip(others, ["churn", "compile", "assembly-churn"], builds.CURRENT):
             other.process.kill()
@@ -65,8 +79,8 @@ def main():
         others[3].process.kill()
         readings = []
         report(f"CPU through {SOAK_MINUTES} minutes with process and dynamic-method churn",
-               meter.percent_of_a_core(lambda: soak(daemon, meter, readings)), 0.5, "%")
-        report("Peak memory", meter.megabytes("VmHWM"), 64, "MB")
+               meter.percent_of_a_core(lambda: soak(daemon, meter, readings)), 0.4, "%")
+        report("Peak memory", meter.megabytes("VmHWM"), 48, "MB")
         size = len(readings) // 4
         quarters = [[statistics.mean(column) for column in zip(*readings[i * size:][:size])] for i in range(4)]
         print("Mean MB and descriptors by quarter of the soak:", *(f"{mb:.1f}/{fds:.0f}" for mb, fds in quarters))

@@ -1,4 +1,4 @@
-"""How dnprof's cost grows: with the rate, the cores, the methods, the threads, the processes and the time."""
+"""How dnprof's cost grows: with the rate, the cores, the time, and the number of all that a process can have."""
 import os
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from measure import conclude, report, run
 
 from harness import builds, captures, profiles, programs
 from harness.call_graph import CallGraph
-from harness.targets import Targets
+from harness.targets import Targets, wait_until
 
 CORES, CORES_HZ, RING_SECONDS = 256, 99, 0.25
 
@@ -80,6 +80,32 @@ def measure_growth(targets):
         report_growth(what, once(start, count), once(start, 10 * count))
 
 
+def measure_looks(targets):
+    for what, count, command in (("tasks", 20000, ["dump"]), ("types", 1000, ["dump"]), ("types", 1000, ["heap"]),
+                                 ("threads", 200, ["dump"]),
+                                 ("threads", 200, ["profile", "--event", "wall,lock,await", "--seconds", 3])):
+        costs = []
+        for number in (count, 10 * count):
+            target = targets.start(builds.dotnet("10"), builds.csharp("Crowd"), what, number)
+            costs.append(run([profiles.RELEASE, *command, "--pid", target.pid], stdin=subprocess.DEVNULL))
+            targets.end_all()
+        report_growth(f"{count:,} and {10 * count:,} {what}, for {' '.join(command[:3])}", *costs)
+
+
+def measure_endpoints(targets, folder):
+    costs = []
+    for count in (50, 500):
+        port = programs.free_port()
+        target = targets.start(builds.dotnet("10"), builds.csharp("Routes", is_web=True), port, count, is_ready=False)
+        wait_until(lambda: programs.is_listening(port), "the service listens")
+        programs.load(targets, port, [f"/r{number}" for number in range(count)], folder)
+        target.wait_for_work(8)
+        costs.append(profile([target.pid], "--hz", 999, "--by", "endpoint", "-o", folder / "routes.folded"))
+        assert len(profiles.Stacks((folder / "routes.folded").read_text(), "").roots()) > 0.8 * count
+        targets.end_all()
+    report_growth("50 and 500 endpoints", *costs)
+
+
 def measure_waits_and_heap(targets):
     waiting = targets.start(builds.dotnet("8"), builds.csharp("Waits"), "many", 1000)
     report("--event wall on 1,000 blocked threads, for 10 s",
@@ -98,6 +124,8 @@ def main():
         measure_shop(targets, Path(folder))
         measure_call_graph()
         measure_growth(targets)
+        measure_looks(targets)
+        measure_endpoints(targets, Path(folder))
         measure_waits_and_heap(targets)
     return conclude()
 

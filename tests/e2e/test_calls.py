@@ -7,7 +7,7 @@ import pytest
 from harness import builds, calls, locks, machinery, profiles, publishing
 from harness.daemons import go_pprof
 
-pytestmark = pytest.mark.side_by_side
+pytestmark = pytest.mark.alone  # a profile of allocations would take one of the breakpoints
 RELEASE = {"program": profiles.RELEASE}  # which searches the framework's methods several times as fast
 
 

@@ -53,10 +53,27 @@ def test_allocations_by_stack_and_type(targets, version, figure):
     figure(f"apples {apples:.1%}, {result.total / allocated:.1%} of the runtime's count")
 
 
-def test_a_stack_that_the_runtime_cut_is_marked(targets):
-    result, _ = while_allocating(memory(targets), "deep", options=["--by", "thread"])
+@pytest.mark.alone
+@pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "11"))
+def test_a_stack_that_the_runtime_cuts_is_completed(targets, tmp_path, version):
+    depths = [*range(92, 112), 150]
+    result, _ = while_allocating(memory(targets, version), *(f"deep {depth}" for depth in depths),
+                                 options=["--record", tmp_path / "capture"])
+    roots = ("System.Environment.CallEntryPoint",) * (version == "11") + ("Memory.Main",)
+    whole = [stack for stack in result.stacks if "Memory.Recurse" in stack]
+    assert {stack.count("Memory.Recurse") - 1 for stack in whole} == set(depths)
+    assert all(stack[:len(roots) + 1] == (*roots, "Memory.Recurse") for stack in whole), result.messages
+    assert {stack[-3:] for stack in whole if stack.count("Memory.Recurse") > 150 and stack[-1] == "Apple"} == {
+        ("Memory.Allocate", "Memory.MakeApple", "Apple")}
+    assert profiles.parse_folded(profiles.output("report", tmp_path / "capture")) == result.stacks
+
+
+@pytest.mark.alone
+def test_stacks_that_cost_too_much_to_complete_are_marked(targets):
+    result, _ = while_allocating(memory(targets), *["deep 5000"] * 3, options=["--by", "thread"])
     marked = result.under("dotnet", "[truncated]", "[cut] runtime's limit of frames", "Memory.Recurse")
-    assert marked == result.under("Memory.Recurse") > 0
+    assert marked > result.under("Memory.Recurse") / 2
+    assert "limit of 100 frames: to complete so many would have slowed it down" in result.messages
 
 
 def test_the_session_of_a_killed_run_ends(targets):

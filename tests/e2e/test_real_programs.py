@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import judges, matrix, profiles, programs, store
+from harness import judges, machinery, matrix, profiles, programs, store
 from harness.profiles import UNNAMED_MANAGED, is_named, profile, reaches_entry
 
 CASES = [(programs.powershell, "10", "System.Management.Automation.")]
@@ -57,9 +57,9 @@ def test_powershell_without_a_perf_map(targets, figure):
 
 
 def assert_nearly_all_are_whole_and_named(target, prefix, figure):
-    process = profiles.begin(target, seconds=600, hz=1999)
+    process = profiles.begin(target, seconds=600, hz=799)
     profiles.wait_for_sampling(process)
-    target.wait_for_work(4)
+    target.wait_for_work(8.5)
     result = profiles.interrupt(process)
     assert result.total > 6000 and result.summary["lost"] == 0
     assert result.matching(re.escape(prefix)) > result.total / 20
@@ -78,3 +78,12 @@ def test_a_service_on_real_libraries(targets, tmp_path, figure):
     programs.load(targets, port, store.ROUTES, tmp_path)
     target.wait_for_work(8)
     assert_nearly_all_are_whole_and_named(target, "Store.", figure)
+
+    process = profiles.start("profile", "-p", target.pid, "--seconds", 600, "--event", "alloc")
+    machinery.wait_for_events(target, process)
+    target.wait_for_work(9)
+    process.terminate()
+    allocated = profiles.Stacks(*profiles.wait(process)[1:])
+    share = allocated.assert_share(lambda stack: stack[0] != "[truncated]" and is_named(stack), 0.999)
+    deep = allocated.count(lambda stack: len(stack) > 101) / allocated.total
+    figure(f"{share:.2%} of {allocated.total >> 20} MB allocated are whole and named; {deep:.2%} are past 100 frames")

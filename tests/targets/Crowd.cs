@@ -1,10 +1,12 @@
-// Many methods, or many threads, all of which run now and then. Usage: Crowd methods|threads NUMBER
+// Many methods or threads, all of which run now and then; many pending tasks; or pending tasks of many types.
+// Usage: Crowd methods|threads|tasks|types NUMBER
 using System;
 using System.Collections.Generic;
 using System.Reflection;
 using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 using System.Threading;
+using System.Threading.Tasks;
 
 public static class Crowd
 {
@@ -38,6 +40,24 @@ public static class Crowd
         return methods;
     }
 
+    static readonly List<TaskCompletionSource> never = new();
+
+    public static async Task Park<T>()
+    {
+        never.Add(new TaskCompletionSource());
+        await never[^1].Task;
+    }
+
+    static void ParkWithNewTypes(int count)
+    {
+        for (int first = 0; first < count; first += 100)
+        {
+            var module = AssemblyBuilder.DefineDynamicAssembly(new AssemblyName($"Made{first}"), AssemblyBuilderAccess.Run).DefineDynamicModule("m");
+            for (int i = first; i < first + 100; i++)
+                typeof(Crowd).GetMethod("Park").MakeGenericMethod(module.DefineType($"Made.Type{i}", TypeAttributes.Public).CreateType()).Invoke(null, null);
+        }
+    }
+
     static void Repeat(Action action) => new Thread(() => { for (;;) action(); }, 256 << 10) { IsBackground = true }.Start();
 
     static void Main(string[] args)
@@ -50,6 +70,9 @@ public static class Crowd
         }
         for (int i = 0; args[0] == "threads" && i < count; i++)
             Repeat(() => { Spin(500000); Thread.Sleep(Random.Shared.Next(500, 1500)); });
+        for (int i = 0; args[0] == "tasks" && i < count; i++)
+            _ = Park<int>();
+        if (args[0] == "types") ParkWithNewTypes(count);
         Console.WriteLine("ready");
         Console.ReadLine();
     }

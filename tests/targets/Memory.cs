@@ -1,5 +1,5 @@
 // Allocations and heaps whose content is known. Prints "ready", and then answers each line of its input:
-// "allocate N", "deep", "leak N", "objects N", "collections", "impersonate 0 SOCKET FILE".
+// "allocate N", "deep N", "leak N", "objects N", "collections", "impersonate 0 SOCKET FILE".
 using System;
 using System.Collections.Generic;
 using System.IO;
@@ -28,7 +28,7 @@ public static class Memory
 
     [MethodImpl(Keep)] static void MakeApple() => latest = new Apple();
     [MethodImpl(Keep)] static void MakePear() => latest = new Pear();
-    [MethodImpl(Keep)] static int Recurse(int depth) => depth > 0 ? Recurse(depth - 1) + 1 : (int)Allocate(200000);
+    [MethodImpl(Keep)] static int Recurse(int depth) => depth > 0 ? Recurse(depth - 1) + 1 : (int)Allocate(20000);
 
     // Gives the bytes by the runtime's own count.
     [MethodImpl(Keep)] static long Allocate(int count)
@@ -97,7 +97,7 @@ public static class Memory
             Console.WriteLine(words[0] switch
             {
                 "allocate" => Allocate(number),
-                "deep" => Recurse(150),
+                "deep" => Recurse(number),
                 "leak" => Leak(number),
                 "objects" => Lengthen(number),
                 "impersonate" => Impersonate(words[2], File.ReadAllBytes(words[3])),

@@ -15,7 +15,7 @@
 #include "userspace/session/report.h"
 #include "userspace/session/session.h"
 #include "userspace/sources/calls.h"
-#include "userspace/sources/throws.h"
+#include "userspace/sources/exception.h"
 #include "userspace/support/http.h"
 #include "userspace/support/message.h"
 #include "userspace/support/output_file.h"

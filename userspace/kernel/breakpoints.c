@@ -108,11 +108,11 @@ static int reserve_on(struct breakpoints *breakpoints, int cpu)
     return link_fd < 0 ? link_fd : ARRAY_PUSH(&breakpoint->events, (struct event){take_fd(&fd), .link_fd = link_fd});
 }
 
-static int reserve_all(struct breakpoints *breakpoints)
+static int reserve(struct breakpoints *breakpoints, unsigned most)
 {
     const int cpu_count = libbpf_num_possible_cpus();
     int result = MIN(cpu_count, 0);
-    for (; breakpoints->count < COUNT_OF(breakpoints->all); breakpoints->count++) {
+    for (; breakpoints->count < MIN(most, COUNT_OF(breakpoints->all)); breakpoints->count++) {
         for (int cpu = 0; cpu < cpu_count && result == 0; cpu++)
             result = reserve_on(breakpoints, cpu);
         if (result < 0) {
@@ -125,7 +125,7 @@ static int reserve_all(struct breakpoints *breakpoints)
 
 DEFINE_AUTO(struct breakpoints *, breakpoints_free)
 
-int breakpoints_new(struct sampler *sampler, struct breakpoints **ret_breakpoints, struct text *why)
+int breakpoints_new(struct sampler *sampler, unsigned most, struct breakpoints **ret_breakpoints, struct text *why)
 {
 #ifdef __TARGET_ARCH_arm64
     /* Many kernels do not step over a breakpoint that has a BPF program, so the thread would hit it for ever. */
@@ -141,7 +141,7 @@ int breakpoints_new(struct sampler *sampler, struct breakpoints **ret_breakpoint
     breakpoints->sampler = sampler;
     int result = try_out(&breakpoints->trap_cost);
     if (result == 0)
-        result = reserve_all(breakpoints);
+        result = reserve(breakpoints, most);
     if (result == -ENOSPC)
         return EXPLAIN(why, result,
                        "the CPU's breakpoints are all in use: end the debugger, or the other count of calls, that has "

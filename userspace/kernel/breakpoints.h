@@ -8,8 +8,8 @@
 
 struct breakpoints;
 
-/* Takes all that are free, which needs privileges. Nothing later does. `sampler` must outlive them. */
-int breakpoints_new(struct sampler *sampler, struct breakpoints **ret_breakpoints, struct text *why);
+/* Takes those that are free, up to `most`, which needs privileges. Nothing later does. `sampler` must outlive them. */
+int breakpoints_new(struct sampler *sampler, unsigned most, struct breakpoints **ret_breakpoints, struct text *why);
 void breakpoints_free(struct breakpoints *breakpoints);
 
 unsigned breakpoints_count(const struct breakpoints *breakpoints);

@@ -6,6 +6,13 @@
 
 #define HAS_CHAIN 0x80U /* beside the form */
 
+/* A copy is of these kinds only if a breakpoint has taken it for an event. */
+static bool is_typed_copy(const struct sample *sample)
+{
+    return sample->form == SAMPLE_COPIED &&
+           (sample->kinds == EVENT_BIT(EVENT_EXCEPTION) || sample->kinds == EVENT_BIT(EVENT_ALLOC));
+}
+
 static void write_string(struct text *fields, const char *string)
 {
     text_append(fields, string, string ? strnlen(string, PROFILE_MAX_NAME_BYTES) : 0);
@@ -64,7 +71,7 @@ struct cursor sample_codec_write(const struct sample *sample, struct text *field
         text_add_uint(fields, sample->waiter, 4);
         text_add_uint(fields, sample->holder, 4);
     }
-    if (sample->form == SAMPLE_COPIED && sample->kinds == EVENT_BIT(EVENT_EXCEPTION))
+    if (is_typed_copy(sample))
         write_string(fields, sample->type);
     if (sample->form == SAMPLE_COPIED)
         return write_copy(sample, fields);
@@ -149,8 +156,7 @@ int sample_codec_read(struct cursor in, struct decoded_sample *decoded)
         return -EBADMSG;
     if (form & HAS_CHAIN)
         read_chain(&in, decoded);
-    if (sample->form == SAMPLE_PENDING ||
-        (sample->form == SAMPLE_COPIED && sample->kinds == EVENT_BIT(EVENT_EXCEPTION)))
+    if (sample->form == SAMPLE_PENDING || is_typed_copy(sample))
         sample->type = cursor_string(&in);
     if (sample->form == SAMPLE_COPIED && !sample->kinds)
         sample->kept_as = cursor_u32(&in);

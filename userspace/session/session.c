@@ -103,6 +103,13 @@ static bool chases_samples(const struct session_options *options)
     return options->follows_awaits && (needs.timers || needs.waiting_threads || needs.looks || needs.breakpoints);
 }
 
+/* The daemon would keep it from debuggers for good. */
+static bool wants_spare_breakpoint(const struct session_options *options)
+{
+    const struct source_needs needs = sources_needs(source_kinds(options));
+    return needs.spare_breakpoint && !needs.breakpoints && !options->is_daemon;
+}
+
 static int start_kernel(struct session *session, struct text *why)
 {
     const struct session_options *options = &session->options;
@@ -110,7 +117,7 @@ static int start_kernel(struct session *session, struct text *why)
     const struct sampler_options sampling = {
         .hz = options->hz,
         .has_timers = needs.timers,
-        .has_breakpoints = needs.breakpoints,
+        .has_breakpoints = needs.breakpoints || wants_spare_breakpoint(options),
         .follows_forks = options->launch != NULL,
         .finds_waits = needs.waiting_threads,
         .follows_awaits = chases_samples(options),
@@ -119,7 +126,10 @@ static int start_kernel(struct session *session, struct text *why)
     report_bpf_log_if_wanted();
     int result = sampler_new(&sampling, &session->sampler, why);
     if (result == 0 && needs.breakpoints)
-        result = breakpoints_new(session->sampler, &session->breakpoints, why);
+        result = breakpoints_new(session->sampler, RECORD_MAX_BREAKPOINTS, &session->breakpoints, why);
+    AUTO_TEXT struct text unheard = {0};
+    if (result == 0 && wants_spare_breakpoint(options))
+        (void)breakpoints_new(session->sampler, 1, &session->breakpoints, &unheard);
     if (result < 0)
         return result;
     (void)malloc_trim(0); /* libbpf has just freed its copy of the kernel's types */
@@ -159,6 +169,7 @@ static int start_sources(struct session *session)
         .epoll_fd = session->epoll_fd,
         .sampler = session->sampler,
         .breakpoints = session->breakpoints,
+        .has_spare_breakpoint = session->breakpoints && wants_spare_breakpoint(&session->options),
         .calls = session->options.calls,
         .sink = {intake_take, &session->intake},
         .kept = &session->intake.kept,

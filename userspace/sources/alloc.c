@@ -2,14 +2,18 @@
  * too, unless their own source runs. */
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "userspace/process/type_names.h"
 #include "userspace/sources/collections.h"
+#include "userspace/sources/deep_stacks.h"
 
 #define FIRST_MAJOR_WITH_SAMPLING 10
 #define NOMINAL_BYTES_PER_EVENT (100 * KIB)
+#define PAIRING_INTERVAL MILLISECONDS(50)
 
 struct allocations {
     struct collections collections;
+    struct deep_process deep;
     uint64_t reported_bytes, missing_bytes;
 };
 
@@ -43,8 +47,45 @@ static int take_event(struct source_process *process, void *state, const struct 
         text_printf(&type, "%c%s", SAMPLE_TYPE_NOTE, gc_event_read_heap(event));
     sample.type = text_string(&type);
     allocations->reported_bytes += sample.amount;
-    source_emit(process, &sample);
+    deep_stacks_take_event(process->run->states[EVENT_ALLOC], process, &allocations->deep, &sample);
     return 0;
+}
+
+static void take_hit(struct source_run *run, void *state, struct sample *sample)
+{
+    (void)state;
+    struct sample allocation = *sample;
+    allocation.kinds = EVENT_BIT(EVENT_ALLOC);
+    allocation.chain = NULL; /* as the other allocations have none */
+    ARRAY_FOREACH(process, &run->processes) {
+        struct allocations *allocations = (*process)->states[EVENT_ALLOC];
+        if (run->has_spare_breakpoint && allocations && (*process)->is_sampled &&
+            (*process)->diagnostics->process->pid == sample->pid)
+            hit_pairs_hold(&allocations->deep.pairs, *process, &allocation);
+    }
+}
+
+static uint64_t complete_stacks(struct source_run *run, void *state)
+{
+    if (!run->has_spare_breakpoint)
+        return UINT64_MAX;
+    deep_stacks_guard(state, run);
+    (void)run->drain_ring(run, true);
+    for (size_t i = 0; i < run->processes.count; i++) {
+        struct source_process *process = run->processes.items[i];
+        struct allocations *allocations = process->states[EVENT_ALLOC];
+        if (allocations && process->is_sampled)
+            deep_stacks_watch(state, process, &allocations->deep);
+        if (allocations)
+            hit_pairs_emit(&allocations->deep.pairs, process);
+    }
+    return clock_now() + PAIRING_INTERVAL;
+}
+
+static void finish(struct source_run *run, void *state)
+{
+    run->is_ending = true;
+    (void)complete_stacks(run, state);
 }
 
 /* The runtime tells only how many events it has dropped, and not of which kinds. Each is taken to stand for as many
@@ -64,6 +105,7 @@ static void describe_process(const struct source_process *process, const void *s
     const struct allocations *allocations = state;
     if (has_collections(process))
         collections_describe(&allocations->collections, process, lines);
+    deep_stacks_describe(process->run->states[EVENT_ALLOC], process, &allocations->deep, lines);
     if (runtime_events_have_answered(&process->events) && process->diagnostics->aot_major)
         text_add(lines,
                  "Native AOT tells the types of allocations, but not their stacks: for those, publish it without "
@@ -75,13 +117,20 @@ static void describe_process(const struct source_process *process, const void *s
 
 static void free_process(void *state)
 {
-    collections_done(&((struct allocations *)state)->collections);
+    struct allocations *allocations = state;
+    collections_done(&allocations->collections);
+    deep_process_done(&allocations->deep);
 }
 
 const struct source alloc_source = {
     .noun = "allocations",
+    .wants_breakpoint = true,
+    .state_bytes = sizeof(struct deep_stacks),
     .process_state_bytes = sizeof(struct allocations),
+    .finish = finish,
     .free_process = free_process,
+    .poll = complete_stacks,
+    .take_hit = take_hit,
     .subscribe = subscribe,
     .take_event = take_event,
     .take_loss = take_loss,

@@ -1,8 +1,10 @@
 /* Exceptions, from the event that the runtime sends for each throw. Its message is never read. */
+#include "userspace/sources/exception.h"
+
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "userspace/sources/throws.h"
+#include "userspace/sources/hit_pairs.h"
 
 #define KEYWORD_EXCEPTIONS ((uint64_t)0x8000)
 #define PAIRING_INTERVAL MILLISECONDS(50)
@@ -13,7 +15,7 @@ enum {
 
 struct exceptions {
     uint64_t count;
-    struct throws throws;
+    struct hit_pairs throws;
 };
 
 static void subscribe(struct clr_version version, struct ipc_tracing *tracing)
@@ -39,7 +41,7 @@ static int take_event(struct source_process *process, void *state, const struct 
     sample.type = text_string(&type);
     exceptions->count++;
     if (process->run->calls.is_for_exceptions)
-        throws_hold(&exceptions->throws, process, &sample);
+        hit_pairs_hold(&exceptions->throws, process, &sample);
     else
         source_emit(process, &sample);
     return 0;
@@ -54,7 +56,7 @@ static void take_hit(struct source_run *run, void *state, struct sample *sample)
         struct exceptions *exceptions = (*process)->states[EVENT_EXCEPTION];
         if (run->calls.is_for_exceptions && (*process)->is_sampled &&
             (*process)->diagnostics->process->pid == sample->pid)
-            throws_hold(&exceptions->throws, *process, &throw);
+            hit_pairs_hold(&exceptions->throws, *process, &throw);
     }
 }
 
@@ -66,7 +68,7 @@ static uint64_t pair_events(struct source_run *run, void *state)
     (void)run->drain_ring(run, true);
     for (size_t i = 0; i < run->processes.count; i++) {
         struct source_process *process = run->processes.items[i];
-        throws_emit(&((struct exceptions *)process->states[EVENT_EXCEPTION])->throws, process);
+        hit_pairs_emit(&((struct exceptions *)process->states[EVENT_EXCEPTION])->throws, process);
     }
     return clock_now() + PAIRING_INTERVAL;
 }
@@ -103,7 +105,7 @@ static void describe_process(const struct source_process *process, const void *s
 
 static void free_process(void *state)
 {
-    throws_done(&((struct exceptions *)state)->throws);
+    hit_pairs_done(&((struct exceptions *)state)->throws);
 }
 
 const struct source exception_source = {

@@ -55,6 +55,7 @@ struct source_run {
     int epoll_fd;          /* of the loop that polls the sources */
     struct sampler *sampler;
     struct breakpoints *breakpoints; /* NULL unless a source takes hits */
+    bool has_spare_breakpoint;       /* they are a single one, for the source that wants it */
     struct call_options calls;
     struct sample_sink sink;
     struct kept_stacks *kept; /* by the sink */
@@ -73,6 +74,7 @@ struct source {
     const char *noun;    /* for its samples, in messages */
     unsigned activities; /* the ring's records of threads that do this count for it */
     bool needs_awaits, needs_breakpoints;
+    bool wants_breakpoint;                   /* it can use one, if no other source needs them and one is free */
     size_t state_bytes, process_state_bytes; /* of its states, which start zeroed */
 
     /* The first processes have been added, and are watched. A failure ends the session. */

@@ -26,6 +26,7 @@ struct source_needs sources_needs(unsigned kinds)
         needs.waiting_threads |= (activities & ~ACTIVITY_BIT(THREAD_RUNNING)) != 0;
         needs.looks |= source_of[kind]->take_look != NULL;
         needs.breakpoints |= source_of[kind]->needs_breakpoints;
+        needs.spare_breakpoint |= source_of[kind]->wants_breakpoint;
         needs.runtime_events |= source_of[kind]->subscribe != NULL;
         needs.awaits |= source_of[kind]->needs_awaits;
         needs.every_process |= activities != ACTIVITY_BIT(THREAD_RUNNING);

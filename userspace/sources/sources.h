@@ -5,7 +5,7 @@
 
 /* What a set of kinds needs from the kernel and from the runtimes. */
 struct source_needs {
-    bool timers, waiting_threads, looks, breakpoints, runtime_events, awaits;
+    bool timers, waiting_threads, looks, breakpoints, spare_breakpoint, runtime_events, awaits;
     bool every_process; /* no timer may ever find a process that has samples, so each must be opened at its birth */
 };
 

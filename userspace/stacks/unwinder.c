@@ -92,6 +92,16 @@ static const struct stack *take_splice(struct unwinder *unwinder, const struct s
     return &unwinder->stack;
 }
 
+/* So that an allocation's stack reads like those that the runtime has walked. */
+static void drop_native_frames(struct walk *walk)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH(frame, &walk->frames)
+        if (!*frame || !native_image_of(*frame))
+            walk->frames.items[kept++] = *frame;
+    walk->frames.count = kept;
+}
+
 static const struct stack *unwind_copied(struct unwinder *unwinder, struct process_model *model,
                                          const struct sample *sample)
 {
@@ -102,6 +112,8 @@ static const struct stack *unwind_copied(struct unwinder *unwinder, struct proce
         walk_copy(model, record, sample->stack_bytes, &stack->user);
     else
         clear_walk(&stack->user, record->has_user_stack ? CUT_NO_PROCESS : CUT_NONE);
+    if (sample->kinds == EVENT_BIT(EVENT_ALLOC))
+        drop_native_frames(&stack->user);
     stack->kernel_depth = MIN(record->kernel_depth, COUNT_OF(stack->kernel));
     for (size_t i = 0; i < stack->kernel_depth; i++) {
         const bool is_return_address = i > 0 || record->state != THREAD_RUNNING;
