@@ -1,6 +1,5 @@
 """Runs dnprof and its peers in turn on the same targets, and prints a table for each."""
 import contextlib
-import math
 import os
 import re
 import statistics
@@ -20,9 +19,12 @@ from harness.call_graph import CallGraph, is_of_another_thread
 from harness.targets import Targets
 
 SECONDS = 10
+MAX_TRIES = 4
 ROUNDS = int(os.environ.get("DNPROF_ROUNDS", "3"))
 VERSION = "9"  # the jitdump of .NET 10 stops by itself, which would be unfair to perf
-BEST_FOR_PEERS = {"DOTNET_EnableWriteXorExecute": "0"}  # or perf finds no name for JIT code
+# Or perf finds no name for JIT code, and is upset by threads that end.
+BEST_FOR_PEERS = {"DOTNET_EnableWriteXorExecute": "0", "DOTNET_TC_BackgroundWorkerTimeoutMs": "7fffffff",
+                  "DOTNET_ThreadPool_ThreadsToKeepAlive": "-1"}
 OURS, LOGICAL, UNASKED = "dnprof", "dnprof, requests", "dnprof, no map"
 TOOLS = {OURS: peers.dnprof, LOGICAL: peers.dnprof_with_requests, UNASKED: peers.dnprof_without_map,
          "perf -g": peers.perf, "perf, jitdump": peers.perf_with_jitdump, "bpftrace": peers.bpftrace,
@@ -99,26 +101,32 @@ def run_under_load(target, load, name, hz):
         path.unlink()
     helpers = Helpers(target)
     wrk = subprocess.Popen([*load, f"-d{SECONDS + 1}s", "--latency"], stdout=subprocess.PIPE, text=True)
-    with tempfile.TemporaryDirectory() as folder:
-        result = TOOLS[name](target, hz, SECONDS, Path(folder))
-    told = wrk.communicate()[0]
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            result = TOOLS[name](target, hz, SECONDS, Path(folder))
+    finally:
+        told, helping = wrk.communicate()[0], helpers.seconds()
     p99, unit = re.search(r"99% +([\d.]+)(\w+)", told).groups()
-    return Run(*result, helpers.seconds(), float(re.search(r"Requests/sec: +([\d.]+)", told)[1]),
+    return Run(*result, helping, float(re.search(r"Requests/sec: +([\d.]+)", told)[1]),
                float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit])
 
 
-def typical(name, runs):
-    """The median. A run of perf at twice the cost of its best is one in which it has spun in poll()."""
-    limit = 2 * min(run.cpu for run in runs) if name.startswith("perf") else math.inf
-    kept = [run for run in runs if run.cpu < limit]
-    return Run(kept[0].stacks, *map(statistics.median, list(zip(*kept))[1:]))
+def run_fairly(*arguments):
+    for _ in range(MAX_TRIES):
+        with contextlib.suppress(peers.Upset):
+            return run_under_load(*arguments)
+    raise AssertionError("perf has failed or spun in every run")
+
+
+def median(runs):
+    return Run(runs[0].stacks, *map(statistics.median, list(zip(*runs))[1:]))
 
 
 def measure(title, target, load, turns):
     runs = defaultdict(list)
     for turn in turns * ROUNDS:
-        runs[turn].append(run_under_load(target, load, *turn))
-    table = {turn: typical(turn[0], each) for turn, each in runs.items()}
+        runs[turn].append(run_fairly(target, load, *turn))
+    table = {turn: median(each) for turn, each in runs.items()}
     alone = table.pop(NONE)
     rates, tails = ([getattr(run, field) for run in runs[NONE]] for field in ("rate", "p99"))
     print(f"\n{title}, {SECONDS} s a run, the median of {ROUNDS}. With no tool it serves {alone.rate:.0f} requests a "

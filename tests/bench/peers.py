@@ -14,6 +14,11 @@ from harness.targets import DISABLE_PERF_MAP, wait_until
 
 # `bpf` is the time in BPF programs, which is charged to the target. `wait` is from the last sample to the output.
 Result = namedtuple("Result", "stacks cpu bpf megabytes wait")
+MOST_FOR_RECORDING = 0.7  # seconds of CPU, about twice what perf record takes
+
+
+class Upset(Exception):
+    """When a thread of its target ends, perf record fails to start, or spins in poll(), which would flatter us."""
 
 
 def child_of(process):
@@ -67,8 +72,14 @@ def dotnet_trace(target, _hz, seconds, folder):
 
 def perf(target, hz, seconds, folder, injects=False):
     target.enable_perf_map(1 if injects else 3)
-    steps = [run(["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", hz, "-p", target.pid, "-o", "data",
-                  *(["-k", "mono"] if injects else []), "--no-buildid-cache", "--", "sleep", seconds], cwd=folder)]
+    try:
+        steps = [run(["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", hz, "-p", target.pid, "-o", "data",
+                      *(["-k", "mono"] if injects else []), "--no-buildid-cache", "--", "sleep", seconds], cwd=folder)]
+    except AssertionError:
+        steps = []
+    if not steps or steps[0].cpu > MOST_FOR_RECORDING:
+        target.command(DISABLE_PERF_MAP)
+        raise Upset()
     if injects:
         steps.append(run(["perf", "--buildid-dir", folder, "inject", "--jit", "-i", "data", "-o", "injected"],
                          cwd=folder))
