@@ -25,6 +25,11 @@ static uint64_t count_chunks(struct cursor type)
     return (cursor_field(type, TYPE_VIRTUAL_COUNT, 2) + VIRTUALS_PER_CHUNK - 1) / VIRTUALS_PER_CHUNK;
 }
 
+bool method_desc_type_has_other_module(const struct clr_layout *layout, struct cursor type)
+{
+    return layout->has_module_override && cursor_field(type, layout->type_flags2, 2) & TYPE_HAS_MODULE_OVERRIDE;
+}
+
 /* A generic type that is instantiated over a collectible one lives in that one's module, but its rows are in its own.
  * Optional slots fill the last two words of the type, and go on behind the pointers to its chunks of virtual methods.
  */
@@ -32,7 +37,7 @@ uint64_t method_desc_type_module(const struct clr_layout *layout, const struct t
                                  struct cursor type)
 {
     const uint64_t flags = cursor_field(type, layout->type_flags2, 2);
-    if (!layout->has_module_override || !(flags & TYPE_HAS_MODULE_OVERRIDE))
+    if (!method_desc_type_has_other_module(layout, type))
         return cursor_field(type, layout->type_module, 8);
     uint64_t slot = (uint64_t)__builtin_popcountll(flags & TYPE_EARLIER_SLOTS);
     if (slot >= TYPE_INNER_SLOTS)

@@ -22,6 +22,8 @@ int method_desc_read(const struct clr_runtime *runtime, uint64_t address, struct
 /* The module whose metadata has the type at `address`. `type` holds the first bytes of that. */
 uint64_t method_desc_type_module(const struct clr_layout *layout, const struct target *target, uint64_t address,
                                  struct cursor type);
+/* Whether that is another than the one in those bytes, as it may be up to .NET 8. */
+bool method_desc_type_has_other_module(const struct clr_layout *layout, struct cursor type);
 /* Up to .NET 8: the offset of what follows all slots of a type, which for a generic one starts with its statics. */
 uint64_t method_desc_type_extras(const struct clr_layout *layout, struct cursor type);
 /* -ENOENT for a module that Reflection.Emit made, which has no image. */

@@ -47,6 +47,7 @@ bool type_decode(const struct clr_layout *layout, uint64_t address, struct curso
         .size = (uint32_t)cursor_field(bytes, TYPE_BASE_SIZE, 4),
         .flags = flags,
         .is_value = (flags & FLAGS_CATEGORY) == CATEGORY_VALUE,
+        .has_other_module = method_desc_type_has_other_module(layout, bytes),
         .is_collectible = flags & 1U << layout->type_collectible_bit,
     };
     return (flags & (FLAGS_CATEGORY | FLAGS_OPEN)) <= CATEGORY_VALUE &&

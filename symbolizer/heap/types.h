@@ -36,7 +36,8 @@ struct managed_type {
     uint32_t size;          /* of an object */
     uint32_t flags;         /* the runtime's own */
     bool is_value;
-    bool is_collectible; /* it may be unloaded, and another may get its address */
+    bool has_other_module; /* than type_decode() gives: up to .NET 8, it may give that of a generic argument */
+    bool is_collectible;   /* it may be unloaded, and another may get its address */
 };
 
 struct managed_array {

@@ -177,8 +177,10 @@ uint64_t name_files_size(const struct name_files *files)
 {
     uint64_t size = 0;
     for (enum name_log_format format = 0; format < NAME_LOG_FORMAT_COUNT; format++) {
-        struct stat status;
-        if (files->files[format].fd >= 0 && fstat(files->files[format].fd, &status) == 0)
+        const struct name_file *file = &files->files[format];
+        struct stat status = {.st_size = (off_t)file->size};
+        /* Each reading notes the size, until there are no more. */
+        if (file->fd >= 0 && (!files->listed->logs[format].error || fstat(file->fd, &status) == 0))
             size += (uint64_t)status.st_size;
     }
     return size;

@@ -46,7 +46,7 @@ void name_files_finish(struct name_files *files);
 bool name_files_are_open(const struct name_files *files);
 /* Whether the target has had the file open at some time. */
 bool name_files_have_seen(const struct name_files *files, enum name_file_kind kind);
-/* Of those that are open, as they are now. */
+/* Of those that are open, as of the last reading. */
 uint64_t name_files_size(const struct name_files *files);
 void name_files_format_name(const struct name_files *files, enum name_file_kind kind, char name[NAME_FILE_MAX_NAME]);
 /* Appends a line for each file that did not give all its names. */

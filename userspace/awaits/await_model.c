@@ -4,6 +4,7 @@
 #include "userspace/awaits/route_text.h"
 
 #define FIRST_INTERVAL SECONDS(1)
+#define PATIENT_INTERVAL SECONDS(15)
 #define LONGEST_INTERVAL SECONDS(60)
 #define LONGEST_SLICE MILLISECONDS(25)
 #define REST_PER_WORK 20 /* so that scans take at most a twentieth of a core */
@@ -25,6 +26,12 @@ int await_model_new(const struct live_process *process, struct process_model *mo
     awaits->next_scan = clock_now() + FIRST_INTERVAL;
     *ret_awaits = awaits;
     return 0;
+}
+
+void await_model_be_patient(struct await_model *awaits)
+{
+    awaits->scan_interval = PATIENT_INTERVAL;
+    awaits->next_scan = clock_now() + PATIENT_INTERVAL;
 }
 
 void await_model_end(struct await_model *awaits)
@@ -56,7 +63,8 @@ size_t await_model_bytes(const struct await_model *awaits)
     const struct link_types *types = &awaits->types;
     return sizeof(*awaits) + types->allowance.used + hash_map_bytes(&types->role_by_definition) +
            hash_map_bytes(&types->role_by_parent) + hash_map_bytes(&types->is_wanted_module) +
-           hash_map_bytes(&awaits->scan.full_pages) + hash_map_bytes(&awaits->misses);
+           hash_map_bytes(&awaits->scan.full_pages) + hash_map_bytes(&awaits->scan.filled_pages) +
+           hash_map_bytes(&awaits->misses);
 }
 
 const char *await_model_obstacle(const struct await_model *awaits)

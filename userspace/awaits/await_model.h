@@ -30,6 +30,8 @@ struct await_model {
 /* `process` and `model` must outlive it. `sampler` may be NULL. */
 int await_model_new(const struct live_process *process, struct process_model *model, struct sampler *sampler,
                     struct await_model **ret_awaits);
+/* Unless a sample misses a type, it then scans late and seldom, which spares short-lived programs any scan. */
+void await_model_be_patient(struct await_model *awaits);
 /* Takes back what the sampler has been told. The chains that it has given stay valid. */
 void await_model_end(struct await_model *awaits);
 void await_model_free(struct await_model *awaits);

@@ -309,8 +309,7 @@ bool link_types_want(struct link_types *types, const struct managed_type *candid
     const struct known_link *known = hash_map_pointer(&types->by_address, candidate->address);
     if (known)
         return known->is_collectible;
-    /* Up to .NET 8, an instantiation may name the module of one of its arguments. */
-    return (candidate->instantiation && types->reader.layout->has_module_override) ||
+    return (candidate->instantiation && candidate->has_other_module) ||
            (is_in_wanted_assembly(types, candidate) && find_role(types, candidate) != roles);
 }
 

@@ -7,8 +7,9 @@
 #include "userspace/process/type_memory.h"
 
 struct type_scan {
-    struct hash_map full_pages; /* a bit for each page of a block */
-    struct type_memory left;    /* of the scan that is under way */
+    struct hash_map full_pages;   /* a bit for each page of a block */
+    struct hash_map filled_pages; /* likewise, for those that have no room but need another look */
+    struct type_memory left;      /* of the scan that is under way */
 };
 
 /* Goes on with the scan that is under way, or begins one. Gives 1 if it has stopped at the deadline, else 0 or a

@@ -14,7 +14,8 @@
 #include "userspace/support/watchdog.h"
 
 #define TICK MILLISECONDS(100)
-#define IDLE_TICK MILLISECONDS(250)
+#define RESTING_TICK MILLISECONDS(250)
+#define AGE_FOR_REST SECONDS(10)
 #define HURRIED_TICK MILLISECONDS(8)
 #define HURRY_AT_START MILLISECONDS(200)
 #define DESCRIPTORS_FOR_SAMPLER 16 /* and two for each CPU */
@@ -240,12 +241,24 @@ int session_start(struct session *session, struct text *why)
     return session->options.launch ? start_command(session, why) : 0;
 }
 
+/* Waking up is much of what the daemon costs. What is new or frees code soon would lose names by a later look. */
+static bool may_rest(const struct session *session, uint64_t now)
+{
+    ARRAY_FOREACH(slot, &session->roster.subjects) {
+        const struct subject *subject = *slot;
+        if (subject->state == SUBJECT_SAMPLED &&
+            (!session->options.is_daemon || now - subject->opened_at < AGE_FOR_REST ||
+             subject->model->methods.has_seen_reuse || subject->sampled.events.stream.events.fd >= 0))
+            return false;
+    }
+    return !session->options.launch;
+}
+
 static uint64_t next_tick(const struct session *session)
 {
     const uint64_t now = clock_now();
     const uint64_t period = SECONDS(1) / session->options.hz;
-    const bool is_idle = roster_count_sampled(&session->roster) == 0 && !session->options.launch;
-    uint64_t tick = is_idle ? IDLE_TICK : TICK;
+    uint64_t tick = may_rest(session, now) ? RESTING_TICK : TICK;
     if (now < session->intake.hurry_until)
         tick = MIN(tick, MAX(HURRIED_TICK, period * 3 / 4));
     ARRAY_FOREACH(subject, &session->roster.subjects)

@@ -186,6 +186,8 @@ static int begin_awaits(const struct source_run *run, struct source_process *pro
     if (live->pid_fd < 0 || (!sampler && !sources_needs(run->kinds).awaits))
         return 0;
     const int result = await_model_new(live, process->model, sampler, &process->awaits);
+    if (result == 0 && run->is_rationed)
+        await_model_be_patient(process->awaits);
     if (result == 0 && !run->started_at)
         (void)await_model_learn(process->awaits, clock_now() + LONGEST_FIRST_SCAN);
     return result;
