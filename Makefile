@@ -3,7 +3,7 @@
 # make demo     sets up, and profiles a sample service (as root)
 # make check    runs the check of the layers, and the tests that need no root
 # make test     sets up, and runs the tests (as root); TESTS=FILE::NAME runs one
-# make bench    compares dnprof with its peers, and runs its jobs and tests on each platform (as root; over an hour)
+# make bench    compares dnprof with its peers, and runs its jobs and tests on each platform (as root; about three hours)
 # make fuzz     runs each fuzzer for FUZZ_SECONDS (as root)
 # make static   builds the portable program, build/static/dnprof; `make arm64`, build/arm64/dnprof (as root at first)
 # make tarballs packs each of those two with the unit, the configuration and the manual
