@@ -1,5 +1,7 @@
 #include "tests/unit/support.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "userspace/formats/pprof.h"
 #include "userspace/process/process_labels.h"

@@ -67,8 +67,8 @@ static void emit(struct hit_pairs *pairs, const struct source_process *process, 
     struct decoded_sample seen;
     if (!decode(event, process, &told))
         return;
-    const bool is_paired =
-        hit && hit->tid == event->tid && event->time - hit->time < MAX_GAP && decode(hit, process, &seen) && fits(&told.sample, &seen.sample);
+    const bool is_paired = hit && hit->tid == event->tid && event->time - hit->time < MAX_GAP &&
+                           decode(hit, process, &seen) && fits(&told.sample, &seen.sample);
     seen.sample.type = told.sample.type;
     seen.sample.amount = told.sample.amount;
     pairs->unpaired_count += !is_paired && (told.sample.is_cut || told.sample.kinds != EVENT_BIT(EVENT_ALLOC));
