@@ -21,8 +21,9 @@ LANES = 3
 BRIEFLY = "profile", "--seconds", 0.35
 JOBS = {**{kind: [*BRIEFLY, "--event", kind] for kind in ("wall", "alloc", "await", "lock", "exception", "gc")},
         "exception by endpoint": [*BRIEFLY, "--event", "exception", "--by", "endpoint"],
-        "calls": [*BRIEFLY, "--event", "calls", "--method", r"^System\.Console\.WriteLine$"],
+        "calls": [*BRIEFLY, "--event", "calls", "--method", r"Console::WriteLine\(string\)"],
         "dump": ["dump"], "heap": ["heap"]}
+WITH_BREAKPOINTS = "alloc", "calls", "exception by endpoint"
 RUNS_OF_EACH_JOB = int(os.environ.get("DNPROF_RUNS_OF_EACH_JOB", "2"))
 
 
@@ -59,7 +60,7 @@ def provoke_with_jobs(version, load):
         with Targets() as targets:
             target = targets.start(builds.dotnet(version), builds.csharp("Hazards"), load)
             for _ in range(RUNS_OF_EACH_JOB):
-                with calls.breakpoints() if name in ("calls", "exception by endpoint") else contextlib.nullcontext():
+                with calls.breakpoints() if name in WITH_BREAKPOINTS else contextlib.nullcontext():
                     status, _, messages = profiles.wait(profiles.start(*job, "--pid", target.pid,
                                                                        program=profiles.RELEASE))
                 counts.update(attaches=1, failed=status != 0)

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from harness import awaits, builds, platforms, profiles, programs, publishing
+from harness import awaits, builds, matrix, platforms, profiles, programs, publishing
 from harness.await_chains import AwaitChains
 from harness.locks import Orders
 
@@ -47,7 +47,7 @@ def parked_requests(port):
         yield
 
 
-@pytest.mark.parametrize("case", ["8 h2", "9 nolog locals", "11 close", "11 runtime-async"])
+@pytest.mark.parametrize("case", ["8 h2", "11 runtime-async", *matrix.rest("9 nolog locals", "11 close")])
 def test_chains_endpoints_and_traces_are_those_of_the_programs_table(targets, case, figure):
     version, *options = case.split()
     assembly = awaits.assembly(awaits.RUNTIME_ASYNC if "runtime-async" in options else ())
@@ -77,7 +77,8 @@ def test_no_chain_is_wrong_on_all_cores(targets, figure):
     figure(awaits.assert_promise_holds(service.profile().stacks, service.table, least_right=0.9))
 
 
-@pytest.mark.parametrize("platform, is_runtime_async", [("installed 11", True), ("musl 8", False), ("file 9", False)])
+@pytest.mark.parametrize("platform, is_runtime_async", [("installed 11", True), ("musl 8", False),
+                                                        *matrix.rest(("file 9", False))])
 def test_generated_chains(targets, platform, is_runtime_async, tmp_path, figure):
     chains = AwaitChains()
     assembly, version = chains.assembly(is_runtime_async), platform.split()[-1]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import builds, profiles
+from harness import builds, matrix, profiles
 from harness.targets import wait_until
 
 HZ = 999
@@ -66,7 +66,8 @@ def test_files_on_fuse_are_read(fuse):
     result.assert_share(lambda stack: profiles.reaches_entry(stack) and profiles.is_named(stack), 0.995)
 
 
-@pytest.mark.parametrize("server, moment", [("outer", "before"), ("inner", "before"), ("inner", "during")])
+@pytest.mark.parametrize("server, moment", [("outer", "before"), ("inner", "during"),
+                                            *matrix.rest(("inner", "before"))])
 def test_files_on_fuse_that_hangs(targets, fuse, server, moment):
     target, servers = fuse
     bystander = targets.workload("split", version="10")

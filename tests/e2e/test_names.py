@@ -29,8 +29,8 @@ def check_churn(result, figure):
            f"{named['Short'] / total['Short']:.1%} of those that live 1 to 19 ms")
 
 
-@pytest.mark.parametrize("version, options", [("9", ["--jitdump"]), ("10", NEVER), ("11", []),
-                                              *matrix.rest(("6", []), ("8", []))])
+@pytest.mark.parametrize("version, options", [("9", ["--jitdump"]), ("10", NEVER),
+                                              *matrix.rest(("6", []), ("8", []), ("11", []))])
 def test_dynamic_methods_never_get_each_others_names(targets, figure, version, options):
     check_churn(profile(targets.workload("churn", version=version), *options, seconds=5), figure)
 

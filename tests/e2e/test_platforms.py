@@ -14,8 +14,8 @@ COUNT_LINE = SOURCE[:SOURCE.index("return Count(")].count("\n") + 1
 
 
 @pytest.mark.parametrize("platform, event", [
-    ("musl 8", "cpu"), ("musl 11", "wall"), ("composite folder 10", "cpu"), ("composite compressed 10", "wall"),
-    ("AOT 8", "cpu")])
+    ("musl 8", "cpu"), ("musl 11", "wall"), ("composite compressed 10", "wall"), ("AOT 8", "cpu"),
+    *matrix.rest(("composite folder 10", "cpu"))])
 def test_a_call_graph_is_exact(targets, tmp_path, figure, platform, event):
     figure(platforms.judge_graph(targets, platform, event, tmp_path))
 

@@ -105,6 +105,7 @@ def test_200_attach_cycles_on_each_runtime(targets, versions):
     assert counts == {version: 200 if version in builds.CURRENT else 0 for version in versions}
 
 
+@pytest.mark.matrix
 @pytest.mark.side_by_side
 def test_a_daemon_that_attaches_again_and_again_keeps_its_descriptors(targets, daemon):
     target = targets.workload("idle", env=daemon.env("a"))

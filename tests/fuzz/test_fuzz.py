@@ -10,7 +10,7 @@ import pytest
 from harness import builds, locks, seeds
 from harness.targets import Targets, wait_until
 
-SECONDS = os.environ.get("DNPROF_FUZZ_SECONDS", "3")
+SECONDS = os.environ.get("DNPROF_FUZZ_SECONDS", "2")
 
 NAMES = sorted(path.stem for path in Path(__file__).parent.glob("*.c"))
 

@@ -299,6 +299,7 @@ static void a_map_that_is_too_large_goes_off_once_there_is_a_descriptor(void **s
 {
     switch_on();
     assert_int_equal(ftruncate(the.map_fd, ATTACH_MAX_FILE_BYTES + 1), 0);
+    name_files_read(&the.attachment.files); /* as each turn of the loop does */
     the.send_error = -EMFILE;
     advance();
     assert_at(ATTACHMENT_ON, "PE");
