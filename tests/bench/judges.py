@@ -18,7 +18,7 @@ from harness.targets import Targets, wait_until
 STOPS = 3
 # They await the method at which dnprof ends a chain, and are the same for every request.
 ABOVE_A_CONNECTION = re.compile(r"Microsoft\.AspNetCore\.Server\.Kestrel\..*\.(ProcessRequestsAsync|ExecuteAsync)$")
-STUB = re.compile(r"IL_STUB|ILStubClass|^dynamicClass|^DynamicClass|^\[")
+STUB = re.compile(r"IL_STUB|ILStubClass|^\(?[dD]ynamicClass|^\[")
 
 
 def conclude_comparison(what, count, differences):
@@ -37,7 +37,7 @@ def describe(ours, theirs):
 def methods(names):
     """Neither side is held to the other's names for code that the runtime makes. The thunk of a runtime-async method
     has that method's name, and only they show it, so neighbours of one name count once."""
-    return [name for name, _ in itertools.groupby(names) if not STUB.search(name)]
+    return [name for name, _ in itertools.groupby(name for name in names if not STUB.search(name))]
 
 
 def physical(frames):
