@@ -54,15 +54,14 @@ static int take_event(struct source_process *process, void *state, const struct 
 static void take_hit(struct source_run *run, void *state, struct sample *sample)
 {
     (void)state;
+    const struct source_process *process = run->has_spare_breakpoint ? source_find_sampled(run, sample->pid) : NULL;
+    struct allocations *allocations = process ? process->states[EVENT_ALLOC] : NULL;
+    if (!allocations)
+        return;
     struct sample allocation = *sample;
     allocation.kinds = EVENT_BIT(EVENT_ALLOC);
     allocation.chain = NULL; /* as the other allocations have none */
-    ARRAY_FOREACH(process, &run->processes) {
-        struct allocations *allocations = (*process)->states[EVENT_ALLOC];
-        if (run->has_spare_breakpoint && allocations && (*process)->is_sampled &&
-            (*process)->diagnostics->process->pid == sample->pid)
-            hit_pairs_hold(&allocations->deep.pairs, *process, &allocation);
-    }
+    hit_pairs_hold(&allocations->deep.pairs, process, &allocation);
 }
 
 static uint64_t complete_stacks(struct source_run *run, void *state)

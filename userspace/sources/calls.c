@@ -300,10 +300,7 @@ static uint64_t look_for_code(struct source_run *run, void *state)
 static void take_hit(struct source_run *run, void *state, struct sample *sample)
 {
     struct counting *counting = state;
-    bool is_sampled = false;
-    ARRAY_FOREACH(process, &run->processes)
-        is_sampled |= (*process)->is_sampled && (*process)->diagnostics->process->pid == sample->pid;
-    if (!is_sampled) /* it has gone since, which makes this a lost sample */
+    if (!source_find_sampled(run, sample->pid)) /* it has gone since, which makes this a lost sample */
         return;
     sample->kinds = run->calls.is_for_exceptions ? 0 : EVENT_BIT(EVENT_CALLS);
     if (++counting->taken % HITS_BETWEEN_CHECKS == 0)

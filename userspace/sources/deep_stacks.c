@@ -15,14 +15,6 @@ static pid_t pid_of(const struct source_process *process)
     return process->diagnostics->process->pid;
 }
 
-static bool is_sampled(const struct source_run *run, pid_t pid)
-{
-    ARRAY_FOREACH(process, &run->processes)
-        if ((*process)->is_sampled && pid_of(*process) == pid)
-            return true;
-    return false;
-}
-
 void deep_stacks_guard(struct deep_stacks *deep, const struct source_run *run)
 {
     if (!deep->has_started)
@@ -31,7 +23,7 @@ void deep_stacks_guard(struct deep_stacks *deep, const struct source_run *run)
     breakpoints_allow(run->breakpoints, slowdown_budget(&deep->slowdown));
     deep->has_given_up |= slowdown_is_near_limit(&deep->slowdown, clock_now(), breakpoints_cost(run->breakpoints)) ||
                           breakpoints_have_run_out(run->breakpoints);
-    if (deep->pid && (deep->has_given_up || run->is_ending || !is_sampled(run, deep->pid))) {
+    if (deep->pid && (deep->has_given_up || run->is_ending || !source_find_sampled(run, deep->pid))) {
         breakpoints_clear(run->breakpoints, 0);
         deep->pid = 0;
         deep->has_served = false;

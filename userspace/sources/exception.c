@@ -50,14 +50,12 @@ static int take_event(struct source_process *process, void *state, const struct 
 static void take_hit(struct source_run *run, void *state, struct sample *sample)
 {
     (void)state;
+    const struct source_process *process = run->calls.is_for_exceptions ? source_find_sampled(run, sample->pid) : NULL;
+    if (!process)
+        return;
     struct sample throw = *sample;
     throw.kinds = EVENT_BIT(EVENT_EXCEPTION);
-    ARRAY_FOREACH(process, &run->processes) {
-        struct exceptions *exceptions = (*process)->states[EVENT_EXCEPTION];
-        if (run->calls.is_for_exceptions && (*process)->is_sampled &&
-            (*process)->diagnostics->process->pid == sample->pid)
-            hit_pairs_hold(&exceptions->throws, *process, &throw);
-    }
+    hit_pairs_hold(&((struct exceptions *)process->states[EVENT_EXCEPTION])->throws, process, &throw);
 }
 
 static uint64_t pair_events(struct source_run *run, void *state)

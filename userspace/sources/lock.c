@@ -40,13 +40,9 @@ static void free_process(void *state)
 
 static void take_look(struct source_run *run, struct sample *sample)
 {
-    for (size_t i = 0; i < run->processes.count; i++) {
-        const struct source_process *process = run->processes.items[i];
-        if (process->is_sampled && process->states[EVENT_LOCK] && process->diagnostics->process->pid == sample->pid) {
-            thread_look_take(lock_source_look(process), sample);
-            return;
-        }
-    }
+    const struct source_process *process = source_find_sampled(run, sample->pid);
+    if (process && process->states[EVENT_LOCK])
+        thread_look_take(lock_source_look(process), sample);
 }
 
 static void count_waiters(const struct source_process *process, struct waiters *waiters, uint64_t periods)

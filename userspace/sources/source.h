@@ -116,6 +116,15 @@ struct source {
 #define SOURCE_DECLARATION(constant, name, ...) extern const struct source name##_source;
 SAMPLED_EVENT_KINDS(SOURCE_DECLARATION)
 
+/* The process with that pid that is being sampled, or NULL. */
+static inline struct source_process *source_find_sampled(const struct source_run *run, pid_t pid)
+{
+    ARRAY_FOREACH(process, &run->processes)
+        if ((*process)->is_sampled && (*process)->diagnostics->process->pid == pid)
+            return *process;
+    return NULL;
+}
+
 static inline void source_emit(const struct source_process *process, const struct sample *sample)
 {
     (void)process->run->sink.take(process->run->sink.context, process->owner, sample);
