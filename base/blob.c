@@ -109,12 +109,16 @@ struct allowance *blob_allowance(struct blob *blob)
     return &blob->allowance;
 }
 
+static size_t bitmap_bytes(const struct blob *blob)
+{
+    return blob->size / PAGE_BYTES / 8 + 1;
+}
+
 static void make_room(struct blob *blob)
 {
-    const size_t bitmap_bytes = blob->size / PAGE_BYTES / 8 + 1;
-    if (!allowance_take(&blob->allowance, bitmap_bytes))
+    if (!allowance_take(&blob->allowance, bitmap_bytes(blob)))
         return;
-    blob->loaded = calloc(1, bitmap_bytes);
+    blob->loaded = calloc(1, bitmap_bytes(blob));
     void *bytes = mmap(NULL, blob->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     blob->bytes = bytes == MAP_FAILED ? NULL : bytes;
     if (blob->bytes && blob->loaded)
@@ -130,9 +134,42 @@ uint8_t *blob_bytes(struct blob *blob)
     return blob->bytes;
 }
 
-static bool is_loaded(const struct blob *blob, uint64_t page)
+static bool has_page(const uint8_t *bitmap, uint64_t page)
 {
-    return blob->loaded[page / 8] & 1U << page % 8;
+    return bitmap[page / 8] & 1U << page % 8;
+}
+
+struct blob_pass blob_pass_begin(struct blob *blob)
+{
+    uint8_t *loaded = blob_bytes(blob) ? malloc(bitmap_bytes(blob)) : NULL;
+    return (struct blob_pass){blob, loaded ? memcpy(loaded, blob->loaded, bitmap_bytes(blob)) : NULL};
+}
+
+/* The system's pages may be larger than a blob's, and only whole ones can go. */
+static void unload_pages(struct blob *blob, uint64_t first, uint64_t end)
+{
+    const uint64_t unit = (uint64_t)sysconf(_SC_PAGESIZE) / PAGE_BYTES;
+    first = (first + unit - 1) / unit * unit;
+    end = end / unit * unit;
+    if (first >= end || madvise(blob->bytes + first * PAGE_BYTES, (end - first) * PAGE_BYTES, MADV_DONTNEED) < 0)
+        return;
+    allowance_give_back(&blob->allowance, (end - first) * PAGE_BYTES);
+    for (uint64_t page = first; page < end; page++)
+        blob->loaded[page / 8] &= (uint8_t) ~(1U << page % 8);
+}
+
+void blob_pass_end(struct blob_pass *pass)
+{
+    struct blob *blob = pass->blob;
+    const uint64_t end = pass->loaded ? blob->size / PAGE_BYTES : 0;
+    for (uint64_t page = 0; page < end; page++) {
+        const uint64_t first = page;
+        while (page < end && has_page(blob->loaded, page) && !has_page(pass->loaded, page))
+            page++;
+        if (page > first)
+            unload_pages(blob, first, page);
+    }
+    free(TAKE(pass->loaded));
 }
 
 static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
@@ -162,7 +199,7 @@ struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size)
     const uint64_t end = (offset + size + PAGE_BYTES - 1) / PAGE_BYTES;
     for (uint64_t page = offset / PAGE_BYTES; page < end; page++) {
         const uint64_t first = page;
-        while (page < end && !is_loaded(blob, page))
+        while (page < end && !has_page(blob->loaded, page))
             page++;
         if (page > first && !load_pages(blob, first, page))
             return cursor_failed();

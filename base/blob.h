@@ -21,6 +21,12 @@ struct blob_source {
 struct blob;
 typedef void blob_observer_fn(void *context, uint32_t tag, uint64_t offset, struct cursor bytes);
 
+/* The pages that a blob had when a pass over it began. */
+struct blob_pass {
+    struct blob *blob;
+    uint8_t *loaded;
+};
+
 /* Each takes over its source, and closes it on failure too. -EFBIG past BLOB_MAX_SIZE, -ENODATA if empty. */
 int blob_new(struct blob_source source, uint64_t size, struct blob **ret_blob);
 int blob_from_fd(int fd, uint64_t size, struct blob **ret_blob);
@@ -37,6 +43,10 @@ uint64_t blob_size(const struct blob *blob);
 struct allowance *blob_allowance(struct blob *blob);
 /* Gives back all its memory. Nothing that was read or built from it may be in use. */
 void blob_forget(struct blob *blob);
+/* For work that reads much and keeps only numbers, such as making an index. The pages that are first read during a pass
+ * are given back at its end, so nothing that points into them may outlast it. */
+struct blob_pass blob_pass_begin(struct blob *blob);
+void blob_pass_end(struct blob_pass *pass);
 /* Exactly that range, valid as long as the blob; a failed cursor if it is out of bounds, unreadable or past
  * the allowance. */
 struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size);

@@ -1,10 +1,6 @@
 #include "symbolizer/clr/frame_limit.h"
 
-#include "base/macros.h"
-
-#define CHUNK_BYTES (64 * KIB)
-#define MAX_SEARCHED_BYTES (32 * MIB)
-#define MAX_SEQUENCE_BYTES 32
+#include "symbolizer/native/text_chunks.h"
 
 /* Each ends with a short jump, which is taken while there is room. The wanted instruction follows its distance. */
 static const struct sequence {
@@ -17,19 +13,21 @@ static const struct sequence {
     {"\x8b\x0e\x48\x85\xc9\x74\x07\x83\xf9\x63\x76", 11},
 };
 
-uint64_t frame_limit_find(const struct elf_file *file)
+static int search_chunk(void *ret_address, struct cursor chunk, uint64_t address)
 {
-    Elf64_Shdr text;
-    if (!elf_file_find_section(file, ".text", &text))
-        return 0;
-    for (uint64_t done = 0; done < MIN(text.sh_size, MAX_SEARCHED_BYTES); done += CHUNK_BYTES - MAX_SEQUENCE_BYTES) {
-        uint8_t chunk[CHUNK_BYTES];
-        const ssize_t size = blob_peek(file->bytes, text.sh_offset + done, chunk, sizeof(chunk));
-        for (const struct sequence *known = sequences; size > 0 && known < sequences + COUNT_OF(sequences); known++) {
-            const uint8_t *found = memmem(chunk, (size_t)size, known->bytes, known->size);
-            if (found)
-                return text.sh_addr + done + (uint64_t)(found - chunk) + known->size + 1;
+    for (const struct sequence *known = sequences; known < sequences + COUNT_OF(sequences); known++) {
+        const struct cursor rest = cursor_after(chunk, known->bytes, known->size);
+        if (!rest.failed) {
+            *(uint64_t *)ret_address = address + (chunk.left - rest.left) + 1;
+            return 1;
         }
     }
     return 0;
+}
+
+uint64_t frame_limit_find(const struct elf_file *file)
+{
+    uint64_t address = 0;
+    (void)text_chunks_visit(file, search_chunk, &address);
+    return address;
 }

@@ -1,28 +1,29 @@
 #include "symbolizer/clr/hijack.h"
 
-#define MUSL_NAME "libc.musl-"
-#define CHUNK_BYTES (64 * KIB)
-#define MAX_SEARCHED_BYTES (32 * MIB)
-#define SEQUENCE_BYTES 128 /* at most */
+#include "symbolizer/native/text_chunks.h"
 
-static bool search_text(const struct elf_file *file, typeof(hijack_search_chunk) *search, struct hijack_code *ret_code)
+#define MUSL_NAME "libc.musl-"
+
+struct search {
+    typeof(hijack_search_chunk) *in_chunk;
+    struct hijack_code code;
+};
+
+static int search_chunk(void *context, struct cursor chunk, uint64_t address)
 {
-    Elf64_Shdr text;
-    *ret_code = (struct hijack_code){0};
-    if (!elf_file_find_section(file, ".text", &text))
+    struct search *search = context;
+    return search->in_chunk(chunk, address, &search->code);
+}
+
+static bool search_text(const struct elf_file *file, typeof(hijack_search_chunk) *in_chunk,
+                        struct hijack_code *ret_code)
+{
+    struct search search = {.in_chunk = in_chunk};
+    if (text_chunks_visit(file, search_chunk, &search) <= 0)
         return false;
-    for (uint64_t done = 0; done < MIN(text.sh_size, MAX_SEARCHED_BYTES); done += CHUNK_BYTES - SEQUENCE_BYTES) {
-        uint8_t chunk[CHUNK_BYTES];
-        const ssize_t size = blob_peek(file->bytes, text.sh_offset + done, chunk, sizeof(chunk));
-        if (size < SEQUENCE_BYTES)
-            return false;
-        if (search(cursor_over(chunk, (size_t)size), text.sh_addr + done, ret_code)) {
-            const struct cursor needed = elf_file_section(file, ".dynstr", NULL);
-            ret_code->is_for_musl = !cursor_after(needed, MUSL_NAME, strlen(MUSL_NAME)).failed;
-            return true;
-        }
-    }
-    return false;
+    *ret_code = search.code;
+    ret_code->is_for_musl = !cursor_after(elf_file_section(file, ".dynstr", NULL), MUSL_NAME, strlen(MUSL_NAME)).failed;
+    return true;
 }
 
 bool hijack_find_code(const struct elf_file *file, struct hijack_code *ret_code)

@@ -243,6 +243,8 @@ void work_find_functions(struct native_image *image)
         return;
     image->is_runtime = true;
     struct search search = {.image = image};
+    native_image_open_tables(image); /* before the pass, as they point into the file */
+    AUTO(blob_pass_end) struct blob_pass pass = blob_pass_begin(image->file.bytes);
     if (references_add_all(&search.references, &image->file) == 0) {
         for (size_t i = 0; i < COUNT_OF(threads); i++)
             mark_thread(&search, &threads[i]);

@@ -46,7 +46,7 @@ size_t native_image_bytes(const struct native_image *image)
            (image->debug_file.elf ? blob_allowance(image->debug_file.bytes)->used : 0);
 }
 
-static void open_eh_frame(struct native_image *image)
+void native_image_open_tables(struct native_image *image)
 {
     if (!image->has_tried_cfi && eh_frame_init(&image->tables, &image->file))
         image->cfi = dwarf_getcfi_elf(image->file.elf);
@@ -55,7 +55,7 @@ static void open_eh_frame(struct native_image *image)
 
 static int find_in_eh_frame(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
 {
-    open_eh_frame(image);
+    native_image_open_tables(image);
     return image->cfi && eh_frame_load_entry(&image->tables, address) ? cfi_rule(image->cfi, address, ret_rule)
                                                                       : -ENOENT;
 }
@@ -92,13 +92,13 @@ int native_image_rule(struct native_image *image, uint64_t address, struct unwin
 
 bool native_image_derive_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule)
 {
-    open_eh_frame(image);
+    native_image_open_tables(image);
     return tableless_code_rule(&image->tableless, &image->file, &image->tables, address, ret_rule);
 }
 
 bool native_image_find_function(struct native_image *image, uint64_t address, struct eh_function *ret_function)
 {
-    open_eh_frame(image);
+    native_image_open_tables(image);
     return eh_frame_find_function(&image->tables, address, ret_function);
 }
 

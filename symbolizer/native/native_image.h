@@ -31,6 +31,8 @@ void native_image_free(struct native_image *image);
 /* Its memory, apart from what the file's allowance pays for. */
 size_t native_image_bytes(const struct native_image *image);
 
+/* Does its work once, and is called by the functions that need it. */
+void native_image_open_tables(struct native_image *image);
 /* Addresses are in the file's own address space. The rule is from .eh_frame, or else from .debug_frame. */
 int native_image_rule(struct native_image *image, uint64_t address, struct unwind_rule *ret_rule);
 /* For an address that neither covers: the rule that the instructions around it give. */

@@ -7,7 +7,6 @@
 #include "base/macros.h"
 #include "symbolizer/native/elf_file.h"
 
-#define REFERENCES_MAX_CODE_BYTES (32 * MIB)
 #define REFERENCE_BYTES 32 /* at most, from its site on */
 
 enum reference_kind {
@@ -29,7 +28,7 @@ struct references {
     struct reference_list of_kind[REFERENCE_KIND_COUNT];
 };
 
-/* Adds those of .text. It keeps none of the file in memory, and passes over pages that cannot be read. */
+/* Adds those of .text. */
 int references_add_all(struct references *references, const struct elf_file *file);
 /* Adds those that start in the first `size` bytes of `code`. This is the part that is particular to a processor. */
 int references_add(struct references *references, struct cursor code, size_t size, uint64_t address);

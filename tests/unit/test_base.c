@@ -86,6 +86,25 @@ static void blob_reads_only_the_pages_asked_for(void **state)
     assert_int_equal(target_memory_blob(&process->target, 0, BLOB_MAX_SIZE + 1, &blob), -EFBIG);
 }
 
+static void a_pass_gives_back_only_the_pages_that_it_has_read(void **state)
+{
+    static uint8_t bytes[1024 * KIB + 100];
+    memset(bytes, 7, sizeof(bytes));
+    struct blob *blob;
+    assert_int_equal(blob_from_bytes(bytes, sizeof(bytes), &blob), 0);
+    const struct cursor kept = blob_range(blob, 512 * KIB - 1, 2);
+    const uint64_t before = blob_allowance(blob)->used;
+
+    struct blob_pass pass = blob_pass_begin(blob);
+    assert_false(blob_range(blob, 0, sizeof(bytes)).failed);
+    blob_pass_end(&pass);
+    assert_in_range(blob_allowance(blob)->used - before, 0, 2 * (uint64_t)sysconf(_SC_PAGESIZE));
+    assert_int_equal(cursor_field(kept, 0, 2), 0x0707);
+    assert_memory_equal(blob_range(blob, 0, sizeof(bytes)).at, bytes, sizeof(bytes));
+    assert_int_equal(blob_allowance(blob)->used - before, sizeof(bytes) - 8 * KIB);
+    blob_free(blob);
+}
+
 static void a_blob_keeps_to_its_own_allowance(void **state)
 {
     static const uint8_t zeros[64 * KIB];
@@ -178,6 +197,7 @@ int main(void)
         cmocka_unit_test(strings_keep_their_ids),
         cmocka_unit_test(range_index_finds_what_a_search_of_all_does),
         cmocka_unit_test(blob_reads_only_the_pages_asked_for),
+        cmocka_unit_test(a_pass_gives_back_only_the_pages_that_it_has_read),
         cmocka_unit_test(a_blob_keeps_to_its_own_allowance),
         cmocka_unit_test(a_region_stays_until_its_last_samples_are_in),
         cmocka_unit_test(later_mappings_cover_earlier_ones),

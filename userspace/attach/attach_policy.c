@@ -3,7 +3,7 @@
 enum {
     FIRST_MAJOR_WITH_COMMAND = 8,
     FIRST_SAFE_PATCH_OF_10 = 12,
-    /* The files are looked at ten times a second, and can grow by megabytes in one. */
+    /* The files are looked at at least four times a second, and can grow by megabytes in one. */
     ROOM_PER_FILE_BYTE = 8,
     MIN_ALLOWANCE = 2 * MIB,
     BYTES_PER_LISTED_METHOD = 256,

@@ -41,12 +41,14 @@ static int survey_code(const struct live_process *process, const struct process_
 struct attach_risks attach_survey_risks(const struct live_process *process, const struct process_model *model,
                                         const struct map_folder *folder, struct stub_watch *watch)
 {
+    struct process_limits limits = {.file_size = PROCESS_LIMIT_NONE};
+    const int error = process_limits_read(process, &limits);
     struct attach_risks risks = {
         .is_known_version = model->runtime.is_known_version,
-        .file_size_limit = PROCESS_LIMIT_NONE,
+        .file_size_limit = limits.file_size,
         .room = map_folder_room(folder),
+        .error = error,
     };
-    risks.error = process_limits_file_size(process, &risks.file_size_limit);
     if (risks.error == 0 && risks.is_known_version)
         risks.error = survey_code(process, model, watch, &risks);
     return risks;

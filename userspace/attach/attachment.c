@@ -317,7 +317,8 @@ static void search_for_files(struct attachment *attachment, uint64_t now)
 {
     if (now < attachment->next_search || name_files_are_open(&attachment->files))
         return;
-    (void)name_files_find(&attachment->files);
+    if (attachment->files.found_none_at < now) /* else this very step has looked */
+        (void)name_files_find(&attachment->files);
     attachment->next_search = now + attachment->search_interval;
     attachment->search_interval = MIN(attachment->search_interval * 2, MAX_INTERVAL);
 }
@@ -334,11 +335,12 @@ static const char *find_excess(struct attachment *attachment, bool checks_limits
     if (size > attach_policy_allowance(map_folder_room(&attachment->folder) + size))
         return "its folder was running out of room";
 
-    uint64_t limit = PROCESS_LIMIT_NONE;
-    if (checks_limits && process_limits_file_size(attachment->process, &limit) == 0 &&
-        limit < attachment->file_size_limit)
+    struct process_limits limits;
+    if (!checks_limits || process_limits_read(attachment->process, &limits) < 0)
+        return NULL;
+    if (limits.file_size < attachment->file_size_limit)
         return "the process had been given a limit on the size of files";
-    if (checks_limits && process_limits_has_descriptors(attachment->process, DESCRIPTORS_TO_STAY_ON) == 0)
+    if (process_limits_has_descriptors(attachment->process, &limits, DESCRIPTORS_TO_STAY_ON) == 0)
         return "the process was running out of descriptors";
     return NULL;
 }

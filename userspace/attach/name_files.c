@@ -132,6 +132,7 @@ static void read_more(const struct name_files *files, struct name_file *file, st
         recorder_names(files->recording, CAPTURE_NAMES_FED, log->format, file->caught_up_at, now, bytes);
     }
     if (file->offset != first_offset) {
+        file->grown_at = started;
         const size_t size = MIN(file->offset, sizeof(file->tail));
         (void)io_pread(file->fd, file->tail, size, file->offset - size);
     }
@@ -166,6 +167,13 @@ void name_files_finish(struct name_files *files)
 bool name_files_are_open(const struct name_files *files)
 {
     return files->files[NAME_FILE_PERF_MAP].fd >= 0 || files->files[NAME_FILE_JITDUMP].fd >= 0;
+}
+
+bool name_files_are_quiet_since(const struct name_files *files, uint64_t time)
+{
+    const struct name_file *map = &files->files[NAME_FILE_PERF_MAP];
+    const struct name_log *log = &files->listed->logs[NAME_LOG_PERF_MAP];
+    return map->fd >= 0 && !log->error && !log->is_buffered && map->offset > 0 && map->grown_at < time;
 }
 
 bool name_files_have_seen(const struct name_files *files, enum name_file_kind kind)

@@ -22,6 +22,7 @@ struct name_file {
     dev_t device;
     ino_t inode;
     uint64_t offset, size;
+    uint64_t grown_at;
     uint64_t caught_up_at; /* all that was written before then has been read */
     uint8_t tail[32];      /* the bytes before `offset`, by which a file that was written anew is noticed */
     bool was_truncated, is_torn, is_disk_full;
@@ -45,6 +46,8 @@ void name_files_read(struct name_files *files);
 void name_files_finish(struct name_files *files);
 bool name_files_are_open(const struct name_files *files);
 /* Whether the target has had the file open at some time. */
+/* Whether a perf map shows that no code has been made since then. */
+bool name_files_are_quiet_since(const struct name_files *files, uint64_t time);
 bool name_files_have_seen(const struct name_files *files, enum name_file_kind kind);
 /* Of those that are open, as of the last reading. */
 uint64_t name_files_size(const struct name_files *files);

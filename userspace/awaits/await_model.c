@@ -6,6 +6,8 @@
 #define FIRST_INTERVAL SECONDS(1)
 #define PATIENT_INTERVAL SECONDS(15)
 #define LONGEST_INTERVAL SECONDS(60)
+#define DOUBT_INTERVAL SECONDS(120)
+#define SETTLED_INTERVAL SECONDS(600)
 #define LONGEST_SLICE MILLISECONDS(25)
 #define REST_PER_WORK 20 /* so that scans take at most a twentieth of a core */
 #define MAX_MISSES 16384
@@ -30,6 +32,7 @@ int await_model_new(const struct live_process *process, struct process_model *mo
 
 void await_model_be_patient(struct await_model *awaits)
 {
+    awaits->is_patient = true;
     awaits->scan_interval = PATIENT_INTERVAL;
     awaits->next_scan = clock_now() + PATIENT_INTERVAL;
 }
@@ -136,7 +139,10 @@ void await_model_advance(struct await_model *awaits)
     }
     const uint64_t end = clock_now();
     awaits->earliest_scan = end + REST_PER_WORK * (end - start);
-    awaits->next_scan = end + awaits->scan_interval;
+    const bool has_settled = awaits->is_patient && !awaits->types.has_collectible && awaits->types_at_last_scan > 0 &&
+                             awaits->types.by_address.count == awaits->types_at_last_scan;
+    awaits->next_scan = end + (has_settled ? SETTLED_INTERVAL : awaits->scan_interval);
+    awaits->types_at_last_scan = awaits->types.by_address.count;
     awaits->scan_interval = MIN(2 * awaits->scan_interval, LONGEST_INTERVAL);
     awaits->has_samples = false;
 }
@@ -147,10 +153,13 @@ static bool is_new_miss(struct await_model *awaits, uint64_t key)
            hash_map_set_number(&awaits->misses, key, 1) == 0;
 }
 
-void await_model_note_miss(struct await_model *awaits, uint64_t key)
+/* A few chases fail by chance. So once a method's box has been found, a patient model is in no hurry about a miss,
+ * which could only be of another instantiation. */
+void await_model_note_resumed(struct await_model *awaits, uint64_t key, bool has_box)
 {
-    if (is_new_miss(awaits, key))
-        awaits->next_scan = MIN(awaits->next_scan, awaits->earliest_scan);
+    const bool is_new = (!has_box || awaits->is_patient) && is_new_miss(awaits, key);
+    if (!has_box)
+        awaits->next_scan = MIN(awaits->next_scan, is_new ? awaits->earliest_scan : clock_now() + DOUBT_INTERVAL);
 }
 
 /* A chain ends at any object that is not a link, such as a callback's closure. Gives whether it was one after all. */

@@ -17,9 +17,11 @@ struct await_model {
     struct type_scan scan;
     int scan_error;
 
-    struct hash_map misses; /* each has brought a scan forward once */
+    struct hash_map misses; /* each has brought a scan forward once, or is known to need none */
     uint64_t next_scan, earliest_scan, scan_interval;
+    size_t types_at_last_scan;
     bool has_samples; /* since the last scan */
+    bool is_patient;
 
     struct sample_chain chain;
     struct chain_link links[CHAIN_MAX_LINKS];
@@ -44,8 +46,8 @@ const char *await_model_obstacle(const struct await_model *awaits);
 bool await_model_learn(struct await_model *awaits, uint64_t deadline);
 /* For each step of a session. It learns when a miss or the time calls for that, within a small share of a core. */
 void await_model_advance(struct await_model *awaits);
-/* A resumed method's box was not found. `key` tells that method from others. */
-void await_model_note_miss(struct await_model *awaits, uint64_t key);
+/* A sample was in a resumed method, whose box was found or not. `key` tells that method from others. */
+void await_model_note_resumed(struct await_model *awaits, uint64_t key, bool has_box);
 /* For what a chase has found at `time`. The result is valid until the next call; NULL if there is an obstacle. */
 const struct sample_chain *await_model_read_chain(struct await_model *awaits, const struct chain_record *record,
                                                   uint64_t time);

@@ -410,7 +410,7 @@ bool presentation_has_both_stacks(const struct presentation *presentation, const
 
 bool presentation_uses_circumstances(const struct presentation *presentation)
 {
-    return presentation->format != &formats[FORMAT_FOLDED];
+    return presentation->format != &formats[FORMAT_FOLDED] || presentation_uses_label(presentation, LABEL_VERSION);
 }
 
 bool presentation_uses_awaits(const struct presentation *presentation)

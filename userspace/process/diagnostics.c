@@ -24,8 +24,11 @@ pid_t diagnostics_find_thread(const struct live_process *process)
 static int check_descriptors(struct diagnostics *diagnostics, enum ipc_command command)
 {
     const bool is_ending = command == IPC_DISABLE_PERF_MAP || command == IPC_STOP_TRACING;
-    const int has_enough = process_limits_has_descriptors(
-        diagnostics->process, is_ending ? DESCRIPTORS_TO_END : DIAGNOSTICS_DESCRIPTORS_TO_BEGIN);
+    struct process_limits limits;
+    int has_enough = process_limits_read(diagnostics->process, &limits);
+    if (has_enough == 0)
+        has_enough = process_limits_has_descriptors(diagnostics->process, &limits,
+                                                    is_ending ? DESCRIPTORS_TO_END : DIAGNOSTICS_DESCRIPTORS_TO_BEGIN);
     if (has_enough > 0)
         return 0;
     if (has_enough < 0)

@@ -16,6 +16,7 @@
 #define TICK MILLISECONDS(100)
 #define RESTING_TICK MILLISECONDS(250)
 #define AGE_FOR_REST SECONDS(10)
+#define QUIET_FOR_REST SECONDS(1)
 #define HURRIED_TICK MILLISECONDS(8)
 #define HURRY_AT_START MILLISECONDS(200)
 #define DESCRIPTORS_FOR_SAMPLER 16 /* and two for each CPU */
@@ -241,14 +242,17 @@ int session_start(struct session *session, struct text *why)
     return session->options.launch ? start_command(session, why) : 0;
 }
 
-/* Waking up is much of what the daemon costs. What is new or frees code soon would lose names by a later look. */
+/* Waking up is much of the cost. What is new or frees code soon would lose names by a later look, which a profile risks
+ * only where a perf map shows that no code is being made. */
 static bool may_rest(const struct session *session, uint64_t now)
 {
     ARRAY_FOREACH(slot, &session->roster.subjects) {
         const struct subject *subject = *slot;
+        const bool has_settled = session->options.is_daemon
+                                     ? now - subject->opened_at >= AGE_FOR_REST
+                                     : name_files_are_quiet_since(&subject->attachment.files, now - QUIET_FOR_REST);
         if (subject->state == SUBJECT_SAMPLED &&
-            (!session->options.is_daemon || now - subject->opened_at < AGE_FOR_REST ||
-             subject->model->methods.has_seen_reuse || subject->sampled.events.stream.events.fd >= 0))
+            (!has_settled || subject->model->methods.has_seen_reuse || subject->sampled.events.stream.events.fd >= 0))
             return false;
     }
     return !session->options.launch;
@@ -350,7 +354,7 @@ bool session_step(struct session *session, uint64_t deadline)
     tell_news(session);
     ARRAY_FOREACH(subject, &session->roster.subjects)
         if (session->options.keeps_circumstances && (*subject)->state == SUBJECT_SAMPLED)
-            circumstances_advance(&(*subject)->circumstances, &(*subject)->process, (*subject)->model);
+            subject_note_circumstances(*subject);
     const bool has_source = session->options.kinds & ~session->sources.run.stopped_kinds;
     if (session->is_interrupted || !has_source || clock_now() >= deadline) {
         /* A slow step may have run past the end, and threads that waited meanwhile are not counted yet. */

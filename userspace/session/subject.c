@@ -88,8 +88,11 @@ void subject_free(struct subject *subject)
 
 void subject_add_mapping(struct subject *subject, const struct mapping *mapping)
 {
+    const size_t file_count = subject->model->modules.count;
     recorder_begin_step(subject->recording.recorder);
     (void)process_model_add_mapping(subject->model, mapping);
+    if (subject->model->modules.count > file_count)
+        subject->last_file_at = clock_now();
     recorder_mapping(&subject->recording, mapping);
 }
 
@@ -123,6 +126,7 @@ size_t subject_look_for_unmapped(struct subject *subject)
 {
     AUTO(address_space_done) struct address_space current = {0};
     subject->files_at_last_look = subject->model->modules.count;
+    subject->last_look_at = clock_now();
     /* The list of a process that is exiting is empty, and its last samples still need its files. */
     if (live_process_list_mappings(&subject->process, add_range, &current) < 0 || current.regions.count == 0)
         return 0;
@@ -166,7 +170,7 @@ void subject_read_names(struct subject *subject, uint64_t time)
 static void look_for_version(struct subject *subject)
 {
     const uint64_t age = clock_now() - subject->opened_at;
-    if (age < subject->age_for_version || !subject->model->runtime_module || subject->state != SUBJECT_SAMPLED ||
+    if (age < subject->age_for_version || !subject->model->runtime_module ||
         subject->labels.values[PROCESS_LABEL_VERSION].length > 0)
         return;
     AUTO_TEXT struct text name = {0};
@@ -180,6 +184,12 @@ static void look_for_version(struct subject *subject)
     subject->age_for_version = is_found || age > TIME_FOR_VERSION ? UINT64_MAX : 2 * age + FIRST_PAUSE_FOR_VERSION;
 }
 
+void subject_note_circumstances(struct subject *subject)
+{
+    circumstances_advance(&subject->circumstances, &subject->process, subject->model);
+    look_for_version(subject);
+}
+
 void subject_advance(struct subject *subject)
 {
     struct process_model *model = subject->model;
@@ -187,7 +197,6 @@ void subject_advance(struct subject *subject)
     if (listed_names_trim(&model->listed))
         recorder_names(&subject->recording, CAPTURE_NAMES_TRIMMED, 0, 0, 0, cursor_failed());
     note_runtime(subject);
-    look_for_version(subject);
     if (clock_now() - subject->opened_at < TIME_FOR_KUBELET)
         process_labels_find_names(&subject->labels);
 }

@@ -32,6 +32,8 @@ struct subject {
     uint64_t age_for_version; /* at which that is next looked for */
     uint64_t sample_count;
     size_t files_at_last_look; /* for what it has unmapped */
+    uint64_t last_look_at;
+    uint64_t last_file_at; /* when it last mapped a new one */
     enum subject_state state;
     bool is_provisional; /* recalled from a sample inside exec, which does not tell which program is to be opened */
     bool awaits_hijack;  /* the sampler does not know yet where the runtime keeps replaced return addresses */
@@ -60,6 +62,8 @@ size_t subject_look_for_unmapped(struct subject *subject);
 /* Reads what its perf map and jitdump have gained, unless that has been done since `time`. */
 void subject_read_names(struct subject *subject, uint64_t time);
 void subject_advance(struct subject *subject);
+/* For each step, where the output can show them. Its version counts among them. */
+void subject_note_circumstances(struct subject *subject);
 
 /* The whole name of the sample's thread, where that is known. It is valid until the next call. */
 const char *subject_name_thread(struct subject *subject, const struct sample *sample);

@@ -10,9 +10,12 @@
 #define MAX_ENDED_IN_DAEMON 8
 #define MAX_ENDED_IN_PROFILE 100
 #define NEW_FILES_BETWEEN_LOOKS 64
+#define PAUSE_PER_CALM 4
+#define MAX_PAUSE_BETWEEN_LOOKS SECONDS(600)
 #define MAX_UNMAPPED_FILES 32
 #define RETRY_INTERVAL SECONDS(1)
 #define SUM_INTERVAL SECONDS(1)
+#define SUM_INTERVAL_WITH_ROOM SECONDS(5)
 #define GROWTH_BEFORE_SUM MIB
 /* A runtime sends its allocation events some time after they have happened. */
 #define MAX_EVENT_DELAY MILLISECONDS(500)
@@ -58,11 +61,18 @@ static void forget_dead(struct upkeep *upkeep)
         upkeep->forget_at = 0;
 }
 
+/* To list a service's mappings takes milliseconds, and one that has long mapped nothing new seldom unmaps. */
+static bool is_due_for_look(const struct subject *subject, uint64_t now)
+{
+    const uint64_t calm = subject->last_look_at - MIN(subject->last_file_at, subject->last_look_at);
+    return now - subject->last_look_at >= MIN(PAUSE_PER_CALM * calm, MAX_PAUSE_BETWEEN_LOOKS);
+}
+
 void upkeep_end_window(struct upkeep *upkeep)
 {
     forget_dead(upkeep);
     ARRAY_FOREACH(subject, &upkeep->roster->subjects)
-        if ((*subject)->state == SUBJECT_SAMPLED)
+        if ((*subject)->state == SUBJECT_SAMPLED && is_due_for_look(*subject, clock_now()))
             (void)subject_look_for_unmapped(*subject);
 }
 
@@ -179,7 +189,6 @@ void upkeep_limit_memory(struct upkeep *upkeep)
     /* The sum visits every process and file. What no allowance pays for grows too slowly to need it at each step. */
     if (now < upkeep->next_sum && allowance_total() < upkeep->roster->memory_at_last_sum + GROWTH_BEFORE_SUM)
         return;
-    upkeep->next_sum = now + SUM_INTERVAL;
     ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         count_lost_names(upkeep, *subject);
     upkeep->budgeted_bytes = budget ? total_bytes(upkeep) : 0;
@@ -195,4 +204,5 @@ void upkeep_limit_memory(struct upkeep *upkeep)
         (void)malloc_trim(0);
     }
     upkeep->roster->memory_at_last_sum = allowance_total();
+    upkeep->next_sum = now + (upkeep->budgeted_bytes < budget / 4 ? SUM_INTERVAL_WITH_ROOM : SUM_INTERVAL);
 }

@@ -21,7 +21,7 @@ void upkeep_set_budget(struct upkeep *upkeep, uint64_t bytes);
 /* For each step of the loop. Lets go of ended processes and unmapped files if they have piled up, and tries again what
  * has failed for lack of descriptors. It may free subjects. */
 void upkeep_advance(struct upkeep *upkeep);
-/* The same, however few there are, and with a new look at what each process has unmapped. */
+/* The same, however few there are, and with a new look at what the processes have unmapped. */
 void upkeep_end_window(struct upkeep *upkeep);
 /* Lets go of the processes that cost most until the rest fit the budget. It frees no subject. */
 void upkeep_limit_memory(struct upkeep *upkeep);

@@ -271,7 +271,7 @@ int splice_into_walk(struct splicer *splicer, struct process_model *model, const
         {find_endpoint(splicer, sample, walk, &resumption, has_chain, callers.is_of_request), chain->trace,
          chain->span},
         has_chain,
-        was_resumed && !has_chain ? walk->frames.items[resumption.method] : NULL,
+        was_resumed ? walk->frames.items[resumption.method] : NULL,
     };
     return was_resumed ? insert_awaiting(splicer, walk, resumption.resumer, &callers) : 0;
 }

@@ -14,7 +14,7 @@ struct splicer {
 struct splice {
     struct sample_request request;
     bool has_chain;
-    const struct frame *misfit; /* the resumed method, if its callers could not be confirmed */
+    const struct frame *resumed; /* the method, or NULL. Without a chain, its callers could not be confirmed */
 };
 
 /* `walk` is that of the copied sample, with the bottoms of its frames. */

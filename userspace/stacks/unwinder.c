@@ -87,8 +87,8 @@ static const struct stack *take_splice(struct unwinder *unwinder, const struct s
 {
     unwinder->stack.request = splice->request;
     unwinder->stack.has_chain = splice->has_chain;
-    unwinder->stack.lacks_chain = splice->misfit != NULL;
-    unwinder->misfit = splice->misfit;
+    unwinder->stack.lacks_chain = splice->resumed && !splice->has_chain;
+    unwinder->resumed = splice->resumed;
     return &unwinder->stack;
 }
 

@@ -28,7 +28,7 @@ struct unwinder {
     struct frame_set kernel_frames, type_frames, collection_frames, awaited_frames;
     struct wait_reasons waits;
     struct splicer splicer;
-    const struct frame *misfit; /* the resumed method of the last stack, if that lacks its chain */
+    const struct frame *resumed; /* the method of the last stack that was, or NULL */
 };
 
 /* The result is valid until the next call; NULL for a sample that has no stack of its own, or if memory has run out.
