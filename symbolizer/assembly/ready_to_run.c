@@ -308,7 +308,7 @@ static int build_index(struct r2r_image *image)
         return -ENOTSUP;
     if (!allowance_take(blob_allowance(image->pe->bytes), image->function_count * sizeof(*image->owners)))
         return -EFBIG;
-    AUTO(blob_pass_end) struct blob_pass pass = blob_pass_begin(image->pe->bytes);
+    struct blob_pass pass = blob_pass_begin(image->pe->bytes);
     image->owners = calloc(image->function_count, sizeof(*image->owners));
     uint32_t budget = MAX_FUNCTIONS;
     int result = image->owners ? index_methods(image, sections->methods, 0, &budget) : -ENOMEM;
@@ -318,6 +318,7 @@ static int build_index(struct r2r_image *image)
         result = index_instances(image, sections->instances);
     if (result == 0 && sections->cold_parts.rva)
         result = index_cold_parts(image, read_table(image, sections->cold_parts));
+    blob_pass_end(&pass);
     return result;
 }
 

@@ -244,7 +244,7 @@ void work_find_functions(struct native_image *image)
     image->is_runtime = true;
     struct search search = {.image = image};
     native_image_open_tables(image); /* before the pass, as they point into the file */
-    AUTO(blob_pass_end) struct blob_pass pass = blob_pass_begin(image->file.bytes);
+    struct blob_pass pass = blob_pass_begin(image->file.bytes);
     if (references_add_all(&search.references, &image->file) == 0) {
         for (size_t i = 0; i < COUNT_OF(threads); i++)
             mark_thread(&search, &threads[i]);
@@ -255,6 +255,7 @@ void work_find_functions(struct native_image *image)
         mark_allocators(&search);
     }
     references_done(&search.references);
+    blob_pass_end(&pass);
 }
 
 static bool is_compiler(const struct native_image *image)

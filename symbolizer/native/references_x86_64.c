@@ -36,12 +36,13 @@ static unsigned find_starts(const uint8_t bytes[static sizeof(lanes) + 1], uint6
 
 static int add_one(struct references *references, struct cursor code, uint32_t site)
 {
-    enum reference_kind kind = code.at[0] == OPCODE_CALL ? REFERENCE_CALL : REFERENCE_JUMP;
+    const uint64_t first = cursor_field(code, 0, 1);
+    enum reference_kind kind = first == OPCODE_CALL ? REFERENCE_CALL : REFERENCE_JUMP;
     uint32_t target = site + BRANCH_BYTES + (uint32_t)cursor_field(code, 1, 4);
-    if (code.at[0] == OPCODE_LEA) {
+    if (first == OPCODE_LEA) {
         kind = REFERENCE_ADDRESS;
         target = site + LEA_BYTES + (uint32_t)cursor_field(code, 2, 4);
-    } else if (code.at[0] == REX_WIDE) {
+    } else if (first == REX_WIDE) {
         kind = REFERENCE_CONSTANT;
         target = (uint32_t)(cursor_field(code, 2, 4) ^ cursor_field(code, 6, 4));
     }

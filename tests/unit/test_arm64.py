@@ -11,7 +11,8 @@ pytestmark = pytest.mark.no_root
 SOURCES = ["tests/unit/arm64/*.c", "tests/unit/support.c", "base/*.c", "symbolizer/unwind/*_arm64.c",
            "symbolizer/target.c", "symbolizer/assembly/pe.c", "symbolizer/clr/hijack.c", "symbolizer/clr/*_arm64.c",
            "symbolizer/native/elf_file.c", "symbolizer/native/symbols.c", "symbolizer/unwind/cfi.c",
-           "symbolizer/unwind/code_rules.c", "symbolizer/unwind/decoder.c", "symbolizer/unwind/frame_state.c"]
+           "symbolizer/unwind/code_rules.c", "symbolizer/unwind/decoder.c", "symbolizer/unwind/frame_state.c",
+           "symbolizer/native/text_chunks.c"]
 
 
 def test_unwinding(tmp_path, figure):
