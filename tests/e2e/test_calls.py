@@ -153,11 +153,11 @@ def test_wrong_usage(options, text):
 def test_exceptions_by_endpoint(targets, tmp_path, version):
     orders, capture = locks.Orders(targets, version, env={"DOTNET_TC_CallCounting": "0"}), tmp_path / "capture"
     orders.get("/validate")
-    orders.load("/tiny", 1)
     process = profiles.start("profile", "--pid", orders.target.pid, "--event", "exception", "--by", "endpoint",
                              "--seconds", 600, "--perf-map", "never", "--record", capture)
     machinery.wait_for_events(orders.target, process)
     for _ in range(20):
+        orders.get("/tiny")  # in turn, as a request that runs at the same time may cost a throw its endpoint
         orders.get("/validate")
     process.terminate()
     status, folded, messages = profiles.wait(process)

@@ -10,8 +10,10 @@ HOLDERS = {"re-entry": "Locks.PulseAndStay", "moving": "System.Threading.Thread.
            "behind spinner": "Locks.Inside"}
 
 
-def assert_ways(result, seconds=0.5):
-    """The other threads wait for a pulse, an event, a semaphore, a ReaderWriterLockSlim or a collection."""
+def assert_ways(target, seconds=1.5):
+    """The other threads wait for a pulse, an event, a semaphore, a ReaderWriterLockSlim or a collection. A look that
+    comes late counts for all the time since the last, so in a shorter profile a few looks could decide."""
+    result = locks.profile(target, seconds=seconds)
     assert result.roots() == {*HOLDERS, "orphan"}, result.rows
     for name, method in HOLDERS.items():
         rows = [row for row in result.rows if row[0] == name]
@@ -26,23 +28,23 @@ def assert_ways(result, seconds=0.5):
 
 @pytest.mark.parametrize("version", ["8", "11"])
 def test_only_locks_count_and_each_has_its_holder(targets, version):
-    assert_ways(locks.profile(locks.start(targets, version, "ways")))
+    assert_ways(locks.start(targets, version, "ways"))
 
 
 def test_in_a_pid_namespace(targets):
     target = targets.start(*IN_PID_NAMESPACE, builds.dotnet("9"), locks.assembly("9"), "ways", is_wrapped=True,
                            env={"DOTNET_EnableDiagnostics": "0"})
-    assert_ways(locks.profile(target))
+    assert_ways(target)
 
 
 def test_on_musl(targets, tmp_path):
     program, environment = publishing.on_musl(locks.assembly("8"), "8", tmp_path)
-    assert_ways(locks.profile(targets.start(program, "ways", env=environment)))
+    assert_ways(targets.start(program, "ways", env=environment))
 
 
 def test_as_a_single_file(targets, tmp_path):
     program = publishing.single_file(locks.assembly("11"), "11", False, tmp_path)
-    assert_ways(locks.profile(targets.start(program, "ways")))
+    assert_ways(targets.start(program, "ways"))
 
 
 def test_an_old_runtime_has_waits_without_holders(targets):
