@@ -54,6 +54,24 @@ def test_allocations_by_stack_and_type(targets, version, figure):
 
 
 @pytest.mark.alone
+def test_a_stack_that_just_fits_is_whole_if_its_event_is_read_after_the_end(targets):
+    target = memory(targets, "8")
+    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
+                             "never")
+    wait_until(lambda: has_session(target), "dnprof has connected")
+    target.command(PROCESS_INFO)
+    with profiles.starved(process):
+        for depth in range(94, 102):
+            ask(target, f"deep {depth}")
+        process.terminate()
+    status, folded, messages = profiles.wait(process)
+    assert status == 0, messages
+    result = profiles.Stacks(folded, messages)
+    assert {stack.count("Memory.Recurse") - 1 for stack in result.stacks} >= set(range(94, 102))
+    assert not result.matching(r"\[truncated\]"), messages
+
+
+@pytest.mark.alone
 @pytest.mark.parametrize("version", matrix.spread(builds.CURRENT, "8", "11"))
 def test_a_stack_that_the_runtime_cuts_is_completed(targets, tmp_path, version):
     depths = [*range(92, 112), 150]

@@ -24,9 +24,10 @@ void deep_stacks_guard(struct deep_stacks *deep, const struct source_run *run)
     deep->has_given_up |= slowdown_is_near_limit(&deep->slowdown, clock_now(), breakpoints_cost(run->breakpoints)) ||
                           breakpoints_have_run_out(run->breakpoints);
     if (deep->pid && (deep->has_given_up || run->is_ending || !source_find_sampled(run, deep->pid))) {
+        /* The kernel may have switched it off some time before dnprof gives up. */
+        deep->cover.until = deep->has_given_up ? 0 : clock_now();
         breakpoints_clear(run->breakpoints, 0);
         deep->pid = 0;
-        deep->has_served = false;
     }
 }
 
@@ -46,6 +47,8 @@ void deep_stacks_watch(struct deep_stacks *deep, const struct source_process *pr
     const int result =
         breakpoints_set(process->run->breakpoints, pid_of(process), model->runtime.load_bias + state->address);
     deep->pid = result == 0 ? pid_of(process) : 0;
+    deep->cover = (struct deep_cover){deep->pid, clock_now(), UINT64_MAX};
+    deep->has_served = false;
     state->address = result == 0 ? state->address : 0;
 }
 
@@ -53,7 +56,8 @@ void deep_stacks_take_event(struct deep_stacks *deep, const struct source_proces
                             const struct sample *sample)
 {
     const uint64_t root = cursor_field(sample->addresses, sample->addresses.left - sizeof(root), sizeof(root));
-    const bool has_breakpoint = deep->pid == pid_of(process);
+    const bool has_breakpoint =
+        deep->cover.pid == pid_of(process) && sample->time >= deep->cover.since && sample->time < deep->cover.until;
     if (!sample->is_cut && has_breakpoint && state->roots.count < MAX_ROOTS)
         (void)hash_map_set_number(&state->roots, root, 1);
     state->cut_count += sample->is_cut;

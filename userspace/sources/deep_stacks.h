@@ -6,8 +6,15 @@
 #include "userspace/sources/hit_pairs.h"
 #include "userspace/sources/slowdown.h"
 
+/* When the breakpoint was last set, and for whom. Events come late, the last ones after it has been taken off. */
+struct deep_cover {
+    pid_t pid;
+    uint64_t since, until;
+};
+
 /* Both start zeroed. */
 struct deep_stacks {
+    struct deep_cover cover;
     pid_t pid; /* that has the breakpoint, or 0 */
     bool has_served, has_started, has_given_up;
     struct slowdown slowdown;
