@@ -8,6 +8,7 @@
 #define LONGEST_INTERVAL SECONDS(60)
 #define DOUBT_INTERVAL SECONDS(120)
 #define SETTLED_INTERVAL SECONDS(600)
+#define SHORTEST_SLICE MILLISECONDS(4)
 #define LONGEST_SLICE MILLISECONDS(25)
 #define REST_PER_WORK 20 /* so that scans take at most a twentieth of a core */
 #define MAX_MISSES 16384
@@ -122,7 +123,7 @@ bool await_model_learn(struct await_model *awaits, uint64_t deadline)
     return result > 0;
 }
 
-void await_model_advance(struct await_model *awaits)
+void await_model_advance(struct await_model *awaits, uint64_t wanted_end)
 {
     const uint64_t start = clock_now();
     if (!awaits->has_samples || start < awaits->next_scan)
@@ -131,7 +132,7 @@ void await_model_advance(struct await_model *awaits)
     if (awaits->types.has_collectible && awaits->scan_interval == LONGEST_INTERVAL &&
         awaits->scan.left.ranges.count == 0 && start > awaits->earliest_scan + LONGEST_INTERVAL / 2)
         type_scan_done(&awaits->scan);
-    if (await_model_learn(awaits, start + LONGEST_SLICE)) {
+    if (await_model_learn(awaits, MIN(MAX(wanted_end, start + SHORTEST_SLICE), start + LONGEST_SLICE))) {
         awaits->earliest_scan = MAX(awaits->earliest_scan, start) + REST_PER_WORK * (clock_now() - start);
         /* A few slices may follow each other at once, which is all that a real process needs. */
         awaits->next_scan = awaits->earliest_scan - MIN(awaits->earliest_scan, REST_PER_WORK * 8 * LONGEST_SLICE);
@@ -157,9 +158,12 @@ static bool is_new_miss(struct await_model *awaits, uint64_t key)
  * which could only be of another instantiation. */
 void await_model_note_resumed(struct await_model *awaits, uint64_t key, bool has_box)
 {
-    const bool is_new = (!has_box || awaits->is_patient) && is_new_miss(awaits, key);
-    if (!has_box)
-        awaits->next_scan = MIN(awaits->next_scan, is_new ? awaits->earliest_scan : clock_now() + DOUBT_INTERVAL);
+    if (!has_box) {
+        const uint64_t due = is_new_miss(awaits, key) ? awaits->earliest_scan : clock_now() + DOUBT_INTERVAL;
+        awaits->next_scan = MIN(awaits->next_scan, due);
+    } else if (awaits->is_patient && awaits->misses.count < MAX_MISSES / 2) { /* the rest is for true misses */
+        (void)is_new_miss(awaits, key);
+    }
 }
 
 /* A chain ends at any object that is not a link, such as a callback's closure. Gives whether it was one after all. */

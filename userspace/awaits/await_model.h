@@ -44,8 +44,9 @@ size_t await_model_bytes(const struct await_model *awaits);
 const char *await_model_obstacle(const struct await_model *awaits);
 /* Looks for types that are new, though not past the deadline. Gives whether there is more to look at. */
 bool await_model_learn(struct await_model *awaits, uint64_t deadline);
-/* For each step of a session. It learns when a miss or the time calls for that, within a small share of a core. */
-void await_model_advance(struct await_model *awaits);
+/* For each step of a session. It learns when a miss or the time calls for that, within a small share of a core. It
+ * pauses soon after `wanted_end`, as a look at the threads that comes late misplaces the time since the last. */
+void await_model_advance(struct await_model *awaits, uint64_t wanted_end);
 /* A sample was in a resumed method, whose box was found or not. `key` tells that method from others. */
 void await_model_note_resumed(struct await_model *awaits, uint64_t key, bool has_box);
 /* For what a chase has found at `time`. The result is valid until the next call; NULL if there is an obstacle. */

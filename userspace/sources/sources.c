@@ -313,10 +313,11 @@ static unsigned ration_events(struct source_process *process)
 void sources_drain_events(struct sources *sources)
 {
     sources->has_backlog = false;
+    const uint64_t next_poll = sources_next_time(sources);
     for (size_t i = 0; i < sources->run.processes.count; i++) {
         struct source_process *process = sources->run.processes.items[i];
         if (process->awaits && process->is_sampled)
-            await_model_advance(process->awaits);
+            await_model_advance(process->awaits, next_poll);
         const bool is_rationed = sources->run.is_rationed && process->is_sampled;
         const unsigned kinds = is_rationed ? ration_events(process) : process->kinds;
         if (process_model_runtime(process->model))
