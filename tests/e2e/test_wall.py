@@ -74,7 +74,7 @@ def test_a_stopped_process_and_the_unit_in_pprof(targets, tmp_path):
 
 def test_a_launched_command_that_only_waits():
     result = profiles.finish(profiles.start("profile", "--event", "wall", "--", "sh", "-c", "sleep 1; :"))
-    assert result.matching(r"\[wait\] sleep$") == pytest.approx(99, abs=5)
+    assert result.matching(r"\[wait\] sleep$") == pytest.approx(99, abs=5), (result.messages, result.stacks)
     assert result.matching(r"\[wait\] event$") == pytest.approx(99, abs=5)
 
 
