@@ -24,11 +24,16 @@ def has_session(target):
     return sum("socket:" in fd.resolve().name for fd in (target.proc / "fd").iterdir()) > 1
 
 
-def while_allocating(target, *lines, options=(), how=signal.SIGINT):
+def begin_allocations(target, *options):
     process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
                              "never", *options)
     wait_until(lambda: has_session(target), "dnprof has connected")
     target.command(PROCESS_INFO)  # the runtime takes one command at a time, so the session has begun by the answer
+    return process
+
+
+def while_allocating(target, *lines, options=(), how=signal.SIGINT):
+    process = begin_allocations(target, *options)
     answers = [ask(target, line) for line in lines]
     process.send_signal(how)
     status, folded, messages = profiles.wait(process)
@@ -56,10 +61,7 @@ def test_allocations_by_stack_and_type(targets, version, figure):
 @pytest.mark.alone
 def test_a_stack_that_just_fits_is_whole_if_its_event_is_read_after_the_end(targets):
     target = memory(targets, "8")
-    process = profiles.start("profile", "--pid", target.pid, "--event", "alloc", "--seconds", 100, "--perf-map",
-                             "never")
-    wait_until(lambda: has_session(target), "dnprof has connected")
-    target.command(PROCESS_INFO)
+    process = begin_allocations(target)
     with profiles.starved(process):
         for depth in range(94, 102):
             ask(target, f"deep {depth}")
