@@ -86,6 +86,21 @@ def test_a_child_that_execs_before_it_is_traced():
     assert result.matching(r"^sleep;.*\[wait\] sleep$") == pytest.approx(99, abs=5)
 
 
+def test_children_that_are_sampled_inside_their_exec():
+    """At this rate about one in twenty is, and has no later sample on a CPU."""
+    result = profiles.finish(profiles.start("profile", "--event", "wall", "--hz", 499, "--by", "pid", "--", "chrt",
+                                            "--fifo", 1, "sh", "-c", "for i in $(seq 80); do sleep 2 & done; wait",
+                                            wrapper=["taskset", "-c", min(os.sched_getaffinity(0))]))
+    assert len({stack[0] for stack in result.stacks if stack[-1] == "[wait] sleep"}) == 80
+
+
+def test_an_untraced_child_that_execs_and_then_only_waits():
+    """A process that may write a crash dump is not traced."""
+    result = profiles.finish(profiles.start("profile", "--event", "wall", "--by", "service", "--", "sh", "-c",
+                                            "(sleep 0.2; exec sleep 1); :", env={"DOTNET_DbgEnableMiniDump": "1"}))
+    assert result.matching(r"^sleep;.*\[wait\] sleep$") == pytest.approx(119, abs=10)
+
+
 def test_a_child_that_never_execs():
     result = profiles.finish(profiles.start("profile", "--event", "wall", "--", "sh", "-c", "sleep 1 | (read x); :"))
     assert result.matching(r"\[wait\] I/O$") == pytest.approx(99, abs=5)

@@ -182,6 +182,17 @@ void roster_join(struct roster *roster, pid_t pid)
     }
 }
 
+void roster_join_descendants(struct roster *roster)
+{
+    ARRAY_FOREACH(entry, &roster->lineage.entries) {
+        struct subject *subject = roster_find(roster, entry->pid);
+        if (subject && subject->is_provisional)
+            roster_end(roster, subject, SUBJECT_REPLACED);
+        if (!entry->is_incomplete) /* else its exit may have been lost, and the pid be a stranger's */
+            roster_join(roster, entry->pid);
+    }
+}
+
 struct subject *roster_find_sampled(struct roster *roster, const struct sample_record *record)
 {
     const pid_t pid = (pid_t)record->pid;

@@ -345,6 +345,9 @@ bool session_step(struct session *session, uint64_t deadline)
     drain(session); /* first, as the last samples of a process that has exited are still its own */
     if (notice.pid)
         take_notice(session, notice);
+    if (sources_needs(session->options.kinds).every_process &&
+        session->intake.drained_until == session->intake.known_until)
+        roster_join_descendants(&session->roster);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == session)
             take_signal(session);
