@@ -12,6 +12,8 @@
 #define LONGEST_SLICE MILLISECONDS(25)
 #define REST_PER_WORK 20 /* so that scans take at most a twentieth of a core */
 #define MAX_MISSES 16384
+#define NEEDS_NO_SCAN 1
+#define MISSES_BY_CHANCE 4 /* in a row */
 
 int await_model_new(const struct live_process *process, struct process_model *model, struct sampler *sampler,
                     struct await_model **ret_awaits)
@@ -151,19 +153,25 @@ void await_model_advance(struct await_model *awaits, uint64_t wanted_end)
 static bool is_new_miss(struct await_model *awaits, uint64_t key)
 {
     return awaits->misses.count < MAX_MISSES && !hash_map_number(&awaits->misses, key) &&
-           hash_map_set_number(&awaits->misses, key, 1) == 0;
+           hash_map_set_number(&awaits->misses, key, NEEDS_NO_SCAN) == 0;
 }
 
-/* A few chases fail by chance. So once a method's box has been found, a patient model is in no hurry about a miss,
- * which could only be of another instantiation. */
+/* A few chases fail by chance. Once a method's box has been found, any other miss could only be of another
+ * instantiation, so it takes several in a row to bring a scan forward, and a patient model is in no hurry at all. */
 void await_model_note_resumed(struct await_model *awaits, uint64_t key, bool has_box)
 {
-    if (!has_box) {
-        const uint64_t due = is_new_miss(awaits, key) ? awaits->earliest_scan : clock_now() + DOUBT_INTERVAL;
-        awaits->next_scan = MIN(awaits->next_scan, due);
-    } else if (awaits->is_patient && awaits->misses.count < MAX_MISSES / 2) { /* the rest is for true misses */
-        (void)is_new_miss(awaits, key);
+    const uint64_t credit = hash_map_number(&awaits->misses, key);
+    if (has_box) {
+        /* Half of the room is for true misses. */
+        if (credit ? credit != NEEDS_NO_SCAN : awaits->misses.count < MAX_MISSES / 2)
+            (void)hash_map_set_number(&awaits->misses, key,
+                                      NEEDS_NO_SCAN + (awaits->is_patient ? 0 : MISSES_BY_CHANCE + 1));
+        return;
     }
+    if (credit > NEEDS_NO_SCAN)
+        (void)hash_map_set_number(&awaits->misses, key, credit - 1);
+    const bool is_urgent = credit == NEEDS_NO_SCAN + 1 || is_new_miss(awaits, key);
+    awaits->next_scan = MIN(awaits->next_scan, is_urgent ? awaits->earliest_scan : clock_now() + DOUBT_INTERVAL);
 }
 
 /* A chain ends at any object that is not a link, such as a callback's closure. Gives whether it was one after all. */

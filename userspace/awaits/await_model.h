@@ -17,7 +17,7 @@ struct await_model {
     struct type_scan scan;
     int scan_error;
 
-    struct hash_map misses; /* each has brought a scan forward once, or is known to need none */
+    struct hash_map misses; /* by method or type: 1 + how many more misses bring a scan forward, which each does once */
     uint64_t next_scan, earliest_scan, scan_interval;
     size_t types_at_last_scan;
     bool has_samples; /* since the last scan */
