@@ -16,6 +16,7 @@ struct blob {
     blob_observer_fn *observe;
     void *observer;
     uint32_t tag;
+    bool is_stale;
     uint8_t *bytes;
     uint8_t *loaded; /* a bit per page */
 };
@@ -172,6 +173,11 @@ void blob_pass_end(struct blob_pass *pass)
     free(TAKE(pass->loaded));
 }
 
+void blob_drop_pages(struct blob *blob)
+{
+    blob_pass_end(&(struct blob_pass){blob, blob->bytes ? calloc(1, bitmap_bytes(blob)) : NULL});
+}
+
 static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
 {
     const uint64_t offset = first * PAGE_BYTES;
@@ -182,6 +188,7 @@ static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
         (void)madvise(blob->bytes + offset, size, MADV_POPULATE_WRITE);
     const ssize_t count = blob->source.read(&blob->source, blob->source.origin + offset, blob->bytes + offset, size);
     if (count != (ssize_t)size) {
+        blob->is_stale = count == -ESTALE;
         allowance_give_back(&blob->allowance, size - (size_t)MAX(count, 0));
         return false;
     }
@@ -194,7 +201,7 @@ static bool load_pages(struct blob *blob, uint64_t first, uint64_t end)
 
 struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size)
 {
-    if (offset > blob->size || size > blob->size - offset || !blob_bytes(blob))
+    if (blob->is_stale || offset > blob->size || size > blob->size - offset || !blob_bytes(blob))
         return cursor_failed();
     const uint64_t end = (offset + size + PAGE_BYTES - 1) / PAGE_BYTES;
     for (uint64_t page = offset / PAGE_BYTES; page < end; page++) {

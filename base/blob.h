@@ -10,7 +10,8 @@
 #define BLOB_MAX_SIZE ((uint64_t)16 << 30)
 
 struct blob_source {
-    /* The number of bytes read, or a negative errno. */
+    /* The number of bytes read, or a negative errno. After -ESTALE, for bytes that have changed, the blob gives no more
+     * ranges, as a name that is read in part may be a wrong one. */
     ssize_t (*read)(const struct blob_source *source, uint64_t offset, void *buffer, size_t size);
     void (*close)(struct blob_source *source); /* may be NULL */
     void *context;
@@ -47,7 +48,9 @@ void blob_forget(struct blob *blob);
  * are given back at its end, so nothing that points into them may outlast it. */
 struct blob_pass blob_pass_begin(struct blob *blob);
 void blob_pass_end(struct blob_pass *pass);
-/* Exactly that range, valid as long as the blob; a failed cursor if it is out of bounds, unreadable or past
+/* Gives back its pages, which are read again when they are next asked for. Nothing may point into them. */
+void blob_drop_pages(struct blob *blob);
+/* Exactly that range, valid until its pages are given back; a failed cursor if it is out of bounds, unreadable or past
  * the allowance. */
 struct cursor blob_range(struct blob *blob, uint64_t offset, uint64_t size);
 /* The same, cut at the blob's end. */

@@ -55,6 +55,23 @@ void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, c
     text_printf(&name->display, "[%s]", where);
 }
 
+struct kept_name frame_name_keep(const struct frame_name *name, struct arena *storage)
+{
+    struct kept_name kept = {name->kind, .raw = arena_copy(storage, name->raw.bytes, name->raw.length),
+                             .module = arena_copy(storage, name->module.bytes, name->module.length)};
+    if (name->display.length > 0 && kept.raw && kept.module)
+        kept.display = arena_copy(storage, name->display.bytes, name->display.length);
+    return kept;
+}
+
+void frame_name_set_kept(struct frame_name *name, const struct kept_name *kept)
+{
+    name->kind = kept->kind;
+    text_add(&name->display, kept->display);
+    text_add(&name->raw, kept->raw);
+    text_add(&name->module, kept->module);
+}
+
 void frame_name_clear(struct frame_name *name)
 {
     name->kind = FRAME_MANAGED;

@@ -37,6 +37,12 @@ struct frame_name {
     uint32_t line;
 };
 
+/* A method's name that outlives what it was read from. */
+struct kept_name {
+    enum frame_kind kind;
+    const char *display, *raw, *module; /* `display` is NULL if there is none */
+};
+
 struct frame;
 typedef void frame_describe_fn(const struct frame *frame, struct frame_name *name);
 
@@ -66,6 +72,10 @@ void frame_describe(const struct frame *frame, struct frame_name *name);
 void frame_read_for_name(const struct frame *frame);
 /* Sets the name `[WHERE]`, for code of an unknown function. */
 void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where);
+
+/* Gives none for an empty name, or if memory has run out. */
+struct kept_name frame_name_keep(const struct frame_name *name, struct arena *storage);
+void frame_name_set_kept(struct frame_name *name, const struct kept_name *kept);
 
 static inline bool frame_raw_name_is_inlined(const char *raw)
 {

@@ -59,9 +59,8 @@ static void read_outline(struct inlinees *inlinees, struct inlinee *inlinee)
 static void describe(const struct frame *frame, struct frame_name *name)
 {
     const struct inlinee *inlinee = frame->owner;
-    text_add(&name->display, inlinee->display);
-    text_printf(&name->raw, "%s" FRAME_INLINED_MARK, inlinee->raw);
-    text_add(&name->module, inlinee->assembly);
+    frame_name_set_kept(name, &inlinee->name);
+    text_add(&name->raw, FRAME_INLINED_MARK);
 }
 
 struct inlinee *inlinees_get(struct inlinees *inlinees, const struct jit_method *root, uint64_t method_desc)
@@ -87,10 +86,7 @@ static void read_name(struct inlinees *inlinees, struct inlinee *inlinee)
         traits.is_dynamic || name.display.length == 0 ||
         !allowance_take(&inlinees->allowance, name.display.length + name.raw.length + name.module.length))
         return;
-    inlinee->raw = arena_copy(&inlinees->storage, name.raw.bytes, name.raw.length);
-    inlinee->assembly = arena_copy(&inlinees->storage, name.module.bytes, name.module.length);
-    if (inlinee->raw && inlinee->assembly)
-        inlinee->display = arena_copy(&inlinees->storage, name.display.bytes, name.display.length);
+    inlinee->name = frame_name_keep(&name, &inlinees->storage);
 }
 
 struct frame *inlinees_frame_of(struct inlinees *inlinees, struct inlinee *inlinee)
@@ -98,7 +94,7 @@ struct frame *inlinees_frame_of(struct inlinees *inlinees, struct inlinee *inlin
     if (!inlinee->has_tried_name)
         read_name(inlinees, inlinee);
     inlinee->has_tried_name = true;
-    return inlinee->display ? &inlinee->frame : NULL;
+    return inlinee->name.display ? &inlinee->frame : NULL;
 }
 
 void inlinees_done(struct inlinees *inlinees)

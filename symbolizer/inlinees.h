@@ -15,7 +15,7 @@ struct inlinee {
     bool is_collectible;
     bool is_async_thunk;
     bool has_tried_name;
-    const char *display, *raw, *assembly; /* NULL until it has been named */
+    struct kept_name name; /* none until it has been named */
 };
 
 struct inlinees {

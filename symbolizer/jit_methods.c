@@ -29,11 +29,11 @@ static bool is_listed_as(const struct jit_method *method, const struct name_entr
 {
     if (!entry || entry->start != method->body.start)
         return false;
-    if (!method->display)
+    if (!method->name.display)
         return entry->size >= method->body.size && entry->size - method->body.size < 16;
     AUTO(frame_name_done) struct frame_name listed = {0};
     display_name_set_listed(&listed, entry->text);
-    return strcmp(text_string(&listed.display), method->display) == 0;
+    return strcmp(text_string(&listed.display), method->name.display) == 0;
 }
 
 static const struct name_entry *find_listing(const struct listed_names *listed, const struct jit_method *method)
@@ -55,11 +55,8 @@ static void describe(const struct frame *frame, struct frame_name *name)
     const struct name_entry *entry = find_listing(methods->listed, method);
     if (entry) {
         display_name_set_listed(name, entry->text); /* it has the tier and the instantiation too */
-    } else if (method->display) {
-        name->kind = method->kind;
-        text_add(&name->display, method->display);
-        text_add(&name->raw, method->raw);
-        text_add(&name->module, method->assembly);
+    } else if (method->name.display) {
+        frame_name_set_kept(name, &method->name);
     } else {
         frame_name_set_placeholder(name, FRAME_MANAGED, method->lease ? "dynamic" : "jit");
     }
@@ -154,16 +151,6 @@ static struct jit_lease *take_lease(struct jit_methods *methods, const struct ji
     return lease;
 }
 
-static void keep_name(struct jit_methods *methods, struct jit_method *method)
-{
-    const struct frame_name *name = &methods->scratch;
-    method->kind = name->kind;
-    method->raw = arena_copy(&methods->storage, name->raw.bytes, name->raw.length);
-    method->assembly = arena_copy(&methods->storage, name->module.bytes, name->module.length);
-    if (name->display.length > 0 && method->raw && method->assembly)
-        method->display = arena_copy(&methods->storage, name->display.bytes, name->display.length);
-}
-
 static size_t method_bytes(const struct method_body *body, const struct frame_name *name)
 {
     return sizeof(struct jit_method) + BYTES_AROUND_METHOD + body->function_count * sizeof(*body->functions) +
@@ -196,7 +183,7 @@ int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, u
     method->traits = traits;
     method->body = body;
     body = (struct method_body){0};
-    keep_name(methods, method);
+    method->name = frame_name_keep(&methods->scratch, &methods->storage);
 
     if (code->is_collectible) {
         methods->freeable_count++;

@@ -19,9 +19,8 @@ struct jit_method {
     struct method_body body;
     struct jit_lease *lease; /* NULL for a method that is never freed */
     struct method_traits traits;
-    bool has_tried_tree; /* of inlined methods */
-    enum frame_kind kind;
-    const char *display, *raw, *assembly; /* NULL if memory gave no name */
+    bool has_tried_tree;   /* of inlined methods */
+    struct kept_name name; /* none if memory gave none */
 };
 
 /* Set `assemblies` and `listed`, and leave the rest zero. */

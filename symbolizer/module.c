@@ -100,6 +100,18 @@ size_t module_bytes(const struct module *module)
     return bytes;
 }
 
+/* A composite image's frames are named from other files, so all names come first. libelf and libdw point into a native
+ * file, which stays as it is. */
+void module_cache_sweep(const struct module_cache *cache)
+{
+    ARRAY_FOREACH(module, &cache->modules)
+        HASH_MAP_FOREACH(slot, &(*module)->assembly_by_origin)
+            assembly_keep_names(slot->pointer);
+    ARRAY_FOREACH(module, &cache->modules)
+        if (!(*module)->native)
+            blob_drop_pages((*module)->bytes);
+}
+
 void module_cache_done(struct module_cache *cache)
 {
     ARRAY_DONE(&cache->modules);

@@ -53,6 +53,8 @@ struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
 /* The memory that has gone into it. */
 size_t module_bytes(const struct module *module);
+/* Gives back the pages of assemblies, most of which were read only once: for a rule, a name or a type. */
+void module_cache_sweep(const struct module_cache *cache);
 void module_cache_done(struct module_cache *cache);
 
 enum runtime_kind module_runtime_kind(struct module *module);

@@ -126,11 +126,11 @@ static bool set_jit_method(const struct site_query *query, struct jit_method *me
     site_inlined_set_source(query, method, function.start, function.end, &site->unwind);
     site->method = method;
     site->life = method->lease ? SITE_FREEABLE : SITE_LASTING;
-    if (query->model->runtime.layout.has_runtime_async && method->display) {
-        site->unwind.method_key = method->traits.is_dynamic ? 0 : method_key(method->assembly, method->traits.row);
+    if (query->model->runtime.layout.has_runtime_async && method->name.display) {
+        site->unwind.method_key = method->traits.is_dynamic ? 0 : method_key(method->name.module, method->traits.row);
         site->unwind.is_thunk = method->traits.is_async_thunk;
-        site->unwind.is_hidden = string_after(method->display, RESUME_STUB);
-        site->unwind.hides_generated = string_ends_with(method->display, "." RESUMER);
+        site->unwind.is_hidden = string_after(method->name.display, RESUME_STUB);
+        site->unwind.hides_generated = string_ends_with(method->name.display, "." RESUMER);
     }
     return true;
 }

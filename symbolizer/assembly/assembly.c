@@ -28,7 +28,8 @@ int assembly_new(struct blob *bytes, uint64_t origin, bool is_mapped, const char
     /* Its code can be unwound even so. */
     if (metadata_init(&assembly->metadata, &assembly->pe) < 0)
         assembly->metadata = (struct metadata){.image = &assembly->pe};
-    assembly->name = metadata_string(&assembly->metadata, TABLE_ASSEMBLY, 1, ASSEMBLY_NAME);
+    const char *name = metadata_string(&assembly->metadata, TABLE_ASSEMBLY, 1, ASSEMBLY_NAME);
+    assembly->name = name ? arena_copy(&assembly->storage, name, strlen(name)) : NULL;
     assembly->file_name = file_name;
     *ret_assembly = TAKE(assembly);
     return 0;
@@ -40,13 +41,36 @@ void assembly_free(struct assembly *assembly)
         return;
     r2r_image_done(&assembly->code);
     frame_set_done(&assembly->frames);
+    hash_map_done(&assembly->kept_names);
+    arena_done(&assembly->storage);
     hash_map_done(&assembly->components);
     free(assembly);
 }
 
 size_t assembly_bytes(const struct assembly *assembly)
 {
-    return sizeof(*assembly) + frame_set_bytes(&assembly->frames);
+    return sizeof(*assembly) + frame_set_bytes(&assembly->frames) + hash_map_bytes(&assembly->kept_names);
+}
+
+static void keep_name(struct assembly *assembly, const struct frame *frame)
+{
+    AUTO(frame_name_done) struct frame_name name = {0};
+    frame_describe(frame, &name);
+    const size_t bytes = name.display.length + name.raw.length + name.module.length + sizeof(struct kept_name);
+    /* The component of a frame without a name may yet be found. */
+    if (name.is_placeholder || !allowance_take(blob_allowance(assembly->pe.bytes), bytes))
+        return;
+    const struct kept_name kept = frame_name_keep(&name, &assembly->storage);
+    struct kept_name *copy = kept.display ? arena_copy(&assembly->storage, &kept, sizeof(kept)) : NULL;
+    if (copy)
+        (void)hash_map_set_pointer(&assembly->kept_names, frame->key, copy);
+}
+
+void assembly_keep_names(struct assembly *assembly)
+{
+    HASH_MAP_FOREACH(slot, &assembly->frames.by_key)
+        if (!hash_map_pointer(&assembly->kept_names, slot->key))
+            keep_name(assembly, slot->pointer);
 }
 
 void assembly_add_file_name(const struct assembly *assembly, struct text *out)
@@ -160,6 +184,11 @@ bool assembly_identify(const struct assembly *assembly, uint32_t body, struct pr
 static void describe(const struct frame *frame, struct frame_name *name)
 {
     const struct assembly *assembly = frame->owner;
+    const struct kept_name *kept = hash_map_pointer(&assembly->kept_names, frame->key);
+    if (kept) {
+        frame_name_set_kept(name, kept);
+        return;
+    }
     struct r2r_instance method;
     const struct assembly *owner =
         frame->key == UNKNOWN_CODE_KEY ? NULL : find_method(assembly, (uint32_t)frame->key, &method);

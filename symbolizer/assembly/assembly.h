@@ -13,6 +13,8 @@ struct assembly {
     struct metadata metadata; /* without rows if it is damaged */
     struct r2r_image code;
     struct frame_set frames;
+    struct hash_map kept_names; /* by the key of the frame */
+    struct arena storage;       /* of those, and of its own name */
     struct hash_map components; /* by their index, as far as they have been found */
     const char *name;           /* from the metadata, or NULL */
     const char *file_name;      /* of the file that holds it */
@@ -32,6 +34,8 @@ int assembly_new(struct blob *bytes, uint64_t origin, bool is_mapped, const char
 void assembly_free(struct assembly *assembly);
 /* Its memory, apart from what the allowance of its bytes pays for. */
 size_t assembly_bytes(const struct assembly *assembly);
+/* Copies the names of its frames so far. It then needs none of the pages that it has read. */
+void assembly_keep_names(struct assembly *assembly);
 /* Appends the name of its own file, even if it is inside a single-file application. */
 void assembly_add_file_name(const struct assembly *assembly, struct text *out);
 

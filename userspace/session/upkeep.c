@@ -17,6 +17,7 @@
 #define SUM_INTERVAL SECONDS(1)
 #define SUM_INTERVAL_WITH_ROOM SECONDS(5)
 #define GROWTH_BEFORE_SUM MIB
+#define MIN_GROWTH_BEFORE_SWEEP (3 * MIB)
 /* A runtime sends its allocation events some time after they have happened. */
 #define MAX_EVENT_DELAY MILLISECONDS(500)
 
@@ -182,6 +183,16 @@ static void count_lost_names(struct upkeep *upkeep, struct subject *subject)
     upkeep->lost_names_count += source && report_lost_names(subject, source, upkeep->budget > 0);
 }
 
+/* The pages that are in use are read again after each sweep, so the more there is, the more growth it waits for. */
+static void sweep_if_grown(struct upkeep *upkeep)
+{
+    const uint64_t least = MIN(upkeep->least_since_sweep, allowance_total());
+    const bool has_grown = allowance_total() - least >= MAX(MIN_GROWTH_BEFORE_SWEEP, least / 8);
+    if (has_grown)
+        module_cache_sweep(&upkeep->roster->modules);
+    upkeep->least_since_sweep = has_grown ? allowance_total() : least;
+}
+
 void upkeep_limit_memory(struct upkeep *upkeep)
 {
     const uint64_t budget = upkeep->budget;
@@ -191,6 +202,8 @@ void upkeep_limit_memory(struct upkeep *upkeep)
         return;
     ARRAY_FOREACH(subject, &upkeep->roster->subjects)
         count_lost_names(upkeep, *subject);
+    if (upkeep->is_daemon)
+        sweep_if_grown(upkeep);
     upkeep->budgeted_bytes = budget ? total_bytes(upkeep) : 0;
     if (upkeep->budgeted_bytes > budget) {
         trim_models(upkeep);

@@ -13,6 +13,7 @@ struct upkeep {
     uint64_t budgeted_bytes;                 /* that count towards it */
     uint64_t let_go_count, lost_names_count; /* of processes, for want of memory */
     uint64_t forget_at;                      /* files are let go once no sample from before then can come; or 0 */
+    uint64_t least_since_sweep;              /* that all allowances have used together */
     uint64_t next_retry, next_sum;
     int error; /* of naming samples early */
 };
