@@ -115,12 +115,22 @@ static void add_role(struct writer writer, const struct type_level *level)
 // NOLINTBEGIN(misc-no-recursion): arguments nest, to a depth that add_type() limits
 static void add_type(struct writer writer, const char *type);
 
+/* It is cut off from the next. With brackets that do not match, it would take those for its own as well, and the work
+ * would multiply at each depth. */
+static void add_argument(struct writer writer, const char *argument)
+{
+    AUTO_TEXT struct text alone = {0};
+    text_append(&alone, argument, (size_t)(pass_argument(argument) - argument));
+    writer.depth++;
+    add_type(writer, text_string(&alone));
+}
+
 /* Gives the first argument that is left. */
 static const char *add_arguments(struct writer writer, const char *argument, unsigned count)
 {
     for (unsigned i = 0; i < count && argument; i++, argument = next_argument(argument)) {
         text_add_char(writer.out, i == 0 ? '<' : ',');
-        add_type((struct writer){writer.out, writer.depth + 1, .is_argument = true}, argument);
+        add_argument((struct writer){writer.out, writer.depth, .is_argument = true}, argument);
     }
     text_add(writer.out, count > 0 ? ">" : "");
     return argument;
@@ -151,7 +161,7 @@ static void add_type(struct writer writer, const char *type)
     const char *machine = outline.arguments && type_name_is_box(type) ? next_argument(outline.arguments) : NULL;
     const enum level_kind kind = machine ? outline_of(machine).last_kind : LEVEL_TYPE;
     if (kind == LEVEL_STATE_MACHINE || kind == LEVEL_FUNCTION)
-        add_type((struct writer){writer.out, writer.depth + 1, writer.is_argument, "task"}, machine);
+        add_argument((struct writer){writer.out, writer.depth, writer.is_argument, "task"}, machine);
     else
         add_levels(writer, type, outline.arguments);
     text_append(writer.out, outline.suffix, outline.suffix_length);

@@ -100,6 +100,17 @@ static void types_read_as_in_c_sharp(void **state)
     }
 }
 
+static void an_argument_does_not_take_those_behind_it(void **state)
+{
+    AUTO_TEXT struct text text = {0};
+    AUTO(frame_name_done) struct frame_name name = {0};
+    text_add(&text, "A[");
+    for (unsigned i = 0; i < 16; i++)
+        text_add(&text, "B[C>,");
+    display_name_set_type(&name, text.bytes);
+    assert_in_range(name.display.length, text.length, 2 * text.length);
+}
+
 static void a_field_is_named_with_its_class(void **state)
 {
     static const char *const fields[][3] = {
@@ -138,6 +149,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(runtime_text_becomes_what_a_developer_wrote),
         cmocka_unit_test(types_read_as_in_c_sharp),
+        cmocka_unit_test(an_argument_does_not_take_those_behind_it),
         cmocka_unit_test(a_field_is_named_with_its_class),
         cmocka_unit_test(any_text_gets_a_name_of_bounded_size),
     };
