@@ -4,7 +4,6 @@ import shutil
 import pytest
 
 from harness import builds, profiles, programs, publishing
-from harness.targets import wait_until
 
 pytestmark = pytest.mark.side_by_side
 
@@ -15,12 +14,13 @@ def build(word):
     """Builds differ in nothing but that word of their methods' names, which fill several pages."""
     methods = "".join(f"[MethodImpl(MethodImplOptions.NoInlining)] static void {word}StepNumber{number}(long end) {{"
                       f" while (Environment.TickCount64 < end) Sum += {number}; }}" for number in range(2000))
+    calls = "".join(f"{word}StepNumber{number}(Environment.TickCount64 + 25);" for number in range(0, 2000, 111))
     source = f"""using System; using System.Runtime.CompilerServices;
         class Deployed {{
             static long Sum;
             static void Main(string[] arguments) {{
                 Console.WriteLine("ready");
-                {word}StepNumber1000(Environment.TickCount64 + int.Parse(arguments[0]));
+                do {{ {calls} }} while (arguments.Length > 0);
             }}
             {methods}
         }}"""
@@ -34,7 +34,7 @@ def deployed(tmp_path):
 
 
 def launch_and_then(deployed, command):
-    script = f"{builds.dotnet('9')} {deployed} 500 > /dev/null && {command} {deployed}"
+    script = f"{builds.dotnet('9')} {deployed} > /dev/null && {command} {deployed}"
     return profiles.finish(profiles.start("profile", "--perf-map", "never", "--hz", 499, "--", "sh", "-c", script,
                                           env={**builds.ENVIRONMENT, **PRECOMPILED_ONLY}))
 
@@ -46,13 +46,13 @@ def test_no_name_comes_from_the_new_build(deployed):
 
 
 def test_a_new_time_alone_loses_no_name(deployed):
-    assert launch_and_then(deployed, "touch").under("Deployed.Main", "Deployed.OldStepNumber1000") > 20
+    assert launch_and_then(deployed, "touch").matching("Main;Deployed.OldStep") > 20
 
 
 def test_the_daemon_keeps_the_names_of_pages_that_it_has_given_back(targets, daemon, deployed):
     daemon.start("--window", 600)
-    target = targets.start(builds.dotnet("9"), deployed, 600000, env={**daemon.env("old"), **PRECOMPILED_ONLY})
-    wait_until(lambda: daemon.run_query()[1].count("OldStep"), "it has samples")
+    target = targets.start(builds.dotnet("9"), deployed, "forever", env={**daemon.env("old"), **PRECOMPILED_ONLY})
+    target.wait_for_work(1)
     compiler = programs.compiler(targets, "9", daemon.env("compiler"))  # of whose assemblies megabytes are read
     compiler.end()
     target.end()
@@ -60,5 +60,5 @@ def test_the_daemon_keeps_the_names_of_pages_that_it_has_given_back(targets, dae
     daemon.stop()
     result = daemon.query("--service", daemon.prefix + "old")
     result.assert_share(profiles.is_named, 0.99)
-    assert result.under("Deployed.Main", "Deployed.OldStepNumber1000") > 100
+    assert result.matching("Main;Deployed.OldStep") > 0.8 * result.total
     daemon.query("--service", daemon.prefix + "compiler").assert_share(profiles.is_named, 0.99)
