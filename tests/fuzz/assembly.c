@@ -44,6 +44,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                          r2r_image_function(&assembly->code, i * (assembly->code.function_count / MAX_TRIED + 1)).end -
                              1);
         }
+        assembly_keep_names(assembly);
+        blob_drop_pages(bytes);
+        HASH_MAP_FOREACH(slot, &assembly->frames.by_key)
+            fuzz_describe(slot->pointer);
         AUTO_TEXT struct text version = {0};
         product_version_add(&assembly->metadata, &version);
         (void)assembly_count_nameless(assembly);
