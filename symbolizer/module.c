@@ -11,16 +11,14 @@ static int open_vdso(const struct target *target, const struct mapping *mapping,
                      struct blob **ret_bytes)
 {
     const uint64_t size = mapping->end - mapping->start;
-    const int result = size <= MAX_VDSO_BYTES ? target_memory_blob(target, mapping->start, size, ret_bytes) : -EFBIG;
+    if (size > MAX_VDSO_BYTES)
+        return -EFBIG;
+    AUTO_FREE uint8_t *copy = malloc(size);
+    const int result = copy ? target_read(target, mapping->start, copy, size) : -ENOMEM;
     if (result < 0)
         return result;
-    const struct cursor whole = blob_range(*ret_bytes, 0, size);
-    if (whole.failed) {
-        blob_free(*ret_bytes);
-        return -EFAULT;
-    }
-    *ret_identity = (struct file_identity){.size = size, .modified = hash_bytes(whole.at, whole.left, 0)};
-    return 0;
+    *ret_identity = (struct file_identity){.size = size, .modified = hash_bytes(copy, size, 0)};
+    return blob_from_allocation(TAKE(copy), size, ret_bytes);
 }
 
 static char *module_name(const char *path)

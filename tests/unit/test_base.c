@@ -3,6 +3,7 @@
 #include "base/range_index.h"
 #include "base/string_table.h"
 #include "symbolizer/address_space.h"
+#include "symbolizer/module.h"
 
 static void a_failed_cursor_stays_failed(void **state)
 {
@@ -132,6 +133,20 @@ static void a_blob_keeps_to_its_own_allowance(void **state)
     allowance_set_limit(ALLOWANCE_DEFAULT_LIMIT);
 }
 
+static void the_vdso_outlives_its_process_and_a_sweep(void **state)
+{
+    struct fake_process *process = fake_process_new();
+    AUTO(module_cache_done) struct module_cache cache = {0};
+    struct module *vdso;
+    memset(process->memory, 7, 8 * KIB);
+    const struct mapping mapping = {FAKE_MEMORY_START, FAKE_MEMORY_START + 8 * KIB, .path = "[vdso]"};
+    assert_int_equal(module_open(&cache, &process->target, &mapping, &vdso), 0);
+    free(process);
+    module_cache_sweep(&cache);
+    assert_int_equal(cursor_field(blob_range(vdso->bytes, 4 * KIB, 1), 0, 1), 7);
+    module_unref(vdso);
+}
+
 static void a_region_stays_until_its_last_samples_are_in(void **state)
 {
     AUTO(address_space_done) struct address_space space = {0};
@@ -199,6 +214,7 @@ int main(void)
         cmocka_unit_test(blob_reads_only_the_pages_asked_for),
         cmocka_unit_test(a_pass_gives_back_only_the_pages_that_it_has_read),
         cmocka_unit_test(a_blob_keeps_to_its_own_allowance),
+        cmocka_unit_test(the_vdso_outlives_its_process_and_a_sweep),
         cmocka_unit_test(a_region_stays_until_its_last_samples_are_in),
         cmocka_unit_test(later_mappings_cover_earlier_ones),
         cmocka_unit_test(generated_code_that_touches_is_one_region),

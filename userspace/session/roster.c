@@ -182,13 +182,24 @@ void roster_join(struct roster *roster, pid_t pid)
     }
 }
 
+/* Until the end of an exec it has neither a command line nor an environment, from which its labels come. */
+static bool has_command_line(pid_t pid)
+{
+    AUTO(live_process_close) struct live_process process;
+    AUTO_TEXT struct text arguments = {0};
+    if (live_process_open(&process, pid) == 0)
+        (void)live_process_read_entry(&process, "cmdline", &arguments);
+    return arguments.length > 0;
+}
+
 void roster_join_descendants(struct roster *roster)
 {
     ARRAY_FOREACH(entry, &roster->lineage.entries) {
         struct subject *subject = roster_find(roster, entry->pid);
         if (subject && subject->is_provisional)
             roster_end(roster, subject, SUBJECT_REPLACED);
-        if (!entry->is_incomplete) /* else its exit may have been lost, and the pid be a stranger's */
+        /* The exit of an incomplete one may have been lost, and its pid be a stranger's by now. */
+        if (!entry->is_incomplete && !roster_find(roster, entry->pid) && has_command_line(entry->pid))
             roster_join(roster, entry->pid);
     }
 }
