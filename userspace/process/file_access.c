@@ -1,10 +1,10 @@
 #include "userspace/process/file_access.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "userspace/process/errand.h"
 
@@ -110,83 +110,15 @@ int file_access_check(struct file_access *access, int path_fd)
                                                    : note_time_out(access, errand_ping(device_of(&status), path_fd));
 }
 
-static uint64_t nanoseconds_of(struct statx_timestamp time)
+bool file_access_note_file(struct file_access *access, int path_fd, const struct statx *status)
 {
-    return SECONDS(time.tv_sec) + time.tv_nsec;
-}
-
-struct open_file {
-    bool is_local;
-    uint64_t size;
-    uint64_t changed_at, head_hash; /* at the last read; `changed_at` is 0 before the first */
-};
-
-static ssize_t read_as_it_is(const struct blob_source *source, uint64_t offset, void *buffer, size_t size)
-{
-    const struct open_file *file = source->context;
-    if (file->is_local)
-        return io_pread(source->fd, buffer, size, offset);
-    struct statx status;
-    const int result = file_access_stat(source->fd, &status);
-    return result < 0 ? result : errand_read(device_of(&status), source->fd, buffer, size, offset);
-}
-
-/* A deployment may copy a new build over the file, whose bytes would be taken for those of the old one. A new time
- * alone proves nothing, but the first page has the build id of an ELF file, and the stamp of an assembly. */
-static int check_unchanged(const struct blob_source *source)
-{
-    struct open_file *file = source->context;
-    struct statx status;
-    const int result = file_access_stat(source->fd, &status);
-    if (result < 0 || nanoseconds_of(status.stx_ctime) == file->changed_at)
-        return result;
-    uint8_t head[PAGE_BYTES];
-    const ssize_t count = read_as_it_is(source, 0, head, MIN(file->size, sizeof(head)));
-    if (count < 0)
-        return (int)count;
-    const uint64_t hash = hash_bytes(head, (size_t)count, 0);
-    if (status.stx_size != file->size || (file->changed_at && hash != file->head_hash))
-        return -ESTALE;
-    file->changed_at = nanoseconds_of(status.stx_ctime);
-    file->head_hash = hash;
-    return 0;
-}
-
-static ssize_t read_file(const struct blob_source *source, uint64_t offset, void *buffer, size_t size)
-{
-    const ssize_t count = read_as_it_is(source, offset, buffer, size);
-    const int result = count < 0 ? 0 : check_unchanged(source);
-    return result < 0 ? result : count;
-}
-
-static void close_file(struct blob_source *source)
-{
-    close_fd(&source->fd);
-    free(source->context);
-}
-
-int file_access_open_blob(struct file_access *access, int path_fd, struct file_identity *ret_identity,
-                          struct blob **ret_bytes)
-{
-    AUTO_CLOSE int fd = path_fd;
-    struct statx status;
-    const int result = file_access_stat(fd, &status);
-    if (result < 0 || !S_ISREG(status.stx_mode))
-        return result < 0 ? result : -EBADFD;
-    *ret_identity =
-        (struct file_identity){device_of(&status), status.stx_ino, status.stx_size, nanoseconds_of(status.stx_mtime)};
-    AUTO_FREE struct open_file *file = malloc(sizeof(*file));
-    if (!file)
-        return -ENOMEM;
-    *file = (struct open_file){is_local(access, &status), .size = status.stx_size};
-    if (file->is_local && (fd = io_reopen_regular(fd)) < 0)
-        return fd;
-    if (!file->is_local && access->remote_fd < 0) {
-        access->remote_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-        access->remote_device = device_of(&status);
+    if (is_local(access, status))
+        return true;
+    if (access->remote_fd < 0) {
+        access->remote_fd = fcntl(path_fd, F_DUPFD_CLOEXEC, 0);
+        access->remote_device = device_of(status);
     }
-    return blob_new((struct blob_source){read_file, close_file, TAKE(file), .fd = take_fd(&fd)}, status.stx_size,
-                    ret_bytes);
+    return false;
 }
 
 int file_access_resolve(struct file_access *access, int root_fd, const char *path, int flags)

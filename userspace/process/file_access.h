@@ -2,10 +2,11 @@
  * is used directly. Any other, such as FUSE or NFS, is "remote": it may hang, and is used only through errand.h. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 
 #include "base/hash_map.h"
-#include "symbolizer/target.h"
 
 struct file_access {
     int proc_fd; /* the process's folder in /proc; not owned */
@@ -28,9 +29,8 @@ int file_access_stat(int path_fd, struct statx *ret_status);
 bool file_access_is_local(struct file_access *access, int path_fd);
 /* 0 if the file system is local, or answers. */
 int file_access_check(struct file_access *access, int path_fd);
-/* Takes over `path_fd`, which may be an error. -EBADFD unless it names a regular file. */
-int file_access_open_blob(struct file_access *access, int path_fd, struct file_identity *ret_identity,
-                          struct blob **ret_bytes);
+/* For a file that the process maps, and whose pages a read of its memory may wait for. Gives whether it is local. */
+bool file_access_note_file(struct file_access *access, int path_fd, const struct statx *status);
 
 /* An O_PATH descriptor for `path`, as if the folder `root_fd` were the root. Takes over `root_fd`, which may be an
  * error. */

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "userspace/process/file_blob.h"
 
 #define MAX_PROC_FILE_BYTES (64 * MIB)
 #define MAX_LISTED_DESCRIPTORS 8192 /* which takes about 25 ms */
@@ -196,7 +197,7 @@ static int open_mapped(void *context, const struct mapping *mapping, struct file
                        struct blob **ret_bytes)
 {
     const struct live_process *process = context;
-    return file_access_open_blob(process->files, find_mapped_file(process, mapping), ret_identity, ret_bytes);
+    return file_blob_open(process->files, find_mapped_file(process, mapping), ret_identity, ret_bytes);
 }
 
 static int open_path(void *context, enum file_root root, const char *path, struct blob **ret_bytes)
@@ -204,7 +205,7 @@ static int open_path(void *context, enum file_root root, const char *path, struc
     const struct live_process *process = context;
     struct file_identity unused;
     const int fd = root == FILE_ROOT_HOST ? io_open(AT_FDCWD, path, O_PATH) : live_process_resolve(process, path, 0);
-    return file_access_open_blob(process->files, fd, &unused, ret_bytes);
+    return file_blob_open(process->files, fd, &unused, ret_bytes);
 }
 
 static uint64_t now(void *context)
