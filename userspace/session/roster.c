@@ -192,6 +192,17 @@ static bool has_command_line(pid_t pid)
     return arguments.length > 0;
 }
 
+void roster_join_child(struct roster *roster, pid_t pid)
+{
+    const uint64_t now = clock_now();
+    if (roster_find(roster, pid) || !has_command_line(pid))
+        return;
+    roster_join(roster, pid);
+    struct subject *subject = roster_find(roster, pid);
+    if (subject) /* so that an exec which has begun since the check replaces it */
+        subject->opened_at = now;
+}
+
 void roster_join_descendants(struct roster *roster)
 {
     ARRAY_FOREACH(entry, &roster->lineage.entries) {
@@ -199,8 +210,8 @@ void roster_join_descendants(struct roster *roster)
         if (subject && subject->is_provisional)
             roster_end(roster, subject, SUBJECT_REPLACED);
         /* The exit of an incomplete one may have been lost, and its pid be a stranger's by now. */
-        if (!entry->is_incomplete && !roster_find(roster, entry->pid) && has_command_line(entry->pid))
-            roster_join(roster, entry->pid);
+        if (!entry->is_incomplete)
+            roster_join_child(roster, entry->pid);
     }
 }
 

@@ -67,6 +67,8 @@ int roster_watch(struct roster *roster);
 /* Adds a process while sampling is under way, unless it is there. It may have gone already, which is no error. For lack
  * of descriptors it is skipped, and the user is told. */
 void roster_join(struct roster *roster, pid_t pid);
+/* The same for a process of a launched command, unless it is in the middle of an exec. */
+void roster_join_child(struct roster *roster, pid_t pid);
 /* Opens each process of a launched command that is not open. One that only waits has no sample to bring it in, and the
  * tracer does not see every exec. The kernel's events must have been applied up to now. */
 void roster_join_descendants(struct roster *roster);

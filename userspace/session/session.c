@@ -298,16 +298,12 @@ static void drain(struct session *session)
     }
 }
 
-static void take_notice(struct session *session, struct tracer_notice notice)
+static void join_children(struct session *session, pid_t noticed)
 {
-    if (sources_needs(session->options.kinds).every_process) {
-        /* One that was opened at its birth may have been in the middle of this exec, with no command line yet. */
-        struct subject *subject = roster_find(&session->roster, notice.pid);
-        if (subject && notice.moment == TRACER_EXEC)
-            roster_end(&session->roster, subject, SUBJECT_REPLACED);
-        roster_join(&session->roster, notice.pid);
-    }
-    tracer_let_go(session->tracer, notice);
+    if (noticed) /* the lineage lacks it if the kernel's events were lost */
+        roster_join_child(&session->roster, noticed);
+    if (session->intake.drained_until == session->intake.known_until)
+        roster_join_descendants(&session->roster);
 }
 
 /* Before dnprof stands still, it takes back all that a target could wait on, or that must not go unwatched. Sampling
@@ -343,11 +339,9 @@ bool session_step(struct session *session, uint64_t deadline)
     const struct tracer_notice notice =
         session->tracer ? tracer_next_notice(session->tracer) : (struct tracer_notice){0};
     drain(session); /* first, as the last samples of a process that has exited are still its own */
-    if (notice.pid)
-        take_notice(session, notice);
-    if (sources_needs(session->options.kinds).every_process &&
-        session->intake.drained_until == session->intake.known_until)
-        roster_join_descendants(&session->roster);
+    if (sources_needs(session->options.kinds).every_process)
+        join_children(session, notice.pid);
+    tracer_let_go(session->tracer, notice);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == session)
             take_signal(session);

@@ -30,9 +30,8 @@ static int seize(pid_t pid)
     return ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT) < 0 ? errno : 0;
 }
 
-static bool tell(const struct tracer *tracer, pid_t pid, enum tracer_moment moment)
+static bool tell(const struct tracer *tracer, struct tracer_notice notice)
 {
-    const struct tracer_notice notice = {pid, moment};
     return send(tracer->thread_end, &notice, sizeof(notice), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
@@ -59,7 +58,7 @@ static int take_birth(void *context, void *record, size_t size)
     if (!crash_dumps_are_enabled(pid))
         (void)seize(pid); /* it may have gone, or have a debugger */
     if (tracer->tells_of_births)
-        (void)tell(tracer, pid, TRACER_BIRTH);
+        (void)tell(tracer, (struct tracer_notice){.pid = pid});
     return 0;
 }
 
@@ -74,7 +73,7 @@ static void take_stop(struct tracer *tracer, pid_t pid, int status)
         (void)ptrace(PTRACE_LISTEN, pid, 0, 0); /* job control has stopped it, and it stays so */
     } else if (event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_EXIT) {
         (void)ptrace(PTRACE_CONT, pid, 0, signal);
-    } else if (!tell(tracer, pid, event == PTRACE_EVENT_EXEC ? TRACER_EXEC : TRACER_EXIT)) {
+    } else if (!tell(tracer, (struct tracer_notice){pid, .is_held = true})) {
         let_go(pid);
     }
 }
@@ -183,6 +182,6 @@ struct tracer_notice tracer_next_notice(const struct tracer *tracer)
 
 void tracer_let_go(const struct tracer *tracer, struct tracer_notice notice)
 {
-    if (notice.moment != TRACER_BIRTH)
+    if (notice.is_held)
         (void)send(tracer->loop_end, &notice.pid, sizeof(notice.pid), MSG_NOSIGNAL);
 }

@@ -8,16 +8,9 @@
 
 struct tracer;
 
-/* A process runs on at its birth, and may exec before it is traced. At the other two it is held. */
-enum tracer_moment {
-    TRACER_BIRTH,
-    TRACER_EXEC,
-    TRACER_EXIT
-};
-
 struct tracer_notice {
-    pid_t pid; /* 0 for no notice */
-    enum tracer_moment moment;
+    pid_t pid;    /* 0 for no notice */
+    bool is_held; /* not at its birth, so it may exec before it is traced */
 };
 
 /* `launch` and `sampler` must outlive it. */
