@@ -12,8 +12,7 @@
 #define LONGEST_SLICE MILLISECONDS(25)
 #define REST_PER_WORK 20 /* so that scans take at most a twentieth of a core */
 #define MAX_MISSES 16384
-#define NEEDS_NO_SCAN 1
-#define MISSES_BY_CHANCE 4 /* in a row */
+#define MISSES_FOR_SCAN 5 /* in a row */
 
 int await_model_new(const struct live_process *process, struct process_model *model, struct sampler *sampler,
                     struct await_model **ret_awaits)
@@ -59,6 +58,7 @@ void await_model_free(struct await_model *awaits)
     link_types_done(&awaits->types);
     type_scan_done(&awaits->scan);
     hash_map_done(&awaits->misses);
+    hash_map_done(&awaits->misses_to_go);
     for (size_t i = 0; i < COUNT_OF(awaits->endpoints); i++)
         text_done(&awaits->endpoints[i]);
     free(awaits);
@@ -70,7 +70,7 @@ size_t await_model_bytes(const struct await_model *awaits)
     return sizeof(*awaits) + types->allowance.used + hash_map_bytes(&types->role_by_definition) +
            hash_map_bytes(&types->role_by_parent) + hash_map_bytes(&types->is_wanted_module) +
            hash_map_bytes(&awaits->scan.full_pages) + hash_map_bytes(&awaits->scan.filled_pages) +
-           hash_map_bytes(&awaits->misses);
+           hash_map_bytes(&awaits->misses) + hash_map_bytes(&awaits->misses_to_go);
 }
 
 const char *await_model_obstacle(const struct await_model *awaits)
@@ -153,24 +153,23 @@ void await_model_advance(struct await_model *awaits, uint64_t wanted_end)
 static bool is_new_miss(struct await_model *awaits, uint64_t key)
 {
     return awaits->misses.count < MAX_MISSES && !hash_map_number(&awaits->misses, key) &&
-           hash_map_set_number(&awaits->misses, key, NEEDS_NO_SCAN) == 0;
+           hash_map_set_number(&awaits->misses, key, true) == 0;
 }
 
 /* A few chases fail by chance. Once a method's box has been found, any other miss could only be of another
  * instantiation, so it takes several in a row to bring a scan forward, and a patient model is in no hurry at all. */
 void await_model_note_resumed(struct await_model *awaits, uint64_t key, bool has_box)
 {
-    const uint64_t credit = hash_map_number(&awaits->misses, key);
+    struct hash_map *misses_to_go = &awaits->misses_to_go;
+    const uint64_t to_go = hash_map_number(misses_to_go, key);
     if (has_box) {
-        /* Half of the room is for true misses. */
-        if (credit ? credit != NEEDS_NO_SCAN : awaits->misses.count < MAX_MISSES / 2)
-            (void)hash_map_set_number(&awaits->misses, key,
-                                      NEEDS_NO_SCAN + (awaits->is_patient ? 0 : MISSES_BY_CHANCE + 1));
+        if (to_go || misses_to_go->count < MAX_MISSES)
+            (void)hash_map_set_number(misses_to_go, key, awaits->is_patient ? UINT64_MAX : MISSES_FOR_SCAN);
         return;
     }
-    if (credit > NEEDS_NO_SCAN)
-        (void)hash_map_set_number(&awaits->misses, key, credit - 1);
-    const bool is_urgent = credit == NEEDS_NO_SCAN + 1 || is_new_miss(awaits, key);
+    if (to_go > 1)
+        (void)hash_map_set_number(misses_to_go, key, to_go - 1);
+    const bool is_urgent = to_go <= 1 && is_new_miss(awaits, key);
     awaits->next_scan = MIN(awaits->next_scan, is_urgent ? awaits->earliest_scan : clock_now() + DOUBT_INTERVAL);
 }
 

@@ -17,7 +17,8 @@ struct await_model {
     struct type_scan scan;
     int scan_error;
 
-    struct hash_map misses; /* by method or type: 1 + how many more misses bring a scan forward, which each does once */
+    struct hash_map misses;       /* the methods and types that have brought a scan forward, which each does once */
+    struct hash_map misses_to_go; /* until then, for a method whose box has been found */
     uint64_t next_scan, earliest_scan, scan_interval;
     size_t types_at_last_scan;
     bool has_samples; /* since the last scan */
