@@ -55,6 +55,11 @@ void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, c
     text_printf(&name->display, "[%s]", where);
 }
 
+size_t frame_name_kept_bytes(const struct frame_name *name)
+{
+    return name->display.length + name->raw.length + name->module.length;
+}
+
 struct kept_name frame_name_keep(const struct frame_name *name, struct arena *storage)
 {
     struct kept_name kept = {name->kind, .raw = arena_copy(storage, name->raw.bytes, name->raw.length),

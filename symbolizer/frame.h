@@ -73,6 +73,7 @@ void frame_read_for_name(const struct frame *frame);
 /* Sets the name `[WHERE]`, for code of an unknown function. */
 void frame_name_set_placeholder(struct frame_name *name, enum frame_kind kind, const char *where);
 
+size_t frame_name_kept_bytes(const struct frame_name *name);
 /* Gives none for an empty name, or if memory has run out. */
 struct kept_name frame_name_keep(const struct frame_name *name, struct arena *storage);
 void frame_name_set_kept(struct frame_name *name, const struct kept_name *kept);

@@ -84,7 +84,7 @@ static void read_name(struct inlinees *inlinees, struct inlinee *inlinee)
     if (!loaded_assemblies_name_method(inlinees->assemblies, inlinee->method_desc, inlinee->is_collectible, &name,
                                        &traits) ||
         traits.is_dynamic || name.display.length == 0 ||
-        !allowance_take(&inlinees->allowance, name.display.length + name.raw.length + name.module.length))
+        !allowance_take(&inlinees->allowance, frame_name_kept_bytes(&name)))
         return;
     inlinee->name = frame_name_keep(&name, &inlinees->storage);
 }

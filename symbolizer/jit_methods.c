@@ -154,7 +154,7 @@ static struct jit_lease *take_lease(struct jit_methods *methods, const struct ji
 static size_t method_bytes(const struct method_body *body, const struct frame_name *name)
 {
     return sizeof(struct jit_method) + BYTES_AROUND_METHOD + body->function_count * sizeof(*body->functions) +
-           body->unwind_size + name->display.length + name->raw.length + name->module.length;
+           body->unwind_size + frame_name_kept_bytes(name);
 }
 
 int jit_methods_read(struct jit_methods *methods, const struct clr_code *code, uint64_t address,

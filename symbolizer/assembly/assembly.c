@@ -56,7 +56,7 @@ static void keep_name(struct assembly *assembly, const struct frame *frame)
 {
     AUTO(frame_name_done) struct frame_name name = {0};
     frame_describe(frame, &name);
-    const size_t bytes = name.display.length + name.raw.length + name.module.length + sizeof(struct kept_name);
+    const size_t bytes = frame_name_kept_bytes(&name) + sizeof(struct kept_name);
     /* The component of a frame without a name may yet be found. */
     if (name.is_placeholder || !allowance_take(blob_allowance(assembly->pe.bytes), bytes))
         return;
