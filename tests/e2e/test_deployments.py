@@ -53,8 +53,8 @@ def test_the_daemon_keeps_the_names_of_pages_that_it_has_given_back(targets, dae
     daemon.start("--window", 600)
     target = targets.start(builds.dotnet("9"), deployed, "forever", env={**daemon.env("old"), **PRECOMPILED_ONLY})
     target.wait_for_work(1)
-    compiler = programs.compiler(targets, "9", daemon.env("compiler"))  # of whose assemblies megabytes are read
-    compiler.end()
+    # Megabytes of its assemblies are read. It outlives the daemon, as a kill loses the JIT code of the last samples.
+    programs.compiler(targets, "9", daemon.env("compiler"))
     target.end()
     shutil.copy(build("New"), deployed)
     daemon.stop()
