@@ -4,6 +4,7 @@
 #include "symbolizer/layout_check.h"
 
 #define PILE_BEFORE_TRIM 500
+#define TIMED_SITES_BEFORE_TRIM 2000
 
 static void init(struct process_model *model, const struct target *target, struct module_cache *module_cache)
 {
@@ -24,11 +25,22 @@ int process_model_new(const struct target *target, struct module_cache *module_c
     return 0;
 }
 
+static void site_cache_done(struct site_cache *cache)
+{
+    hash_map_done(&cache->by_pc);
+    hash_map_done(&cache->inlined_frames);
+    arena_done(&cache->storage);
+}
+
+static size_t site_cache_bytes(const struct site_cache *cache)
+{
+    return hash_map_bytes(&cache->by_pc) + hash_map_bytes(&cache->inlined_frames) + cache->storage.total_bytes;
+}
+
 void process_model_forget_sites(struct process_model *model)
 {
-    hash_map_done(&model->site_by_pc);
-    hash_map_done(&model->inlined_frames);
-    arena_done(&model->sites);
+    site_cache_done(&model->timed_sites);
+    site_cache_done(&model->other_sites);
 }
 
 size_t process_model_type_name_bytes(const struct process_model *model)
@@ -70,11 +82,12 @@ void process_model_free(struct process_model *model)
 
 size_t process_model_bytes(const struct process_model *model)
 {
-    return hash_map_bytes(&model->site_by_pc) + model->sites.total_bytes + model->paths.storage.total_bytes +
-           model->space.regions.capacity * sizeof(struct region) + frame_set_bytes(&model->fixed_frames) +
-           frame_set_bytes(&model->line_frames) + model->methods.allowance.used + listed_names_bytes(&model->listed) +
+    return site_cache_bytes(&model->timed_sites) + site_cache_bytes(&model->other_sites) +
+           model->paths.storage.total_bytes + model->space.regions.capacity * sizeof(struct region) +
+           frame_set_bytes(&model->fixed_frames) + frame_set_bytes(&model->line_frames) +
+           model->methods.allowance.used + listed_names_bytes(&model->listed) +
            loaded_assemblies_bytes(&model->assemblies) + model->inlinees.allowance.used +
-           hash_map_bytes(&model->inlined_frames) + process_model_type_name_bytes(model);
+           process_model_type_name_bytes(model);
 }
 
 const char *process_model_refused_source(const struct process_model *model)
@@ -182,6 +195,8 @@ void process_model_prepare(struct process_model *model)
 
 void process_model_trim(struct process_model *model)
 {
+    if (model->timed_sites.by_pc.count >= TIMED_SITES_BEFORE_TRIM)
+        site_cache_done(&model->timed_sites);
     const size_t piled_up = model->methods.freeable_count - model->freeable_after_trim +
                             model->listed.entry_frames.by_key.count + model->listed.address_frames.by_key.count;
     if (piled_up < PILE_BEFORE_TRIM)

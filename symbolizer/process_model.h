@@ -5,6 +5,13 @@
 #include "base/string_table.h"
 #include "symbolizer/inlinees.h"
 
+/* What is known of each pc. */
+struct site_cache {
+    struct hash_map by_pc;
+    struct hash_map inlined_frames; /* by site and callee */
+    struct arena storage;
+};
+
 struct process_model {
     const struct target *target;
     struct module_cache *module_cache;
@@ -28,9 +35,8 @@ struct process_model {
 
     struct frame_set fixed_frames; /* those that stand for a kind of stub or an unreadable file */
     struct frame_set line_frames;
-    struct hash_map site_by_pc;
-    struct hash_map inlined_frames; /* by site and callee */
-    struct arena sites;
+    /* A timer may stop a thread at any instruction, so such sites keep coming, and each is seldom met again. */
+    struct site_cache timed_sites, other_sites;
     struct hash_map type_names; /* of the types in the runtime's events, as far as they have been read */
     struct arena type_name_storage;
 };
@@ -52,6 +58,11 @@ static inline struct module *process_model_runtime(const struct process_model *m
     return model->runtime_module ? model->runtime_module : model->aot_module;
 }
 
+static inline struct site_cache *process_model_sites(struct process_model *model, bool is_timed)
+{
+    return is_timed ? &model->timed_sites : &model->other_sites;
+}
+
 /* Checks the layout of CoreCLR's structures, if that can be done by now and has not been. */
 void process_model_check_runtime(struct process_model *model);
 
@@ -59,7 +70,8 @@ void process_model_check_runtime(struct process_model *model);
 int process_model_add_mapping(struct process_model *model, const struct mapping *mapping);
 /* For when the mappings are known and sampling is about to start. */
 void process_model_prepare(struct process_model *model);
-/* Forgets what has piled up in a process that keeps making and freeing code. No frame of it may be in use. */
+/* Forgets what has piled up: timed sites, and the methods of a process that keeps making and freeing code. No frame of
+ * it may be in use. */
 void process_model_trim(struct process_model *model);
 /* Compares it with `current`, a list of the mappings that was made by `time`. Gives the number of files that it holds
  * and that are no longer mapped. */
@@ -69,5 +81,5 @@ size_t process_model_note_unmapped(struct process_model *model, const struct add
 void process_model_drop_unmapped(struct process_model *model, uint64_t time);
 size_t process_model_type_name_bytes(const struct process_model *model);
 void process_model_forget_type_names(struct process_model *model);
-/* Empties the cache of what is known of each pc. No walk may be under way. */
+/* Empties both caches of sites. No walk may be under way. */
 void process_model_forget_sites(struct process_model *model);

@@ -3,8 +3,6 @@
 #include "symbolizer/site.h"
 
 #define INTERRUPTED_KEY_BIT ((uint64_t)1 << 63)
-#define TIMED_KEY_BIT ((uint64_t)1 << 62)
-#define KEY_BITS (INTERRUPTED_KEY_BIT | TIMED_KEY_BIT)
 #define MAX_CACHED_SITES 500000
 
 struct site_search {
@@ -33,11 +31,11 @@ static struct site *cached_site(struct site_search *search, uint64_t pc, bool is
 {
     struct process_model *model = search->model;
     const struct thread_state *thread = search->thread;
-    if (pc & KEY_BITS)
+    if (pc & INTERRUPTED_KEY_BIT)
         return NULL;
-    const uint64_t key = pc | (is_interrupted ? INTERRUPTED_KEY_BIT : 0) |
-                         (site_is_timed(thread, pc, is_interrupted) ? TIMED_KEY_BIT : 0);
-    struct site *site = hash_map_pointer(&model->site_by_pc, key);
+    struct site_cache *cache = process_model_sites(model, site_is_timed(thread, pc, is_interrupted));
+    const uint64_t key = pc | (is_interrupted ? INTERRUPTED_KEY_BIT : 0);
+    struct site *site = hash_map_pointer(&cache->by_pc, key);
     if (site && is_valid(model, site, thread->time))
         return site;
 
@@ -47,8 +45,8 @@ static struct site *cached_site(struct site_search *search, uint64_t pc, bool is
     if (search->has_stopped || !site_find(model, thread, pc, is_interrupted, &found))
         return NULL;
     if (!site)
-        site = arena_alloc(&model->sites, sizeof(*site));
-    if (!site || hash_map_set_pointer(&model->site_by_pc, key, site) < 0)
+        site = arena_alloc(&cache->storage, sizeof(*site));
+    if (!site || hash_map_set_pointer(&cache->by_pc, key, site) < 0)
         return NULL;
     *site = found;
     site->knowledge = knowledge(model);
@@ -81,14 +79,20 @@ static const struct unwind_site *find_site(void *context, uint64_t pc, bool is_i
 {
     struct site_search *search = context;
     pc = architecture_strip_signature(pc, search->highest_code_address);
-    const struct site *site = is_interrupted || pc & KEY_BITS ? NULL : hash_map_pointer(&search->model->site_by_pc, pc);
+    const struct site *site =
+        is_interrupted || pc & INTERRUPTED_KEY_BIT ? NULL : hash_map_pointer(&search->model->other_sites.by_pc, pc);
     return site && site->life == SITE_LASTING ? &site->unwind : find_any_site(search, pc, is_interrupted);
+}
+
+static size_t count_entries(const struct site_cache *cache)
+{
+    return cache->by_pc.count + cache->inlined_frames.count;
 }
 
 static struct site_search begin_search(struct process_model *model, const struct thread_state *thread)
 {
     /* Only between stacks, as a walk holds on to sites. */
-    if (model->site_by_pc.count + model->inlined_frames.count > MAX_CACHED_SITES)
+    if (count_entries(&model->timed_sites) + count_entries(&model->other_sites) > MAX_CACHED_SITES)
         process_model_forget_sites(model);
     const size_t count = model->space.regions.count;
     return (struct site_search){.model = model,

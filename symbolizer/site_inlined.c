@@ -9,6 +9,7 @@
 struct inlined_site {
     struct inlining inlining;
     struct process_model *model;
+    struct site_cache *cache; /* that it is in */
     struct jit_method *method;
     const struct inline_tree *tree;
     struct inline_place statement;
@@ -55,7 +56,7 @@ static struct frame_list *list_frames(const struct inlined_site *site, struct in
 {
     const struct inline_node *nodes = site->tree->nodes.items;
     struct frame_list *list =
-        arena_alloc(&site->model->sites, sizeof(*list) + (nodes[place.node].depth + 1) * sizeof(struct frame *));
+        arena_alloc(&site->cache->storage, sizeof(*list) + (nodes[place.node].depth + 1) * sizeof(struct frame *));
     if (!list)
         return NULL;
     for (; place.node > 0; place = inline_tree_call_of(site->tree, place.node)) {
@@ -73,7 +74,7 @@ static struct frame_list *list_frames(const struct inlined_site *site, struct in
 static const struct frame_list *find_frames(struct inlining *inlining, const struct frame *callee)
 {
     struct inlined_site *site = (struct inlined_site *)inlining;
-    struct hash_map *known = &site->model->inlined_frames;
+    struct hash_map *known = &site->cache->inlined_frames;
     if (site->is_interrupted)
         callee = NULL; /* a signal's handler was called by no one */
     const uint64_t key = hash_bytes(&(const void *[]){site, callee}, 2 * sizeof(void *), 0);
@@ -146,11 +147,13 @@ void site_inlined_set_source(const struct site_query *query, struct jit_method *
         return;
     }
     const struct inline_stretch *stretch = inline_tree_find_stretch(tree, offset);
-    struct inlined_site *inlined = stretch ? arena_alloc(&model->sites, sizeof(*inlined)) : NULL;
+    struct site_cache *cache = process_model_sites(model, query->is_timed);
+    struct inlined_site *inlined = stretch ? arena_alloc(&cache->storage, sizeof(*inlined)) : NULL;
     if (!inlined)
         return;
     *inlined = (struct inlined_site){.inlining = {find_frames},
                                      .model = model,
+                                     .cache = cache,
                                      .method = method,
                                      .tree = tree,
                                      .statement = stretch->statement,

@@ -65,6 +65,8 @@ void name_log_feed(struct name_log *log, struct cursor bytes, uint64_t written_a
         log->pending_after = written_after;
     text_append(&log->pending, bytes.at, bytes.left);
     parse_pending(log, written_after, written_by, false);
+    if (log->pending.length == 0) /* the first listing has made it large */
+        text_done(&log->pending);
 }
 
 void name_log_restart(struct name_log *log, uint64_t now)

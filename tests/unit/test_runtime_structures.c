@@ -213,6 +213,26 @@ static void code_that_the_runtime_does_not_know_is_a_stub_only_if_it_looks_like_
     assert_sample(&model, 15, 20, "[stub]");
 }
 
+static void a_trim_drops_the_places_of_samples_once_they_have_piled_up(void **state)
+{
+    AUTO(model_done) struct model model;
+    model_init(&model);
+    process_model_prepare(model.known);
+    assert_sample(&model, 5, 10, "[dynamic] A");
+    const size_t at_first = process_model_bytes(model.known);
+    process_model_trim(model.known);
+    assert_int_equal(process_model_bytes(model.known), at_first);
+
+    struct walk walk = {0};
+    for (uint64_t pc = FAKE_MEMORY_START + CODE; pc < FAKE_MEMORY_START + CODE + 0x1000; pc++)
+        process_walk_copy(model.known, &(struct thread_state){.time = 5, .registers[REGISTER_PC] = pc}, &walk);
+    ARRAY_DONE(&walk.frames);
+    assert_true(process_model_bytes(model.known) > at_first + 256 * KIB);
+    process_model_trim(model.known);
+    assert_sample(&model, 15, 20, "[dynamic] A");
+    assert_int_equal(process_model_bytes(model.known), at_first);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +244,7 @@ int main(void)
         cmocka_unit_test(the_contract_descriptor_overrides_the_table),
         cmocka_unit_test(an_unknown_version_gets_the_layout_that_has_its_contracts),
         cmocka_unit_test(code_that_the_runtime_does_not_know_is_a_stub_only_if_it_looks_like_one),
+        cmocka_unit_test(a_trim_drops_the_places_of_samples_once_they_have_piled_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
