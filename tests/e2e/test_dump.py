@@ -95,11 +95,12 @@ def test_the_incidents_of_the_deadlock_and_of_the_starved_pool(targets):
     orders.load("/quote", 8)
     wait_until(lambda: sum(chains["count"] for chains in locks.Dump(orders.target).pending
                            if chains["endpoint"] == "GET /quote") == 8, "every request has its chain", seconds=20)
+    # Before the pool starves, as a request that then ends has no thread to start its successor.
+    gated = r"^  8 for GET /quote\n(    .*\n)*    \d \[await\] SemaphoreSlim in Acme.PricingClient.QuoteAsync"
+    wait_until(lambda: re.search(gated, text_of(orders.target), re.M), "the text shows them at their gate", 20)
     orders.load("/legacy", 64)
     blocked = r"^  [1-9]\d* work items queued.*\n  \d+ blocked \(event\) in Acme.LegacyBridge.GetPrice, for GET /legacy"
-    text = wait_until(lambda: re.search(blocked, text := text_of(orders.target), re.M) and text, "it starves", 20)
-    assert re.search(r"^  8 for GET /quote\n(    .*\n)*    \d \[await\] SemaphoreSlim in Acme.PricingClient.QuoteAsync",
-                     text, re.M), text
+    wait_until(lambda: re.search(blocked, text_of(orders.target), re.M), "it starves", 20)
 
 
 def test_targets_and_mistakes(targets):

@@ -165,7 +165,8 @@ def test_a_service_on_real_libraries_has_its_own_rows_and_no_finding(targets, tm
     programs.load(targets, port, list(store.ROUTES), tmp_path)
     time.sleep(5)
     store.wait_until_warm(target)
-    screen = Screen(tmp_path, "profile", "-p", target.pid, "--seconds", 5, "--format", "text")
+    # Polly has under 1% of the samples, and about the tenth row.
+    screen = Screen(tmp_path, "profile", "-p", target.pid, "--seconds", 5, "--hz", 299, "--format", "text", "--top", 20)
     assert screen.findings == []
     assert len(own := screen.rows(OWN_CODE)) > 10 and all(" Store." in row for row in own)
     packages = {row.split()[-1] for row in screen.rows("Packages")}
