@@ -51,7 +51,7 @@ int file_access_stat(int path_fd, struct statx *ret_status)
     return result < 0 ? -errno : 0;
 }
 
-static uint64_t device_of(const struct statx *status)
+uint64_t file_access_device(const struct statx *status)
 {
     return makedev(status->stx_dev_major, status->stx_dev_minor);
 }
@@ -106,8 +106,9 @@ int file_access_check(struct file_access *access, int path_fd)
 {
     struct statx status;
     const int result = file_access_stat(path_fd, &status);
-    return result < 0 || is_local(access, &status) ? result
-                                                   : note_time_out(access, errand_ping(device_of(&status), path_fd));
+    return result < 0 || is_local(access, &status)
+               ? result
+               : note_time_out(access, errand_ping(file_access_device(&status), path_fd));
 }
 
 bool file_access_note_file(struct file_access *access, int path_fd, const struct statx *status)
@@ -116,7 +117,7 @@ bool file_access_note_file(struct file_access *access, int path_fd, const struct
         return true;
     if (access->remote_fd < 0) {
         access->remote_fd = fcntl(path_fd, F_DUPFD_CLOEXEC, 0);
-        access->remote_device = device_of(status);
+        access->remote_device = file_access_device(status);
     }
     return false;
 }

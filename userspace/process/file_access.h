@@ -24,6 +24,8 @@ void file_access_free(struct file_access *access);
 /* Whether a wait for one of its file systems has been given up. */
 bool file_access_has_timed_out(const struct file_access *access);
 
+uint64_t file_access_device(const struct statx *status);
+
 /* Each takes an O_PATH descriptor. This one gives what the kernel has cached of the file. */
 int file_access_stat(int path_fd, struct statx *ret_status);
 bool file_access_is_local(struct file_access *access, int path_fd);

@@ -1,7 +1,5 @@
 #include "userspace/process/file_blob.h"
 
-#include <sys/sysmacros.h>
-
 #include "base/clock.h"
 #include "base/io.h"
 #include "userspace/process/errand.h"
@@ -67,7 +65,7 @@ int file_blob_open(struct file_access *access, int path_fd, struct file_identity
     const int result = file_access_stat(fd, &status);
     if (result < 0 || !S_ISREG(status.stx_mode))
         return result < 0 ? result : -EBADFD;
-    const uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
+    const uint64_t device = file_access_device(&status);
     *ret_identity = (struct file_identity){device, status.stx_ino, status.stx_size, nanoseconds_of(status.stx_mtime)};
     AUTO_FREE struct open_file *file = malloc(sizeof(*file));
     if (!file)
