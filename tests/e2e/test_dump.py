@@ -96,8 +96,9 @@ def test_the_incidents_of_the_deadlock_and_of_the_starved_pool(targets):
     wait_until(lambda: sum(chains["count"] for chains in locks.Dump(orders.target).pending
                            if chains["endpoint"] == "GET /quote") == 8, "every request has its chain", seconds=20)
     # Before the pool starves, as a request that then ends has no thread to start its successor.
-    gated = r"^  8 for GET /quote\n(    .*\n)*    \d \[await\] SemaphoreSlim in Acme.PricingClient.QuoteAsync"
-    wait_until(lambda: re.search(gated, text_of(orders.target), re.M), "the text shows them at their gate", 20)
+    text = wait_until(lambda: "\n  8 for GET /quote\n" in (text := text_of(orders.target)) and text, "all show", 20)
+    assert re.search(r"^  8 for GET /quote\n(    .*\n)*    \d \[await\] SemaphoreSlim in Acme.PricingClient.QuoteAsync",
+                     text, re.M), text
     orders.load("/legacy", 64)
     blocked = r"^  [1-9]\d* work items queued.*\n  \d+ blocked \(event\) in Acme.LegacyBridge.GetPrice, for GET /legacy"
     wait_until(lambda: re.search(blocked, text_of(orders.target), re.M), "it starves", 20)
