@@ -79,14 +79,14 @@ struct link_key {
 /* What holds for a whole process. Each offset is 0 until its type has been found. */
 struct chased_process {
     __u64 heap_start, heap_size;
-    __u64 thread_type, string_type;
+    __u64 thread_type, string_type, feature_type;
     __u64 dispatcher_index;              /* the address of the number by which a thread's running dispatcher is found */
     __u16 thread_handle, thread_statics; /* in the native Thread */
     __u16 thread_native, thread_context, context_locals;
     __u16 task_next, task_flags, source_state, delegate_target;
     __u16 dispatcher_continuation, dispatcher_task;
     __u16 continuation_next, continuation_info, info_address;
-    __u16 pattern_text, connection_feature, feature_activity;
+    __u16 pattern_text, connection_self, connection_feature, feature_activity;
     __u16 wants_names;                    /* of endpoints, as some of its routes serve several */
     __u64 filter[CHAIN_FILTER_WORDS];     /* a bit is set for each type of box or connection */
     __u64 connections[CHAIN_CONNECTIONS]; /* those that the chase has met, which may have moved since */

@@ -290,14 +290,22 @@ CHASE_STEP __s32 chase_copy_string(const struct chase_memory *memory, const stru
     return (__s32)head.length;
 }
 
+/* A connection points to itself. The collector updates pointers before it moves objects, so in the copy that it leaves
+ * behind, this one leads to the new place. The rest of such a copy looks right, but has an earlier request's route. */
+CHASE_STEP __u64 chase_place_of_connection(const struct chase_memory *memory, const struct chased_process *process,
+                                           __u64 connection)
+{
+    return chase_follow(memory, connection, process->connection_self);
+}
+
 /* A connection has an endpoint from when routing has chosen one until its next request begins. Gives whether it is a
- * connection at all. */
+ * connection at all, and not the copy of one. */
 CHASE_STEP bool chase_read_route(const struct chase_memory *memory, const struct chased_process *process,
                                  __u64 connection, struct chain_record *record, __u64 source)
 {
     struct route_record *route = &record->routes[source];
     const struct link_type *type = chase_find_object(memory, connection);
-    if (!type || type->kind != LINK_CONNECTION)
+    if (!type || type->kind != LINK_CONNECTION || chase_place_of_connection(memory, process, connection) != connection)
         return false;
     route->method = (__u8)chase_number(memory, connection + type->connection.method);
     const __u64 endpoint = chase_follow(memory, connection, type->next);
@@ -317,10 +325,12 @@ CHASE_STEP bool chase_read_route(const struct chase_memory *memory, const struct
 CHASE_STEP __u64 chase_request_activity(const struct chase_memory *memory, const struct chased_process *process,
                                         __u64 connection)
 {
-    if (!process->connection_feature || !process->feature_activity)
+    if (!process->connection_feature || !process->feature_type)
         return 0;
-    return chase_follow(memory, chase_follow(memory, connection, process->connection_feature),
-                        process->feature_activity);
+    const __u64 feature = chase_follow(memory, connection, process->connection_feature);
+    if (chase_type_of(memory, feature) != process->feature_type)
+        return 0;
+    return chase_follow(memory, feature, process->feature_activity);
 }
 
 CHASE_STEP void chase_read_ids(const struct chase_memory *memory, const struct chased_process *process, __u64 activity,

@@ -137,7 +137,7 @@ CHASE_STEP bool is_running_box(const struct chase_memory *memory, const struct c
 {
     const __u64 address = chase_type_in(work->window[WINDOW_WORDS - 1]);
     const struct link_type *type = chase_passes_filter(process, address) ? chase_find_type(memory, address) : NULL;
-    if (type && type->kind == LINK_CONNECTION)
+    if (type && type->kind == LINK_CONNECTION && chase_place_of_connection(memory, process, object) == object)
         work->chase.record.stack_connection = object;
     return type && type->kind == LINK_BOX &&
            (type->flags & BOX_HOLDS_POINTER || type->box.machine > CHAIN_MAX_MACHINE_OFFSET) &&
@@ -248,15 +248,20 @@ CHASE_STEP long climb_activity(const struct chase_memory *memory, const struct c
 }
 CHASE_LOOP_BODY(climb_activity)
 
-/* The first two steps try the connections that this sample has met, and the others those of earlier ones. */
+/* The first two steps try the connections that this sample has met, and the others those of earlier ones, which may
+ * have moved since. */
 CHASE_STEP long match_connection(const struct chase_memory *memory, const struct chased_process *process,
                                  struct thread_chase *work, __u32 step)
 {
     __u64 connection = process->connections[step % CHAIN_CONNECTIONS];
     if (step < 2)
         connection = step == 0 ? work->chase.connection : work->chase.record.stack_connection;
-    if (connection && chase_request_activity(memory, process, connection) == work->root_activity)
-        work->owner = connection;
+    if (chase_request_activity(memory, process, connection) != work->root_activity)
+        return false;
+    const __u64 place = chase_place_of_connection(memory, process, connection);
+    if (chase_place_of_connection(memory, process, place) == place &&
+        chase_request_activity(memory, process, place) == work->root_activity)
+        work->owner = place;
     return work->owner != 0;
 }
 CHASE_LOOP_BODY(match_connection)

@@ -1,5 +1,6 @@
 """Logical stacks, the labels of requests, and `--event await`. tests/bench/awaits.py has the whole matrix."""
 import contextlib
+import http.client
 import json
 import re
 import socket
@@ -75,6 +76,31 @@ def test_no_chain_is_wrong_on_all_cores(targets, figure):
                              env={"DOTNET_gcServer": "1", "DOTNET_EnableWriteXorExecute": "0"})
     service.load()
     figure(awaits.assert_promise_holds(service.profile().stacks, service.table, least_right=0.9))
+
+
+def request_in_turn(port, paths):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        for path in paths:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            assert response.status == 200, response.read()
+            response.read()
+
+
+@pytest.mark.parametrize("version", ["9", *matrix.rest("8", "10", "11")])
+def test_the_copy_that_a_moved_connection_leaves_lends_no_endpoint(targets, version, figure):
+    """That copy still leads to each later request's Activity, and has the endpoint under which it was moved."""
+    service = awaits.Service(targets, [builds.dotnet(version), awaits.assembly()], scheduling=awaits.BATCH)
+    scenario = [name for name, _ in service.table["scenarios"]].index("foreach")
+    paths = ["/move"] + [f"/orders/{scenario}", f"/search/{scenario}"] * 30
+    request_in_turn(service.port, paths)
+    process = service.begin_profile()
+    for _ in range(20):
+        request_in_turn(service.port, paths)
+    grades, faults = awaits.judge(profiles.interrupt(process).stacks, service.table)
+    right, absent, wrong = (grades["foreach"]["endpoint", verdict] for verdict in ("right", "absent", "wrong"))
+    assert wrong == 0 and right > max(300, 9 * absent), faults
+    figure(f"{right} endpoints right, {absent} absent")
 
 
 @pytest.mark.parametrize("platform, is_runtime_async", [("installed 11", True), ("musl 8", False),

@@ -34,11 +34,15 @@ class Service:
         self.targets.start(*BATCH, builds.dotnet("10"), assembly(), "load", self.port, 600, 3, *options, is_ready=False)
         self.target.wait_for_work(1.5)
 
-    def profile(self, *options, cpu_seconds=4, hz=2999, **how):
+    def begin_profile(self, *options, hz=2999, **how):
         process = profiles.begin(self.target, "--stacks", "logical", "--by", "thread,endpoint,trace", *options,
                                  seconds=600, hz=hz, **how)
         profiles.wait_for_sampling(process)
         profiles.wait_for_turns(process)
+        return process
+
+    def profile(self, *options, cpu_seconds=4, **how):
+        process = self.begin_profile(*options, **how)
         self.target.wait_for_work(cpu_seconds)
         return profiles.interrupt(process)
 

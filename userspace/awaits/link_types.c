@@ -39,7 +39,7 @@ struct binding {
 typedef bool describe_fn(const struct type_reader *reader, const struct managed_type *type, struct description *out);
 
 static describe_fn describe_box, describe_pooled_box, describe_list, describe_locals, describe_locals_array,
-    describe_thread, describe_string, describe_dispatcher;
+    describe_thread, describe_string, describe_dispatcher, describe_feature;
 
 static const struct role {
     const char *name;
@@ -91,12 +91,13 @@ static const struct role {
 
     {KESTREL_CONNECTION, LINK_CONNECTION, true,
      .bindings = {OF_TYPE("_endpoint", next), OF_TYPE(PROPERTY("Method"), connection.method),
+                  OF_PROCESS("_currentIEndpointFeature", connection_self),
                   OF_PROCESS("_currentIHttpActivityFeature", connection_feature)}},
     {"Microsoft.AspNetCore.Routing.RouteEndpoint", LINK_ENDPOINT,
      .bindings = {OF_TYPE(PROPERTY("RoutePattern"), next), OF_TYPE(PROPERTY("DisplayName"), endpoint.name)}},
     {"Microsoft.AspNetCore.Routing.Patterns.RoutePattern", .bindings = {OF_PROCESS(PROPERTY("RawText"), pattern_text)}},
     {"Microsoft.AspNetCore.Hosting.HttpActivityFeature",
-     .bindings = {OF_PROCESS(PROPERTY("Activity"), feature_activity)}},
+     .bindings = {OF_PROCESS(PROPERTY("Activity"), feature_activity)}, describe_feature},
 };
 
 /* Those that define the types above. */
@@ -225,6 +226,13 @@ static bool describe_string(const struct type_reader *reader, const struct manag
 {
     (void)reader;
     out->process->string_type = type->address;
+    return true;
+}
+
+static bool describe_feature(const struct type_reader *reader, const struct managed_type *type, struct description *out)
+{
+    (void)reader;
+    out->process->feature_type = type->address;
     return true;
 }
 
