@@ -79,6 +79,7 @@ struct link_key {
 /* What holds for a whole process. Each offset is 0 until its type has been found. */
 struct chased_process {
     __u64 heap_start, heap_size;
+    __u64 moving_count; /* the address of a number that is 0 unless a collection may be moving objects */
     __u64 thread_type, string_type, feature_type;
     __u64 dispatcher_index;              /* the address of the number by which a thread's running dispatcher is found */
     __u16 thread_handle, thread_statics; /* in the native Thread */
@@ -117,11 +118,13 @@ struct route_record {
 struct chain_record {
     __u64 root_word;        /* by which the frame that runs the root can be checked */
     __u64 stack_connection; /* the outermost one on the stack, up to the root */
+    __u64 rival_slot;       /* the outermost place there that has another connection, or 0 */
     __u64 unknown_type;     /* at which the chain has ended, or 0 */
     __u32 link_count;
     __u8 root;
     __u8 is_cut;
     __u8 has_ids;
+    __u8 was_heap_moving;                  /* so that the rest is empty */
     __u8 route_places[ROUTE_SOURCE_COUNT]; /* for each source, an index of `routes` + 1; or 0 */
     __u16 trace[CHAIN_TRACE_CHARACTERS], span[CHAIN_SPAN_CHARACTERS];
     struct route_record routes[ROUTE_SOURCE_COUNT];

@@ -77,6 +77,13 @@ CHASE_STEP bool chase_is_in_heap(const struct chased_process *process, __u64 wor
     return word - process->heap_start < process->heap_size && word % sizeof(word) == 0;
 }
 
+/* The collector updates pointers first, and then moves objects. In between, a pointer leads to what was at the new
+ * place before. That is often another request's object of the same type, and passes every check. */
+CHASE_STEP bool chase_is_heap_moving(const struct chase_memory *memory, const struct chased_process *process)
+{
+    return process->moving_count && chase_number(memory, process->moving_count) != 0;
+}
+
 CHASE_STEP bool chase_passes_filter(const struct chased_process *process, __u64 type)
 {
     const __u32 bit = chain_filter_bit(type);
@@ -148,8 +155,8 @@ CHASE_STEP void chase_begin(struct chase *chase)
     struct chain_record *record = &chase->record;
     chase->object = chase->continuation = chase->connection = chase->continuation_count = chase->searched_count = 0;
     chase->searched_bytes = sizeof(chase->words);
-    record->root_word = record->stack_connection = record->unknown_type = 0;
-    record->link_count = record->root = record->is_cut = record->has_ids = 0;
+    record->root_word = record->stack_connection = record->rival_slot = record->unknown_type = 0;
+    record->link_count = record->root = record->is_cut = record->has_ids = record->was_heap_moving = 0;
     for (unsigned source = 0; source < ROUTE_SOURCE_COUNT; source++)
         record->route_places[source] = 0;
 }

@@ -18,6 +18,7 @@ struct chase_memory {
 #define WINDOW_WORDS (CHAIN_MAX_MACHINE_OFFSET / 8 + 1)
 #define MAX_LOCALS 16
 #define MAX_ACTIVITY_DEPTH 16
+#define MET_CONNECTIONS 3
 #define STATICS_ARE_DIRECT 2 /* in the top byte of an index */
 #define STATICS_HEADER_BYTES 16
 
@@ -28,6 +29,7 @@ struct thread_chase {
     __u64 chunk[SCAN_CHUNK_WORDS];
     __u64 seen[SCAN_SEEN_WORDS];
     __u64 window[WINDOW_WORDS];
+    __u64 connection_slot, rival; /* where the stack's connection was last seen, and the one before it */
     __u64 locals, local_stride, activity, root_activity, owner;
 };
 
@@ -132,17 +134,35 @@ CHASE_STEP bool is_running_task(const struct chase_memory *memory, const struct 
            take_root(&work->chase, ROOT_TASK, pointer, task);
 }
 
+CHASE_STEP void note_connection(struct thread_chase *work, __u64 connection)
+{
+    struct chain_record *record = &work->chase.record;
+    work->rival = record->stack_connection;
+    record->rival_slot = work->connection_slot;
+    record->stack_connection = connection;
+}
+
 CHASE_STEP bool is_running_box(const struct chase_memory *memory, const struct chased_process *process,
                                struct thread_chase *work, __u64 object)
 {
     const __u64 address = chase_type_in(work->window[WINDOW_WORDS - 1]);
     const struct link_type *type = chase_passes_filter(process, address) ? chase_find_type(memory, address) : NULL;
     if (type && type->kind == LINK_CONNECTION && chase_place_of_connection(memory, process, object) == object)
-        work->chase.record.stack_connection = object;
+        note_connection(work, object);
     return type && type->kind == LINK_BOX &&
            (type->flags & BOX_HOLDS_POINTER || type->box.machine > CHAIN_MAX_MACHINE_OFFSET) &&
            is_running(memory, process, &work->chase, type, object) &&
            take_root(&work->chase, ROOT_BOX, chase_machine(memory, &work->chase, type), object);
+}
+
+CHASE_STEP bool is_root(const struct chase_memory *memory, const struct chased_process *process,
+                        struct thread_chase *work, __u64 pointer)
+{
+    chase_read(memory, work->window, sizeof(work->window), pointer - CHAIN_MAX_MACHINE_OFFSET);
+    const __u64 first_word = work->window[WINDOW_WORDS - 1];
+    return is_running_machine(memory, process, work, pointer) ||
+           (chase_is_in_heap(process, first_word) ? is_running_task(memory, process, work, pointer, first_word)
+                                                  : is_running_box(memory, process, work, pointer));
 }
 
 /* A call costs more than the arithmetic for a whole chunk, and a branch for each word would burden the verifier. */
@@ -190,15 +210,13 @@ CHASE_STEP long scan_word(const struct chase_memory *memory, const struct chased
     if (slot < work->scan_start || slot >= work->scan_end || pointer % sizeof(pointer) != 0)
         return false;
     __u64 *seen = &work->seen[pointer / sizeof(pointer) % SCAN_SEEN_WORDS];
-    if (*seen == pointer || pointer == work->chase.record.stack_connection)
+    if (*seen == pointer)
         return false;
-    chase_read(memory, work->window, sizeof(work->window), pointer - CHAIN_MAX_MACHINE_OFFSET);
-    const __u64 first_word = work->window[WINDOW_WORDS - 1];
-    if (is_running_machine(memory, process, work, pointer) ||
-        (chase_is_in_heap(process, first_word) ? is_running_task(memory, process, work, pointer, first_word)
-                                               : is_running_box(memory, process, work, pointer)))
+    if (pointer != work->chase.record.stack_connection && is_root(memory, process, work, pointer))
         return true;
-    if (pointer != work->chase.record.stack_connection) /* of which the last sighting counts */
+    if (pointer == work->chase.record.stack_connection) /* of which the last sighting counts */
+        work->connection_slot = slot;
+    else
         *seen = pointer;
     return false;
 }
@@ -248,14 +266,14 @@ CHASE_STEP long climb_activity(const struct chase_memory *memory, const struct c
 }
 CHASE_LOOP_BODY(climb_activity)
 
-/* The first two steps try the connections that this sample has met, and the others those of earlier ones, which may
+/* The first steps try the connections that this sample has met, and the others those of earlier ones, which may
  * have moved since. */
 CHASE_STEP long match_connection(const struct chase_memory *memory, const struct chased_process *process,
                                  struct thread_chase *work, __u32 step)
 {
     __u64 connection = process->connections[step % CHAIN_CONNECTIONS];
-    if (step < 2)
-        connection = step == 0 ? work->chase.connection : work->chase.record.stack_connection;
+    if (step < MET_CONNECTIONS)
+        connection = step == 0 ? work->chase.connection : step == 1 ? work->chase.record.stack_connection : work->rival;
     if (chase_request_activity(memory, process, connection) != work->root_activity)
         return false;
     const __u64 place = chase_place_of_connection(memory, process, connection);
@@ -305,7 +323,7 @@ CHASE_STEP void find_root(const struct chase_memory *memory, struct chase_loop *
     work->scan_start = sp;
     work->chunk_end = sp & ~(sizeof(work->chunk) - 1);
     work->scan_end = dispatcher ? dispatcher : top;
-    work->candidates = 0;
+    work->candidates = work->connection_slot = work->rival = 0;
     __builtin_memset(work->seen, 0, sizeof(work->seen));
     CHASE_LOOP(memory, SCAN_MAX_STEPS, scan_word, loop);
     if (work->chase.record.root != ROOT_NONE || !dispatcher)
@@ -340,6 +358,21 @@ CHASE_STEP __u32 find_locals(const struct chase_memory *memory, const struct cha
     return chase_number(memory, pairs + CHASE_ARRAY_LENGTH);
 }
 
+CHASE_STEP void read_request(const struct chase_memory *memory, struct chase_loop *loop, __u64 runtime_thread)
+{
+    struct thread_chase *work = loop->work;
+    work->activity = work->owner = 0;
+    const __u32 count = find_locals(memory, loop->process, work, runtime_thread);
+    CHASE_LOOP(memory, count <= MAX_LOCALS ? count : 0, read_local, loop);
+    work->root_activity = work->activity;
+    if (work->activity) {
+        chase_read_ids(memory, loop->process, work->activity, &work->chase.record);
+        CHASE_LOOP(memory, MAX_ACTIVITY_DEPTH, climb_activity, loop);
+        CHASE_LOOP(memory, MET_CONNECTIONS + CHAIN_CONNECTIONS, match_connection, loop);
+    }
+    CHASE_LOOP(memory, ROUTE_SOURCE_COUNT, read_route, loop);
+}
+
 /* The result lasts until this program's next chase on this CPU. NULL if the process is not chased. */
 static __always_inline const struct chain_record *chase_thread(const struct sampled *thread, __u64 runtime_thread,
                                                                __u64 sp, __u64 top)
@@ -349,26 +382,33 @@ static __always_inline const struct chain_record *chase_thread(const struct samp
     const struct chase_memory memory = {*thread};
     struct chase_loop loop = {thread->task, bpf_map_lookup_elem(&chased, &pid), bpf_map_lookup_elem(&chases, &which),
                               pid};
-    struct thread_chase *work = loop.work;
-    if (!loop.process || !work || !runtime_thread)
+    if (!loop.process || !loop.work || !runtime_thread)
         return NULL;
-    chase_begin(&work->chase);
-    find_root(&memory, &loop, runtime_thread, sp, top);
-    CHASE_LOOP(&memory, CHAIN_MAX_HOPS, hop, &loop);
-    work->chase.record.is_cut |= (work->chase.object | work->chase.continuation) != 0;
-    CHASE_LOOP(&memory, CHASE_SEARCH_STEPS, search_connection, &loop);
-
-    work->activity = work->owner = 0;
-    const __u32 count = find_locals(&memory, loop.process, work, runtime_thread);
-    CHASE_LOOP(&memory, count <= MAX_LOCALS ? count : 0, read_local, &loop);
-    work->root_activity = work->activity;
-    if (work->activity) {
-        chase_read_ids(&memory, loop.process, work->activity, &work->chase.record);
-        CHASE_LOOP(&memory, MAX_ACTIVITY_DEPTH, climb_activity, &loop);
-        CHASE_LOOP(&memory, 2 + CHAIN_CONNECTIONS, match_connection, &loop);
+    struct chase *chase = &loop.work->chase;
+    if (!chase_is_heap_moving(&memory, loop.process)) {
+        chase_begin(chase);
+        find_root(&memory, &loop, runtime_thread, sp, top);
+        CHASE_LOOP(&memory, CHAIN_MAX_HOPS, hop, &loop);
+        chase->record.is_cut |= (chase->object | chase->continuation) != 0;
+        CHASE_LOOP(&memory, CHASE_SEARCH_STEPS, search_connection, &loop);
+        read_request(&memory, &loop, runtime_thread);
+        if (!chase_is_heap_moving(&memory, loop.process))
+            return &chase->record;
     }
-    CHASE_LOOP(&memory, ROUTE_SOURCE_COUNT, read_route, &loop);
-    return &work->chase.record;
+    chase_begin(chase);
+    chase->record.was_heap_moving = true;
+    return &chase->record;
+}
+
+/* Whether the last chase of a waiting thread fell into a collection, and so is worth doing again. It says so once. */
+static __always_inline bool was_chase_disturbed(void)
+{
+    const __u32 waiting = false;
+    struct thread_chase *work = bpf_map_lookup_elem(&chases, &waiting);
+    if (!work || !work->chase.record.was_heap_moving)
+        return false;
+    work->chase.record.was_heap_moving = false;
+    return true;
 }
 
 /* Copies only what is in use, as the ring is not in the CPU's cache. `address` is that of a chain, or 0. */

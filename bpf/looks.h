@@ -70,7 +70,7 @@ int look_at_threads(struct bpf_iter__task *context)
     history->switches = report.switches;
     history->state = thread.state;
     history->generation = stack_generation;
-    history->has_copy = emit_sample(&thread);
+    history->has_copy = emit_lasting_sample(&thread);
     bpf_seq_write(context->meta->seq, padding, sizeof(padding));
     return 0;
 }

@@ -458,6 +458,13 @@ static __always_inline bool emit_sample(const struct sampled *thread)
     return emit(thread, &plan, RECORD_MAX_STACK_BYTES);
 }
 
+/* Gives whether the sample can stand for the thread until that runs again. */
+static __always_inline bool emit_lasting_sample(const struct sampled *thread)
+{
+    const bool is_emitted = emit_sample(thread);
+    return !(follows_awaits && was_chase_disturbed()) && is_emitted;
+}
+
 /* A timer's cookie is 0, and a breakpoint's its number, from 1. */
 static __always_inline int sample_current(struct bpf_perf_event_data *context, bool may_chase)
 {
@@ -534,7 +541,7 @@ int take_waits(struct bpf_iter__task *context)
     history->tid = visible_number((__u64)BPF_CORE_READ(task, thread_pid));
     history->switches = thread.switches;
     history->generation = stack_generation;
-    history->state = emit_sample(&thread) ? thread.state : THREAD_RUNNING;
+    history->state = emit_lasting_sample(&thread) ? thread.state : THREAD_RUNNING;
     bpf_seq_write(context->meta->seq, padding, sizeof(padding));
     return 0;
 }

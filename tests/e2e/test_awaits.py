@@ -36,6 +36,14 @@ def pending(target, *options, seconds=1):
     return result
 
 
+def loaded_service(targets, case, **how):
+    version, *options = case.split()
+    assembly = awaits.assembly(awaits.RUNTIME_ASYNC if "runtime-async" in options else ())
+    service = awaits.Service(targets, [builds.dotnet(version), assembly], *options, **how)
+    service.load(*options)
+    return service
+
+
 @contextlib.contextmanager
 def parked_requests(port):
     with contextlib.ExitStack() as connections:
@@ -50,12 +58,9 @@ def parked_requests(port):
 
 @pytest.mark.parametrize("case", ["8 h2", "11 runtime-async", *matrix.rest("9 nolog locals", "11 close")])
 def test_chains_endpoints_and_traces_are_those_of_the_programs_table(targets, case, figure):
-    version, *options = case.split()
-    assembly = awaits.assembly(awaits.RUNTIME_ASYNC if "runtime-async" in options else ())
-    service = awaits.Service(targets, [builds.dotnet(version), assembly], *options)
-    service.load(*options)
+    service = loaded_service(targets, case)
     with parked_requests(service.port):
-        result = service.profile(cpu_seconds=6 if "close" in options else 4)  # there, most go to the connections
+        result = service.profile(cpu_seconds=6 if "close" in case else 4)  # there, most go to the connections
         waiting = pending(service.target, "--by", "endpoint")
     figure(awaits.assert_promise_holds(result.stacks, service.table))
     assert re.search(r"\d+\.\d% of the samples have awaiting callers, and \d+\.\d% an endpoint", result.messages)
@@ -97,10 +102,27 @@ def test_the_copy_that_a_moved_connection_leaves_lends_no_endpoint(targets, vers
     process = service.begin_profile()
     for _ in range(20):
         request_in_turn(service.port, paths)
-    grades, faults = awaits.judge(profiles.interrupt(process).stacks, service.table)
-    right, absent, wrong = (grades["foreach"]["endpoint", verdict] for verdict in ("right", "absent", "wrong"))
-    assert wrong == 0 and right > max(300, 9 * absent), faults
-    figure(f"{right} endpoints right, {absent} absent")
+    figure(awaits.assert_labels_hold(profiles.interrupt(process).stacks, service.table, 300, 0.9))
+
+
+@pytest.mark.parametrize("case", ["10 h2", *matrix.rest("8", "9 nolog", "11 runtime-async")])
+def test_no_label_is_wrong_while_the_collector_moves_objects(targets, case, figure):
+    """For a while, pointers lead to where their objects will be, and another request's are still there."""
+    service = loaded_service(targets, f"{case} collect", scheduling=awaits.BATCH)
+    result = service.profile(cpu_seconds=3, hz=4999)
+    assert result.matching(r"Hot\.Work;System\.GC\.Collect") > 0.5 * result.total
+    figure(awaits.assert_labels_hold(result.stacks, service.table, 5000, 0.25))
+
+
+@pytest.mark.parametrize("case, least_right", [("11 runtime-async", 0.95), ("8 nolog", 0),
+                                               *matrix.rest(("10", 0.95), ("11 runtime-async nolog", 0))])
+def test_old_words_on_the_stack_lend_no_endpoint(targets, case, least_right, figure):
+    """Before its first await, a request's connection is found on the stack. Of two there, only an Activity can tell."""
+    service = loaded_service(targets, f"{case} litter close sync", scheduling=awaits.BATCH)
+    with socket.create_connection(("127.0.0.1", service.port)) as stranger:
+        stranger.sendall(b"GET /stranger HTTP/1.1\r\nHost: x\r\n\r\n")
+        result = service.profile(cpu_seconds=2)
+    figure(awaits.assert_labels_hold(result.stacks, service.table, 500, least_right))
 
 
 @pytest.mark.parametrize("platform, is_runtime_async", [("installed 11", True), ("musl 8", False),

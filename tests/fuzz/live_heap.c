@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "symbolizer/clr/code_census.h"
+#include "symbolizer/heap/heap_motion.h"
 #include "symbolizer/heap/lock_notes.h"
 #include "symbolizer/heap/managed_thread.h"
 #include "symbolizer/heap/pool_queues.h"
@@ -138,6 +139,7 @@ static void read_types(struct victim *victim)
     struct heap_range_variables variables = {0};
     uint64_t start, end;
     (void)heap_range_read(&victim->heap.runtime, &victim->heap.target, &variables, &start, &end);
+    (void)heap_motion_find_count(&victim->heap.runtime, &victim->heap.target);
     unsigned counts[LINK_LOCALS_ARRAY + 1] = {0};
     HASH_MAP_FOREACH(slot, &victim->awaits->types.by_address) {
         const struct known_link *known = link_types_find(&victim->awaits->types, slot->key);

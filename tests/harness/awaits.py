@@ -74,10 +74,26 @@ def judge(stacks, table):
     return grades, faults
 
 
+def describe(faults):
+    """The wrong ones first."""
+    worst = sorted(faults.items(), key=lambda item: ("wrong" not in item[0], -item[1]))
+    return "\n".join(f"{count} {fault}" for fault, count in worst[:30])
+
+
+def assert_labels_hold(stacks, table, least_samples, least_right):
+    """For a program that misleads the chase: a label may be absent, but never wrong. Gives the figures, as text."""
+    grades, faults = judge(stacks, table)
+    counts = sum(grades.values(), Counter())
+    total = counts.total() // len(ASPECTS)
+    assert counts["endpoint", "wrong"] == counts["trace", "wrong"] == 0, describe(faults)
+    assert total >= least_samples and counts["endpoint", "right"] >= least_right * total, describe(faults)
+    return f"{counts['endpoint', 'right']} of {total} samples have their endpoint, and none a wrong label"
+
+
 def assert_promise_holds(stacks, table, least_samples=1500, least_right=RIGHT_SHARE):
     """Gives the figures, as text."""
     grades, faults = judge(stacks, table)
-    report = "\n".join(f"{count} {fault}" for fault, count in faults.most_common(30))
+    report = describe(faults)
     names = [name for name, _ in table["scenarios"]]
     assert set(names[:table["easy"]]) <= set(grades), report
     ordinary = sum((grades[name] for name in names[:table["easy"]]), Counter())

@@ -1,6 +1,7 @@
 #include "userspace/awaits/await_model.h"
 
 #include "base/clock.h"
+#include "symbolizer/heap/heap_motion.h"
 #include "userspace/awaits/route_text.h"
 
 #define FIRST_INTERVAL SECONDS(1)
@@ -111,6 +112,10 @@ static bool read_heap_range(struct await_model *awaits)
     awaits->types.has_process_changed |= start != process->heap_start || end - start != process->heap_size;
     process->heap_start = start;
     process->heap_size = end - start;
+    if (!process->moving_count) {
+        process->moving_count = heap_motion_find_count(&awaits->model->runtime, &awaits->target);
+        awaits->types.has_process_changed |= process->moving_count != 0;
+    }
     return true;
 }
 
@@ -230,7 +235,9 @@ const struct sample_chain *await_model_read_chain(struct await_model *awaits, co
         .is_cut = has_ended_early(awaits, record->unknown_type) || record->is_cut,
     };
     read_links(awaits, record, time);
+    chain->was_heap_moving = record->was_heap_moving;
     chain->stack_connection = record->stack_connection;
+    chain->rival_slot = record->rival_slot;
     for (size_t source = 0; source < ROUTE_SOURCE_COUNT; source++) {
         const size_t place = record->route_places[source] - (size_t)1;
         if (place == source)

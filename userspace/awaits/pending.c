@@ -1,5 +1,7 @@
 #include "userspace/awaits/pending.h"
 
+#include <poll.h>
+
 #include "base/clock.h"
 #include "userspace/awaits/page_cache.h"
 
@@ -11,6 +13,7 @@ struct chase_memory {
 #include "bpf/chase.h"
 
 #define MAX_REACHED ((size_t)4 * PENDING_MAX_CHAINS)
+#define MAX_WAIT_MILLISECONDS 200 /* for a collection to end */
 
 CHASE_STEP long chase_read(const struct chase_memory *memory, void *buffer, __u32 size, __u64 address)
 {
@@ -149,6 +152,10 @@ static void take_alive(struct looker *looker, const struct known_link *known, ui
     const struct chase_memory fresh = {looker->memory.types, &looker->awaits->target};
     if (!is_alive(&fresh, &looker->chase, &known->type, object))
         return;
+    if (chase_is_heap_moving(&fresh, looker->process)) {
+        look->was_disturbed = true;
+        return;
+    }
     const struct sample_chain *chain = await_model_read_chain(looker->awaits, &looker->chase.record, look->time);
     if (!chain || chain->link_count == 0)
         return;
@@ -197,7 +204,7 @@ static void forget_chains(struct pending_look *look)
     hash_map_done(&look->shapes);
     arena_done(&look->storage);
     look->read_bytes = look->swapped_bytes = 0;
-    look->is_under_way = look->has_overflowed = false;
+    look->is_under_way = look->has_overflowed = look->was_disturbed = false;
 }
 
 static int begin(struct looker *looker)
@@ -256,19 +263,28 @@ static void swap(struct pending_look *one, struct pending_look *other)
     *other = kept;
 }
 
+static int run_at_rest(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
+{
+    const struct chase_memory memory = {&awaits->types, &awaits->target};
+    for (unsigned waited = 0; waited < MAX_WAIT_MILLISECONDS && chase_is_heap_moving(&memory, &awaits->types.process);
+         waited++)
+        (void)poll(NULL, 0, 1);
+    return pending_look_run(look, awaits, deadline);
+}
+
 /* A look during a collection misses what is being moved, so of looks that differ the middle one counts. */
 int pending_look_steadily(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
 {
-    const int result = pending_look_run(look, awaits, deadline);
+    const int result = run_at_rest(look, awaits, deadline);
     if (result != 0)
         return result < 0 ? result : -ETIMEDOUT;
     AUTO(pending_look_done) struct pending_look second = {0};
     AUTO(pending_look_done) struct pending_look third = {0};
-    if (pending_look_run(&second, awaits, deadline) != 0 || second.chains.count == look->chains.count)
+    if (run_at_rest(&second, awaits, deadline) != 0 || second.chains.count == look->chains.count)
         return 0;
     if (second.chains.count > look->chains.count)
         swap(look, &second);
-    if (pending_look_run(&third, awaits, deadline) == 0 && third.chains.count < look->chains.count)
+    if (run_at_rest(&third, awaits, deadline) == 0 && third.chains.count < look->chains.count)
         swap(look, third.chains.count > second.chains.count ? &third : &second);
     return 0;
 }

@@ -21,6 +21,7 @@ struct pending_look {
     uint64_t time;
     uint64_t read_bytes, swapped_bytes;
     bool is_under_way, has_overflowed;
+    bool was_disturbed; /* it has left out chains that it met while the collector was moving objects */
 };
 
 /* Gets a sample of the form SAMPLE_PENDING, with a count of 1, and no kind. */

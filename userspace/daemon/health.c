@@ -60,10 +60,8 @@ int health_write_metrics(const struct counters *counters, const char *path, stru
         return result;
     for (enum health_counter counter = 0; counter < COUNTER_COUNT; counter++)
         write_metric(file.stream, metrics[counter][0], metrics[counter][1], (double)counters->values[counter]);
-    struct timespec used;
-    (void)clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     write_metric(file.stream, "cpu_seconds_total", "CPU time of the daemon.",
-                 clock_in_seconds(SECONDS(used.tv_sec) + (uint64_t)used.tv_nsec));
+                 clock_in_seconds(clock_read(CLOCK_PROCESS_CPUTIME_ID)));
     write_metric(file.stream, "resident_memory_bytes", "Resident memory of the daemon.", resident_bytes());
     write_metric(file.stream, "open_descriptors", "File descriptors of the daemon.", open_descriptors());
     result = output_file_commit(&file);

@@ -5,6 +5,8 @@
 #include "userspace/profile/profile.h"
 
 #define HAS_CHAIN 0x80U /* beside the form */
+#define CHAIN_IS_CUT 1
+#define CHAIN_HAS_RIVAL 2
 
 /* A copy is of these kinds only if a breakpoint has taken it for an event. */
 static bool is_typed_copy(const struct sample *sample)
@@ -40,9 +42,10 @@ static struct cursor write_copy(const struct sample *sample, struct text *fields
 static void write_chain(const struct sample_chain *chain, struct text *fields)
 {
     text_add_uint(fields, chain->root, 1);
-    text_add_uint(fields, chain->is_cut, 1);
+    text_add_uint(fields, (chain->is_cut ? CHAIN_IS_CUT : 0) | (chain->rival_slot ? CHAIN_HAS_RIVAL : 0), 1);
     text_add_uint(fields, chain->root_word, 8);
     text_add_uint(fields, chain->stack_connection, 8);
+    text_add_uint(fields, chain->rival_slot, chain->rival_slot ? 8 : 0);
     for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
         write_string(fields, chain->endpoints[i]);
     write_string(fields, chain->trace);
@@ -124,9 +127,11 @@ static void read_chain(struct cursor *in, struct decoded_sample *decoded)
 {
     struct sample_chain *chain = &decoded->chain;
     *chain = (struct sample_chain){.root = cursor_u8(in), .links = decoded->links};
-    chain->is_cut = cursor_u8(in);
+    const uint8_t flags = cursor_u8(in);
+    chain->is_cut = flags & CHAIN_IS_CUT;
     chain->root_word = cursor_u64(in);
     chain->stack_connection = cursor_u64(in);
+    chain->rival_slot = flags & CHAIN_HAS_RIVAL ? cursor_u64(in) : 0;
     for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
         chain->endpoints[i] = read_optional_string(in);
     chain->trace = read_optional_string(in);

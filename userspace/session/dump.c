@@ -335,6 +335,8 @@ static int add_pending(struct taking *taking, struct await_model *awaits)
     if (look.swapped_bytes > 0)
         text_printf(&dump->gaps, "pending awaits may be missing: %.1f MB of its heap are swapped out\n",
                     (double)look.swapped_bytes / MIB);
+    if (look.was_disturbed)
+        text_add(&dump->gaps, "pending awaits are missing: the collector was moving objects\n");
     if (look.has_overflowed)
         text_add(&dump->gaps, "it has too many pending awaits, and only some are counted\n");
     dump->has_pending = true;

@@ -34,7 +34,8 @@ static void count(struct intake *intake, struct subject *subject, const struct s
     stack = kept_stacks_take(&intake->kept, subject ? subject->model : NULL, sample, stack);
     aggregator_add(&intake->aggregator, subject ? subject->index : AGGREGATOR_NO_PROCESS, sample, stack);
     recorder_sample(intake->recorder, subject ? subject->recording.subject : AGGREGATOR_NO_PROCESS, sample);
-    if (subject && subject->sampled.awaits && stack && (stack->has_chain || stack->lacks_chain))
+    if (subject && subject->sampled.awaits && stack && (stack->has_chain || stack->lacks_chain) &&
+        !(sample->chain && sample->chain->was_heap_moving))
         await_model_note_resumed(subject->sampled.awaits, (uintptr_t)intake->unwinder.resumed, stack->has_chain);
     /* A sample in a new dynamic method goes unnamed until the method's memory has been read twice. */
     if (subject && subject->model->methods.last_unsettled_time == sample->time)

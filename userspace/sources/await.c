@@ -1,7 +1,6 @@
 /* Where pending requests and tasks spend their time. A round looks at each process's heap in turn, and what a look has
  * found counts until the next look at that process. */
 #include <inttypes.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "userspace/awaits/pending.h"
@@ -20,7 +19,7 @@ struct rounds {
 struct looks {
     struct pending_look look;
     bool has_result; /* that has not been counted yet */
-    uint64_t count, first_time, counted_until;
+    uint64_t count, disturbed_count, first_time, counted_until;
     uint64_t next_learning;
     uint64_t heap_bytes, swapped_bytes;
     bool has_overflowed;
@@ -30,13 +29,6 @@ struct counting {
     struct source_process *process;
     uint64_t duration;
 };
-
-static uint64_t cpu_time(void)
-{
-    struct timespec time;
-    (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return SECONDS((uint64_t)time.tv_sec) + (uint64_t)time.tv_nsec;
-}
 
 static void count_chain(void *context, const struct sample *chain)
 {
@@ -81,6 +73,7 @@ static bool look_at(struct source_process *process, uint64_t deadline)
     looks->first_time = looks->count++ == 0 ? looks->look.time : looks->first_time;
     looks->heap_bytes = MAX(looks->heap_bytes, looks->look.read_bytes);
     looks->swapped_bytes = MAX(looks->swapped_bytes, looks->look.swapped_bytes);
+    looks->disturbed_count += looks->look.was_disturbed;
     looks->has_overflowed |= looks->look.has_overflowed;
     return true;
 }
@@ -94,12 +87,12 @@ static uint64_t look_around(struct source_run *run, void *state)
             count_result(run->processes.items[i], run->processes.items[i]->states[EVENT_AWAIT]);
         return UINT64_MAX;
     }
-    const uint64_t work_before = cpu_time();
+    const uint64_t work_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     rounds->started_at = rounds->started_at ? rounds->started_at : now;
     while (rounds->next_process < run->processes.count && clock_now() < now + LONGEST_SLICE &&
            look_at(run->processes.items[rounds->next_process], now + LONGEST_SLICE))
         rounds->next_process++;
-    rounds->work += cpu_time() - work_before;
+    rounds->work += clock_read(CLOCK_THREAD_CPUTIME_ID) - work_before;
     if (rounds->next_process < run->processes.count)
         return 0;
     /* A fixed rhythm could keep step with the process's own. */
@@ -121,6 +114,9 @@ static void describe_process(const struct source_process *process, const void *s
                     (double)looks->heap_bytes / MIB);
     else if (looks->look.is_under_way)
         text_add(lines, "the first look for pending awaits did not get through the heap: give more --seconds\n");
+    if (looks->disturbed_count > 0)
+        text_printf(lines, "%" PRIu64 " of those looks left out chains while the collector was moving objects\n",
+                    looks->disturbed_count);
     if (looks->swapped_bytes > 0)
         text_printf(lines, "%.1f MB of its heap are swapped out, and were not looked at\n",
                     (double)looks->swapped_bytes / MIB);

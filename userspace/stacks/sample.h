@@ -38,10 +38,11 @@ struct chain_link {
 /* What the heap said at a sample, which is yet to be checked against its stack. */
 struct sample_chain {
     enum chain_root root;
-    uint64_t root_word, stack_connection;
+    uint64_t root_word, stack_connection, rival_slot;
     const struct chain_link *links; /* innermost first; a box that is the root is among them */
     size_t link_count;
     bool is_cut;
+    bool was_heap_moving; /* so that nothing could be read; a capture does not keep this */
     const char *endpoints[ROUTE_SOURCE_COUNT], *trace, *span; /* each may be NULL */
 };
 

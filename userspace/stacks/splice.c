@@ -224,8 +224,9 @@ static const char *find_endpoint(struct splicer *splicer, const struct sample *s
         return endpoints[is_of_request ? ROUTE_BY_CHAIN : ROUTE_BY_ACTIVITY];
     if (has_chain && endpoints[ROUTE_BY_CHAIN] && has_resumed_request_loop(splicer, walk, resumption))
         return endpoints[ROUTE_BY_CHAIN];
+    /* The loop's frame has its own connection. If there is another as far out, either may be an old word. */
     const size_t loop = resumption->request_loop;
-    if (endpoints[ROUTE_BY_STACK] &&
+    if (endpoints[ROUTE_BY_STACK] && sample->chain->rival_slot < bottom_of(walk, loop) &&
         frames_hold(sample, walk, loop, pass_frames(splicer, walk, loop, FRAMES_WITH_MACHINE),
                     sample->chain->stack_connection))
         return endpoints[ROUTE_BY_STACK];
