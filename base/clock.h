@@ -39,6 +39,12 @@ static inline int clock_milliseconds_until(uint64_t deadline)
     return deadline > now ? (int)((deadline - now + MILLISECONDS(1) - 1) / MILLISECONDS(1)) : 0;
 }
 
+/* For less than a second. A signal cuts it short. */
+static inline void clock_pause(uint64_t nanoseconds)
+{
+    (void)nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+}
+
 /* What must be added to a time to make it nanoseconds since 1970. It changes when the wall clock is stepped. */
 static inline uint64_t clock_wall_offset(void)
 {

@@ -9,7 +9,7 @@ import pytest
 
 from harness import awaits, builds, matrix, platforms, profiles, programs, publishing
 from harness.await_chains import AwaitChains
-from harness.locks import Orders
+from harness.locks import Dump, Orders
 
 LOGICAL = ("--stacks", "logical")
 SECOND = 10**9
@@ -112,6 +112,16 @@ def test_no_label_is_wrong_while_the_collector_moves_objects(targets, case, figu
     result = service.profile(cpu_seconds=3, hz=4999)
     assert result.matching(r"Hot\.Work;System\.GC\.Collect") > 0.5 * result.total
     figure(awaits.assert_labels_hold(result.stacks, service.table, 5000, 0.25))
+
+
+def test_a_look_for_pending_awaits_sits_out_the_moves_of_the_collector(targets):
+    service = loaded_service(targets, "10 collect", scheduling=awaits.BATCH)
+    with parked_requests(service.port):
+        service.target.wait_for_work(0.5)
+        waiting = pending(service.target, "--by", "endpoint", seconds=2)
+        dump = Dump(service.target)
+    assert waiting.average(r"^\w+ /park/\{kind\};.*Flows\.Park;") == pytest.approx(50, rel=0.2), waiting.stacks
+    assert "left out chains" not in waiting.messages and not dump.gaps
 
 
 @pytest.mark.parametrize("case, least_right", [("11 runtime-async", 0.95), ("8 nolog", 0),
@@ -217,6 +227,16 @@ def test_a_waiting_thread_has_its_callers_and_its_trace(targets, version):
                                              "--event", "wall", "--seconds", 0.5,
                                              "--where", "trace=0123456789abcdef0123456789abcdef"), "")
     assert result.matching(r"^Suspended\.Blocked;Suspended\.Sleeps;.*\[wait\] sleep$") > 0.9 * result.total > 30
+
+
+def test_a_long_wait_that_is_first_seen_during_a_collection_gets_its_trace_afterwards(targets):
+    """Many of the profiles begin while objects are being moved."""
+    target = targets.start(builds.dotnet("10"), builds.csharp("Suspended"), "blocked", "collect")
+    for _ in range(10):
+        result = profiles.Stacks(profiles.output("profile", "--pid", target.pid, *LOGICAL, "--event", "wall", "--by",
+                                                 "trace", "--seconds", 0.3, "--hz", 199), "")
+        traced = result.matching(r"^0123456789abcdef0123456789abcdef;Suspended\.Blocked;Suspended\.Sleeps;")
+        assert traced > 0.5 * result.matching(r"Suspended\.Sleeps;") > 0, result.stacks
 
 
 @pytest.mark.side_by_side

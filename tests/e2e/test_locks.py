@@ -31,6 +31,16 @@ def test_only_locks_count_and_each_has_its_holder(targets, version):
     assert_ways(locks.start(targets, version, "ways"))
 
 
+def test_a_lock_that_is_being_moved_never_has_its_neighbours_holder(targets):
+    """This collector closes every gap, however small."""
+    target = targets.start(builds.dotnet("10"), locks.assembly("10"), "sliding", env={"DOTNET_GCName": "libclrgc.so"})
+    result = locks.profile(target, seconds=1.5)
+    known = [row for row in result.rows if row[2] != ("[unknown]",)]
+    assert result.roots() == {"Even", "Odd"}
+    assert not [row for row in known if f"Locks.Hold{row[0]}" not in row[2]]
+    assert 0.05 < sum(row[3] for row in known) / result.seconds() < 0.95  # the rest fell into the moves
+
+
 def test_in_a_pid_namespace(targets):
     target = targets.start(*IN_PID_NAMESPACE, builds.dotnet("9"), locks.assembly("9"), "ways", is_wrapped=True,
                            env={"DOTNET_EnableDiagnostics": "0"})

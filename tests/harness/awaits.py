@@ -7,7 +7,7 @@ from harness import builds, profiles, programs
 
 ENDPOINTS = [("GET /orders/{k}", "Orders"), ("GET /search/{k}", "Search"), ("GET /report/{k}", "Report")]
 RUNTIME_ASYNC = ("-features:runtime-async=on",)
-RIGHT_SHARE, WRONG_SHARE = 0.995, 0.001
+RIGHT_SHARE, WRONG_SHARE = 0.995, 0.001  # the second is for chains: no label may be wrong
 # A parent that has started a child may lose its CPU before it awaits that. The program's table is then not true yet.
 # Under the batch policy that is rare, and on one CPU with no time slices it does not happen.
 BATCH = ["chrt", "--batch", "0"]
@@ -103,7 +103,7 @@ def assert_promise_holds(stacks, table, least_samples=1500, least_right=RIGHT_SH
     figures = []
     for aspect in ASPECTS:
         right, wrong = ordinary[aspect, "right"] / total, everything[aspect, "wrong"] / all_total
-        assert right >= least_right and wrong <= WRONG_SHARE, \
+        assert right >= least_right and wrong <= (WRONG_SHARE if aspect == "chain" else 0), \
             f"{aspect}: {right:.2%} right, {wrong:.2%} wrong\n{report}"
         figures.append(f"{aspect} {right:.2%} right, {everything[aspect, 'wrong']} wrong")
     return f"{total} ordinary samples, {all_total} in all: " + "; ".join(figures)

@@ -2,6 +2,7 @@
 //   Locks ways              threads that wait for good, each in its own way
 //   Locks brief TIME KIND   three threads take turns on a Monitor or a Lock for TIME microseconds, and work as long outside
 //   Locks cycles            a deadlock of three, and a cycle that a timeout will end
+//   Locks sliding           locks side by side, each of which every collection moves to its neighbour's place
 //   Locks awaited           a waiter and a holder that have both been resumed after an await
 //   Locks names             long names; each line of input renames a thread
 //   Locks queue             a thread pool whose four threads are blocked, with 1,000 + 30 items queued
@@ -103,6 +104,33 @@ public static class Locks
         while (Monitor.LockContentionCount < 6) Thread.Sleep(1);
     }
 
+    [MethodImpl(Keep)] static void HoldEven(Lock gate) { lock (gate) Thread.Sleep(-1); }
+    [MethodImpl(Keep)] static void HoldOdd(Lock gate) { lock (gate) Thread.Sleep(-1); }
+
+    static void Sliding()
+    {
+        const int Spare = 20_000, Used = 8;
+        var all = new Lock[Spare + Used];
+        for (int i = 0; i < all.Length; i++) all[i] = new Lock();
+        var ballast = new object[200_000];
+        for (int i = 0; i < ballast.Length; i++) ballast[i] = new object[1];
+        for (int i = 0; i < Used; i++)
+        {
+            var (gate, isEven) = (all[Spare + i], i % 2 == 0);
+            Park("holder", () => { if (isEven) HoldEven(gate); else HoldOdd(gate); });
+            Park(isEven ? "Even" : "Odd", () => TakeLock(gate, 0));
+        }
+        Start("collector", () =>
+        {
+            for (int i = Spare - 1; i >= 0; i--, Thread.Sleep(1))
+            {
+                all[i] = null;
+                GC.Collect(2, GCCollectionMode.Forced, true, true);
+            }
+            GC.KeepAlive(ballast);
+        });
+    }
+
     static void Queue()
     {
         ThreadPool.SetMinThreads(4, 4);
@@ -157,6 +185,7 @@ public static class Locks
             case "ways": Ways(); break;
             case "brief": Brief(int.Parse(args[1]), args[2] == "Lock"); break;
             case "cycles": Cycles(); break;
+            case "sliding": Sliding(); break;
             case "awaited": Awaited(); break;
             case "queue": Queue(); break;
             case "names":

@@ -3,7 +3,7 @@
 //   plugin    loads this assembly again and again as a collectible one, and runs Odd or Even in it, by turns
 //   deep      a chain of 300 methods
 //   hostile   chains that are circles, and 300,000 that are pending, beside an ordinary one
-//   blocked   a thread that sleeps in a resumed method, within an Activity
+//   blocked   a thread that sleeps in a resumed method, within an Activity; a second word adds constant collections
 //   shared    20 methods await one task
 using System;
 using System.Collections.Generic;
@@ -79,6 +79,13 @@ public static class Suspended
         await Sleeps();
     }
 
+    static void Collect()
+    {
+        var ballast = new object[200_000];
+        for (int i = 0; i < ballast.Length; i++) ballast[i] = new object[1];
+        for (;; Thread.Sleep(1), GC.KeepAlive(ballast)) GC.Collect(2, GCCollectionMode.Forced, true, true);
+    }
+
     static async Task Fetch() => await Task.Delay(-1);
     static async Task Shares(Task fetch) => await fetch;
 
@@ -94,6 +101,7 @@ public static class Suspended
             kept.Add(fetch);
             for (int i = 0; i < 20; i++) _ = Shares(fetch);
         }
+        if (args.Length > 1) new Thread(Collect) { IsBackground = true }.Start();
         if (args[0] == "blocked") _ = Blocked();
         else Console.WriteLine("ready");
         while (Console.ReadLine() != null) _ = Late();

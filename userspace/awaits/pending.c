@@ -1,7 +1,5 @@
 #include "userspace/awaits/pending.h"
 
-#include <poll.h>
-
 #include "base/clock.h"
 #include "userspace/awaits/page_cache.h"
 
@@ -13,7 +11,6 @@ struct chase_memory {
 #include "bpf/chase.h"
 
 #define MAX_REACHED ((size_t)4 * PENDING_MAX_CHAINS)
-#define MAX_WAIT_MILLISECONDS 200 /* for a collection to end */
 
 CHASE_STEP long chase_read(const struct chase_memory *memory, void *buffer, __u32 size, __u64 address)
 {
@@ -153,7 +150,8 @@ static void take_alive(struct looker *looker, const struct known_link *known, ui
     if (!is_alive(&fresh, &looker->chase, &known->type, object))
         return;
     if (chase_is_heap_moving(&fresh, looker->process)) {
-        look->was_disturbed = true;
+        look->is_held_up = look->pause_count < PENDING_MAX_PAUSES;
+        look->was_disturbed |= !look->is_held_up;
         return;
     }
     const struct sample_chain *chain = await_model_read_chain(looker->awaits, &looker->chase.record, look->time);
@@ -185,7 +183,9 @@ static void take_run(void *context, uint64_t address, struct cursor bytes)
             !is_alive(&looker->memory, &looker->chase, &known->type, object))
             continue;
         take_alive(looker, known, object);
-        if (clock_now() >= looker->deadline || looker->look->has_overflowed)
+        if (looker->look->is_held_up)
+            looker->resume_at = object;
+        else if (clock_now() >= looker->deadline || looker->look->has_overflowed)
             looker->resume_at = object + sizeof(*words);
     }
 }
@@ -203,8 +203,8 @@ static void forget_chains(struct pending_look *look)
     hash_map_done(&look->reached);
     hash_map_done(&look->shapes);
     arena_done(&look->storage);
-    look->read_bytes = look->swapped_bytes = 0;
-    look->is_under_way = look->has_overflowed = look->was_disturbed = false;
+    look->read_bytes = look->swapped_bytes = look->pause_count = 0;
+    look->is_under_way = look->is_held_up = look->has_overflowed = look->was_disturbed = false;
 }
 
 static int begin(struct looker *looker)
@@ -228,8 +228,18 @@ static void drop_reached(struct pending_look *look)
     hash_map_done(&look->reached);
 }
 
+static bool is_still_held_up(struct pending_look *look, const struct await_model *awaits)
+{
+    const struct chase_memory memory = {&awaits->types, &awaits->target};
+    return look->is_held_up && ++look->pause_count < PENDING_MAX_PAUSES &&
+           chase_is_heap_moving(&memory, &awaits->types.process);
+}
+
 int pending_look_run(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
 {
+    look->is_held_up = is_still_held_up(look, awaits);
+    if (look->is_held_up)
+        return 1;
     AUTO_FREE struct page_cache *cache = malloc(sizeof(*cache));
     if (!cache)
         return -ENOMEM;
@@ -263,28 +273,27 @@ static void swap(struct pending_look *one, struct pending_look *other)
     *other = kept;
 }
 
-static int run_at_rest(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
+static int run_with_pauses(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
 {
-    const struct chase_memory memory = {&awaits->types, &awaits->target};
-    for (unsigned waited = 0; waited < MAX_WAIT_MILLISECONDS && chase_is_heap_moving(&memory, &awaits->types.process);
-         waited++)
-        (void)poll(NULL, 0, 1);
-    return pending_look_run(look, awaits, deadline);
+    int result;
+    while ((result = pending_look_run(look, awaits, deadline)) > 0 && look->is_held_up && clock_now() < deadline)
+        clock_pause(PENDING_PAUSE);
+    return result;
 }
 
 /* A look during a collection misses what is being moved, so of looks that differ the middle one counts. */
 int pending_look_steadily(struct pending_look *look, struct await_model *awaits, uint64_t deadline)
 {
-    const int result = run_at_rest(look, awaits, deadline);
+    const int result = run_with_pauses(look, awaits, deadline);
     if (result != 0)
         return result < 0 ? result : -ETIMEDOUT;
     AUTO(pending_look_done) struct pending_look second = {0};
     AUTO(pending_look_done) struct pending_look third = {0};
-    if (run_at_rest(&second, awaits, deadline) != 0 || second.chains.count == look->chains.count)
+    if (run_with_pauses(&second, awaits, deadline) != 0 || second.chains.count == look->chains.count)
         return 0;
     if (second.chains.count > look->chains.count)
         swap(look, &second);
-    if (run_at_rest(&third, awaits, deadline) == 0 && third.chains.count < look->chains.count)
+    if (run_with_pauses(&third, awaits, deadline) == 0 && third.chains.count < look->chains.count)
         swap(look, third.chains.count > second.chains.count ? &third : &second);
     return 0;
 }

@@ -1,5 +1,10 @@
 #include "userspace/process/live_heap.h"
 
+#include "base/clock.h"
+#include "symbolizer/heap/heap_motion.h"
+
+#define MAX_WAIT_MILLISECONDS 250
+
 const char *live_heap_obstacle(const struct process_model *model)
 {
     if (!model->runtime_module)
@@ -28,4 +33,20 @@ bool live_heap_open(struct live_heap *heap, const struct live_process *process, 
 void live_heap_close(struct live_heap *heap)
 {
     loaded_assemblies_done(&heap->assemblies);
+}
+
+bool live_heap_is_moving(const struct live_process *process, const struct process_model *model, uint64_t *moving_count)
+{
+    const struct target target = live_process_target(process);
+    if (!*moving_count && !live_heap_obstacle(model))
+        *moving_count = heap_motion_find_count(&model->runtime, &target);
+    return (uint32_t)target_follow(&target, *moving_count, 0) != 0;
+}
+
+void live_heap_wait_for_rest(const struct live_process *process, const struct process_model *model)
+{
+    uint64_t moving_count = 0;
+    for (unsigned waited = 0; waited < MAX_WAIT_MILLISECONDS && live_heap_is_moving(process, model, &moving_count);
+         waited++)
+        clock_pause(MILLISECONDS(1));
 }

@@ -48,18 +48,20 @@ static void taking_done(struct taking *taking)
     free(taking->index_in_dump);
 }
 
-static void pause_for(uint64_t nanoseconds)
+static void look_at_rest(struct thread_look *look)
 {
-    (void)nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+    live_heap_wait_for_rest(look->waits.process, look->waits.model);
+    thread_look_run(look, true);
 }
 
-/* A thread is missed if it gets on or off a CPU during a look, and a holder if the lock changes hands. */
+/* A thread is missed if it gets on or off a CPU during a look, a holder if the lock changes hands, and a request if a
+ * collection begins. */
 static bool is_complete(const struct thread_look *look)
 {
     const bool has_holders = !live_heap_obstacle(look->process->model);
     ARRAY_FOREACH(thread, &look->threads)
         if (thread->report.tid && (!thread_look_is_current(look, thread) || thread->wait.new_chain ||
-                                   (thread->is_waiting && !thread->lock && has_holders)))
+                                   thread->was_heap_moving || (thread->is_waiting && !thread->lock && has_holders)))
             return false;
     return true;
 }
@@ -81,8 +83,8 @@ static int look_for_deadlock(struct taking *taking)
             return -ENOMEM;
     }
     if (has_chain) {
-        pause_for(PAUSE_FOR_DEADLOCK);
-        thread_look_run(look, true);
+        clock_pause(PAUSE_FOR_DEADLOCK);
+        look_at_rest(look);
     }
     return 0;
 }
@@ -270,9 +272,10 @@ static void add_pool(struct dump *dump, const struct subject *subject, const str
     const uint64_t core_library = find_core_library(look, &heap.reader);
     for (unsigned tries = 0; tries < MAX_TRIES_FOR_QUEUES; tries++) {
         text_clear(&pool->why_no_queues);
+        live_heap_wait_for_rest(&subject->process, subject->model);
         if (pool_queues_read(&heap.reader, core_library, &pool->queues, &pool->why_no_queues) != -EAGAIN)
             return;
-        pause_for(PAUSE_BETWEEN_LOOKS);
+        clock_pause(PAUSE_BETWEEN_LOOKS);
     }
 }
 
@@ -353,10 +356,10 @@ int dump_take(struct dump *dump, struct subject *subject, struct unwinder *unwin
     dump->pid = subject->process.pid;
     if (subject->sampled.awaits)
         (void)await_model_learn(subject->sampled.awaits, clock_now() + TIME_FOR_TYPES);
-    thread_look_run(taking.look, true);
+    look_at_rest(taking.look);
     for (unsigned looks = 1; looks < MAX_LOOKS && !is_complete(taking.look); looks++) {
-        pause_for(PAUSE_BETWEEN_LOOKS);
-        thread_look_run(taking.look, true);
+        clock_pause(PAUSE_BETWEEN_LOOKS);
+        look_at_rest(taking.look);
     }
     if (look_for_deadlock(&taking) < 0)
         return -ENOMEM;

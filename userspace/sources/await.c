@@ -93,8 +93,10 @@ static uint64_t look_around(struct source_run *run, void *state)
            look_at(run->processes.items[rounds->next_process], now + LONGEST_SLICE))
         rounds->next_process++;
     rounds->work += clock_read(CLOCK_THREAD_CPUTIME_ID) - work_before;
-    if (rounds->next_process < run->processes.count)
-        return 0;
+    if (rounds->next_process < run->processes.count) {
+        const struct looks *looks = run->processes.items[rounds->next_process]->states[EVENT_AWAIT];
+        return looks->look.is_held_up ? clock_now() + PENDING_PAUSE : 0;
+    }
     /* A fixed rhythm could keep step with the process's own. */
     const uint64_t shortest = SHORTEST_ROUND / 2 + hash_mix(now) % SHORTEST_ROUND;
     const uint64_t next = rounds->started_at + MAX(shortest, TIME_PER_WORK * rounds->work);

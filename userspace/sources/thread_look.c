@@ -172,6 +172,7 @@ void thread_look_take(struct thread_look *look, struct sample *sample)
             thread->id_in_runtime = read_id_in_runtime(look, record->runtime_thread);
         thread->runtime_thread = record->runtime_thread;
         thread->stamp = record->look;
+        thread->was_heap_moving = sample->chain && sample->chain->was_heap_moving;
         thread->wait = kept ? lock_waits_find(&look->waits, sample, &kept->stack) : (struct lock_wait){0};
     }
 }
@@ -217,10 +218,9 @@ static void find_holder(struct thread_look *look, struct looked_lock *lock, bool
         introduce_running_threads(look, probes);
 }
 
-static const struct looked_lock *find_lock(struct thread_look *look, const struct lock_note *note, unsigned *probes)
+static const struct looked_lock *find_lock(struct thread_look *look, struct lock_wait *wait, unsigned *probes)
 {
-    const struct target target = live_process_target(live_of(look));
-    const uint64_t address = lock_note_locate(&target, note);
+    const uint64_t address = lock_waits_locate(&look->waits, wait);
     ARRAY_FOREACH(lock, &look->locks)
         if (lock->address == address)
             return lock;
@@ -228,7 +228,7 @@ static const struct looked_lock *find_lock(struct thread_look *look, const struc
         return NULL;
     struct looked_lock *lock = &look->locks.items[look->locks.count++];
     *lock = (struct looked_lock){address, .copy.number = (uint32_t)look->locks.count};
-    find_holder(look, lock, note->is_managed, probes);
+    find_holder(look, lock, wait->note.is_managed, probes);
     return lock;
 }
 
@@ -246,7 +246,7 @@ static bool read_locks(struct thread_look *look)
             continue;
         thread->is_waiting = thread->wait.is_for_lock;
         if (thread->is_waiting && has_holders)
-            thread->lock = find_lock(look, &thread->wait.note, &probes);
+            thread->lock = find_lock(look, &thread->wait, &probes);
         needs_pass |= thread->lock || thread->wait.new_chain;
     }
     return needs_pass;

@@ -30,6 +30,7 @@ struct looked_thread {
     struct look_stamp stamp;
     uint64_t runtime_thread;
     uint32_t id_in_runtime;
+    bool was_heap_moving; /* so that it lacks its awaiting callers and its request */
     struct lock_wait wait;
 
     /* The results of the latest look. */
