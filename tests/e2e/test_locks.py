@@ -38,7 +38,7 @@ def test_a_lock_that_is_being_moved_never_has_its_neighbours_holder(targets):
     known = [row for row in result.rows if row[2] != ("[unknown]",)]
     assert result.roots() == {"Even", "Odd"}
     assert not [row for row in known if f"Locks.Hold{row[0]}" not in row[2]]
-    assert 0.05 < sum(row[3] for row in known) / result.seconds() < 0.95  # the rest fell into the moves
+    assert sum(row[3] for row in known) == pytest.approx(8 * 1.5, rel=0.2)
 
 
 def test_in_a_pid_namespace(targets):

@@ -122,10 +122,12 @@ public static class Locks
         }
         Start("collector", () =>
         {
-            for (int i = Spare - 1; i >= 0; i--, Thread.Sleep(1))
+            for (int i = Spare - 1, standstills = 0; i >= 0; i--, Thread.Sleep(1))
             {
+                nint before = Unsafe.As<Lock, nint>(ref all[Spare]);
                 all[i] = null;
                 GC.Collect(2, GCCollectionMode.Forced, true, true);
+                if (Unsafe.As<Lock, nint>(ref all[Spare]) == before && ++standstills > 20) throw new Exception("the locks do not move");
             }
             GC.KeepAlive(ballast);
         });

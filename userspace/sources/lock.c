@@ -7,6 +7,7 @@
 
 /* As for elapsed time: each thread costs the kernel over a microsecond in each pass. */
 #define MAX_VISITS_PER_PERIOD 200
+#define MAX_POSTPONED MILLISECONDS(250)
 
 struct looks {
     uint64_t periods_counted;
@@ -15,6 +16,7 @@ struct looks {
 
 struct waiters {
     struct thread_look look;
+    uint64_t postponed_periods;
     uint64_t samples, samples_without_holder, samples_of_free_lock;
 };
 
@@ -67,6 +69,16 @@ static void count_waiters(const struct source_process *process, struct waiters *
     }
 }
 
+/* No lock changes hands while the collector moves objects, so the first look after that can stand for the time. */
+static void look_at(const struct source_process *process, struct waiters *waiters, uint64_t periods)
+{
+    thread_look_run(&waiters->look, false);
+    const bool may_postpone = !process->run->is_ending && periods * (SECONDS(1) / process->run->hz) < MAX_POSTPONED;
+    waiters->postponed_periods = waiters->look.has_met_moving_lock && may_postpone ? periods : 0;
+    if (waiters->postponed_periods == 0)
+        count_waiters(process, waiters, periods);
+}
+
 static uint64_t look_at_processes(struct source_run *run, void *state)
 {
     struct looks *looks = state;
@@ -74,13 +86,14 @@ static uint64_t look_at_processes(struct source_run *run, void *state)
     const uint64_t periods = (clock_now() - run->started_at) / period - looks->periods_counted;
     uint64_t visits = 0;
     looks->periods_counted += periods;
-    for (size_t i = 0; i < run->processes.count && periods > 0; i++) {
+    for (size_t i = 0; i < run->processes.count; i++) {
         const struct source_process *process = run->processes.items[i];
         struct waiters *waiters = process->states[EVENT_LOCK];
         if (!waiters || !process->is_sampled || !process_model_runtime(process->model))
             continue;
-        thread_look_run(&waiters->look, false);
-        count_waiters(process, waiters, periods);
+        if (periods == 0 && !(run->is_ending && waiters->postponed_periods > 0))
+            continue;
+        look_at(process, waiters, periods + waiters->postponed_periods);
         visits += waiters->look.thread_count;
     }
     const uint64_t stride = 1 + (run->has_default_rate ? visits / MAX_VISITS_PER_PERIOD : 0);

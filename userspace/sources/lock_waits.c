@@ -134,15 +134,15 @@ void lock_waits_confirm(struct lock_waits *waits, struct lock_wait *wait)
 }
 
 /* A waiter's pointer is updated before its Lock is moved, and until then may lead to another. */
-uint64_t lock_waits_locate(struct lock_waits *waits, struct lock_wait *wait)
+bool lock_waits_locate(struct lock_waits *waits, struct lock_wait *wait)
 {
     const struct target target = live_process_target(waits->process);
     const uint64_t address = lock_note_locate(&target, &wait->note);
-    if (wait->note.is_managed && address != wait->settled_address &&
+    if (wait->note.is_managed && address != wait->address &&
         live_heap_is_moving(waits->process, waits->model, &waits->moving_count))
-        return 0;
-    wait->settled_address = address;
-    return address;
+        return false;
+    wait->address = address;
+    return true;
 }
 
 void lock_waits_done(struct lock_waits *waits)

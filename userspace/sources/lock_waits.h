@@ -23,7 +23,7 @@ struct lock_waits {
 struct lock_wait {
     bool is_for_lock;
     struct lock_note note;
-    uint64_t settled_address; /* where the lock was last found outside a collection */
+    uint64_t address; /* where the lock was last found, or 0 */
     /* If not 0, all this holds only if the thread is found not to have run: call lock_waits_confirm() then. */
     uint64_t new_chain;
     uint64_t meaning;
@@ -32,8 +32,8 @@ struct lock_wait {
 /* `stack` is what the sample unwinds to. */
 struct lock_wait lock_waits_find(struct lock_waits *waits, const struct sample *sample, const struct stack *stack);
 void lock_waits_confirm(struct lock_waits *waits, struct lock_wait *wait);
-/* The address of the lock now; or 0, as when the collector may be moving it. */
-uint64_t lock_waits_locate(struct lock_waits *waits, struct lock_wait *wait);
+/* Brings `wait->address` up to date. Gives false instead if the collector may be moving the lock. */
+bool lock_waits_locate(struct lock_waits *waits, struct lock_wait *wait);
 /* Whether waits for a monitor can be told at all. */
 bool lock_waits_sees_monitors(const struct lock_waits *waits);
 void lock_waits_done(struct lock_waits *waits);

@@ -220,7 +220,11 @@ static void find_holder(struct thread_look *look, struct looked_lock *lock, bool
 
 static const struct looked_lock *find_lock(struct thread_look *look, struct lock_wait *wait, unsigned *probes)
 {
-    const uint64_t address = lock_waits_locate(&look->waits, wait);
+    if (!lock_waits_locate(&look->waits, wait)) {
+        look->has_met_moving_lock = true;
+        return NULL;
+    }
+    const uint64_t address = wait->address;
     ARRAY_FOREACH(lock, &look->locks)
         if (lock->address == address)
             return lock;
@@ -283,6 +287,7 @@ void thread_look_run(struct thread_look *look, bool wants_running)
     look->number++;
     look->started_at = clock_now();
     look->locks.count = 0;
+    look->has_met_moving_lock = false;
     if (look->fd >= 0)
         sampler_look(sampler, look->fd, true, take_first_reports, look);
     drop_ended_threads(look);

@@ -58,6 +58,7 @@ struct thread_look {
     uint32_t number;
     uint64_t started_at;
     bool has_too_many_threads;
+    bool has_met_moving_lock; /* in the latest look, so that its holder is unknown */
 };
 
 /* `look` must be zeroed, and released after a failure too. */
