@@ -149,7 +149,7 @@ def test_generated_chains(targets, platform, is_runtime_async, tmp_path, figure)
     target = targets.start(*command, env={**environment, **awaits.ONE_WORKER})
     target.wait_for_work(0.5)
     figure(chains.assert_promise_holds(logical(target, cpu_seconds=1.2, hz=2999).stacks))
-    waiting = pending(target, seconds=0.3)
+    waiting = pending(target, seconds=1.5)  # of fewer looks, one could decide
     assert waiting.matching(r"^Chains\.Loop\d+;") > 0.9 * waiting.matching(r"Chains\.") > 0
 
 
