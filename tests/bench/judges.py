@@ -110,12 +110,20 @@ def judge_heap(target, version, folder):
                          if not reached[key] <= ours[key] <= present[key]])
 
 
+def count_switches(target):
+    """For each thread that is asleep."""
+    return {int(re.search(r"^Pid:\s+(\d+)", status, re.M)[1]): re.findall(r"ctxt_switches:\s+(\d+)", status)
+            for status in target.of_each_thread("status") if "(sleeping)" in status}
+
+
 def judge_by_dotnet_stack(target):
-    """The threads that stand where they stood before it ran. It may leave out the P/Invoke that a thread is in."""
-    before, theirs, after = dump(target), microsoft_tools.read_stacks(target), dump(target)
+    """The threads that have not run between the two. It may leave out the P/Invoke that a thread is in."""
+    before = count_switches(target)
+    ours, theirs = dump(target), microsoft_tools.read_stacks(target)
+    after = count_switches(target)
     pairs = [(physical(thread["frames"]), methods(map(their_full_name, theirs[tid])))
-             for tid, thread in before.threads.items()
-             if theirs.get(tid) and thread["frames"] == after.threads.get(tid, {}).get("frames")]
+             for tid, thread in ours.threads.items()
+             if theirs.get(tid) and tid in before and before[tid] == after.get(tid)]
     differences = [describe(own, stack) for own, stack in pairs
                    if stack not in (own, own[own[0].startswith("Interop."):])]
     conclude_comparison("Threads, by dotnet-stack", len(pairs), differences)

@@ -65,7 +65,7 @@ def without_arguments(name):
 
 def our_name(name):
     """Less what the tools do not show: a lambda's number, and the interface of an explicit implementation."""
-    return re.sub(r"#\d+|<,*>|(\.I[A-Z]\w+(<,*>)?)+(?=\.\w+$)", "", name)
+    return re.sub(r"#\d+|<,*>|(\.I[A-Z]\w+(<[^.]*>)?)+(?=\.\w+$)", "", name)
 
 
 def their_name(type_name, method):
