@@ -82,7 +82,12 @@ def speedscope_rows(browser, path):
     wait_until(lambda: browser.find_elements(By.ID, "file"), "speedscope is up")[0].send_keys(str(path))
     wait_until(lambda: browser.title != "speedscope", "speedscope has read the file")
     browser.find_element(By.XPATH, "//*[text()='Sandwich']").click()
-    rows = wait_until(lambda: browser.execute_script(
-        "return [...document.querySelectorAll('tr:has(td)')].map(row => [...row.cells].map(cell => cell.textContent))"),
-        "speedscope lists the methods")
+
+    def read_rows():
+        """The list of threads is a table too, and is there first. Only a method's row has shares."""
+        rows = browser.execute_script("return [...document.querySelectorAll('tr:has(td)')]"
+                                      ".map(row => [...row.cells].map(cell => cell.textContent))")
+        return rows if any("%" in row[0] for row in rows) else None
+
+    rows = wait_until(read_rows, "speedscope lists the methods")
     return {name: [text.split()[0].replace(",", "") for text in numbers] for *numbers, name in rows}
