@@ -119,6 +119,7 @@ struct chain_record {
     __u64 root_word;        /* by which the frame that runs the root can be checked */
     __u64 stack_connection; /* the outermost one on the stack, up to the root */
     __u64 rival_slot;       /* the outermost place there that has another connection, or 0 */
+    __u64 scanned_to;       /* the place there at which the scan has stopped */
     __u64 unknown_type;     /* at which the chain has ended, or 0 */
     __u32 link_count;
     __u8 root;

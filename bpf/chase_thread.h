@@ -158,7 +158,9 @@ CHASE_STEP bool is_running_box(const struct chase_memory *memory, const struct c
 CHASE_STEP bool is_root(const struct chase_memory *memory, const struct chased_process *process,
                         struct thread_chase *work, __u64 pointer)
 {
-    chase_read(memory, work->window, sizeof(work->window), pointer - CHAIN_MAX_MACHINE_OFFSET);
+    /* The page before the first object of a region may never have been touched. */
+    if (chase_read(memory, work->window, sizeof(work->window), pointer - CHAIN_MAX_MACHINE_OFFSET) != 0)
+        work->window[WINDOW_WORDS - 1] = chase_follow(memory, pointer, 0);
     const __u64 first_word = work->window[WINDOW_WORDS - 1];
     return is_running_machine(memory, process, work, pointer) ||
            (chase_is_in_heap(process, first_word) ? is_running_task(memory, process, work, pointer, first_word)
@@ -197,6 +199,7 @@ CHASE_STEP long scan_word(const struct chase_memory *memory, const struct chased
     (void)step;
     const __u64 candidates = work->candidates;
     if (!candidates) {
+        work->chase.record.scanned_to = work->chunk_end;
         if (work->chunk_end >= work->scan_end)
             return true;
         read_chunk(memory, process, work);
@@ -212,6 +215,7 @@ CHASE_STEP long scan_word(const struct chase_memory *memory, const struct chased
     __u64 *seen = &work->seen[pointer / sizeof(pointer) % SCAN_SEEN_WORDS];
     if (*seen == pointer)
         return false;
+    work->chase.record.scanned_to = slot;
     if (pointer != work->chase.record.stack_connection && is_root(memory, process, work, pointer))
         return true;
     if (pointer == work->chase.record.stack_connection) /* of which the last sighting counts */

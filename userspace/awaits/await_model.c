@@ -237,6 +237,7 @@ const struct sample_chain *await_model_read_chain(struct await_model *awaits, co
     read_links(awaits, record, time);
     chain->was_heap_moving = record->was_heap_moving;
     chain->stack_connection = record->stack_connection;
+    chain->scanned_to = record->scanned_to;
     chain->rival_slot = record->rival_slot;
     for (size_t source = 0; source < ROUTE_SOURCE_COUNT; source++) {
         const size_t place = record->route_places[source] - (size_t)1;

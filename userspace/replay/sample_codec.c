@@ -6,7 +6,7 @@
 
 #define HAS_CHAIN 0x80U /* beside the form */
 #define CHAIN_IS_CUT 1
-#define CHAIN_HAS_RIVAL 2
+#define CHAIN_HAS_SLOTS 2
 
 /* A copy is of these kinds only if a breakpoint has taken it for an event. */
 static bool is_typed_copy(const struct sample *sample)
@@ -42,10 +42,11 @@ static struct cursor write_copy(const struct sample *sample, struct text *fields
 static void write_chain(const struct sample_chain *chain, struct text *fields)
 {
     text_add_uint(fields, chain->root, 1);
-    text_add_uint(fields, (chain->is_cut ? CHAIN_IS_CUT : 0) | (chain->rival_slot ? CHAIN_HAS_RIVAL : 0), 1);
+    text_add_uint(fields, (chain->is_cut ? CHAIN_IS_CUT : 0) | (chain->stack_connection ? CHAIN_HAS_SLOTS : 0), 1);
     text_add_uint(fields, chain->root_word, 8);
     text_add_uint(fields, chain->stack_connection, 8);
-    text_add_uint(fields, chain->rival_slot, chain->rival_slot ? 8 : 0);
+    text_add_uint(fields, chain->rival_slot, chain->stack_connection ? 8 : 0);
+    text_add_uint(fields, chain->scanned_to, chain->stack_connection ? 8 : 0);
     for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
         write_string(fields, chain->endpoints[i]);
     write_string(fields, chain->trace);
@@ -131,7 +132,8 @@ static void read_chain(struct cursor *in, struct decoded_sample *decoded)
     chain->is_cut = flags & CHAIN_IS_CUT;
     chain->root_word = cursor_u64(in);
     chain->stack_connection = cursor_u64(in);
-    chain->rival_slot = flags & CHAIN_HAS_RIVAL ? cursor_u64(in) : 0;
+    chain->rival_slot = flags & CHAIN_HAS_SLOTS ? cursor_u64(in) : 0;
+    chain->scanned_to = flags & CHAIN_HAS_SLOTS ? cursor_u64(in) : UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(chain->endpoints); i++)
         chain->endpoints[i] = read_optional_string(in);
     chain->trace = read_optional_string(in);

@@ -38,7 +38,7 @@ struct chain_link {
 /* What the heap said at a sample, which is yet to be checked against its stack. */
 struct sample_chain {
     enum chain_root root;
-    uint64_t root_word, stack_connection, rival_slot;
+    uint64_t root_word, stack_connection, rival_slot, scanned_to;
     const struct chain_link *links; /* innermost first; a box that is the root is among them */
     size_t link_count;
     bool is_cut;

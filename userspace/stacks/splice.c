@@ -216,6 +216,17 @@ static size_t pass_frames(struct splicer *splicer, const struct walk *walk, size
     return first;
 }
 
+/* The loop's frame has its own connection. So the one that was found is that if the scan has passed the whole frame,
+ * and has met no other as far out. Otherwise it may be an old word. */
+static bool has_connection_of_loop(struct splicer *splicer, const struct sample *sample, const struct walk *walk,
+                                   size_t loop)
+{
+    const struct sample_chain *chain = sample->chain;
+    return chain->scanned_to >= bottom_of(walk, loop + 1) && chain->rival_slot < bottom_of(walk, loop) &&
+           frames_hold(sample, walk, loop, pass_frames(splicer, walk, loop, FRAMES_WITH_MACHINE),
+                       chain->stack_connection);
+}
+
 static const char *find_endpoint(struct splicer *splicer, const struct sample *sample, const struct walk *walk,
                                  const struct resumption *resumption, bool has_chain, bool is_of_request)
 {
@@ -224,11 +235,7 @@ static const char *find_endpoint(struct splicer *splicer, const struct sample *s
         return endpoints[is_of_request ? ROUTE_BY_CHAIN : ROUTE_BY_ACTIVITY];
     if (has_chain && endpoints[ROUTE_BY_CHAIN] && has_resumed_request_loop(splicer, walk, resumption))
         return endpoints[ROUTE_BY_CHAIN];
-    /* The loop's frame has its own connection. If there is another as far out, either may be an old word. */
-    const size_t loop = resumption->request_loop;
-    if (endpoints[ROUTE_BY_STACK] && sample->chain->rival_slot < bottom_of(walk, loop) &&
-        frames_hold(sample, walk, loop, pass_frames(splicer, walk, loop, FRAMES_WITH_MACHINE),
-                    sample->chain->stack_connection))
+    if (endpoints[ROUTE_BY_STACK] && has_connection_of_loop(splicer, sample, walk, resumption->request_loop))
         return endpoints[ROUTE_BY_STACK];
     return endpoints[ROUTE_BY_ACTIVITY];
 }
